@@ -1,0 +1,59 @@
+cimport numpy as cnp
+
+from allocdom._compute.kernels cimport MAX_STACKS, Job, Kernel, Stack
+from allocdom._core.gate cimport Call, Operand
+from allocdom._core.layout cimport MAX_DIMS, Layout
+
+
+# What an operand's last axes are.
+cdef enum Core:
+    MATRIX
+    ROW
+    COLUMN
+    NUMBER
+
+# How a kernel needs matrices to be stored.
+cdef enum Order:
+    BY_ROWS = 1
+    BY_COLUMNS = 2
+    EITHER = 3
+
+cdef struct Part:
+    Stack stack
+    Order order   # in which the kernel gets it
+    bint repacked  # on the way to the kernel, a few matrices at a time
+    int unit      # bytes in what the stack's strides count
+    Py_ssize_t strides[MAX_DIMS]  # over the batch's axes, in bytes
+
+cdef struct Batch:
+    Job job
+    Call* call
+    Kernel kernel
+    int code
+    bint for_blas
+    int ndim
+    int part_count
+    Py_ssize_t count
+    Operand* staged_output  # to be copied from `staging` at the end
+    Layout staging
+    Py_ssize_t shape[MAX_DIMS]
+    Part parts[MAX_STACKS]
+
+
+cdef int begin_batch(Batch* batch, Call* call, Py_ssize_t* shape, int ndim) except -1
+cdef Order order_of(Operand* operand, Core core) noexcept
+cdef int set_input(Batch* batch, int slot, Operand* operand, Core core, Order order) except -1
+cdef Order set_output(Batch* batch, int slot, Operand* operand, Core core, Order order, Operand* in_place) except <Order>0
+cdef void set_codes(Batch* batch, int slot, Layout* codes) noexcept
+cdef void transpose_part(Batch* batch, int slot) noexcept
+cdef int run_batch(Batch* batch, Kernel kernel, double nanoseconds, Py_ssize_t multiple) except -1
+cdef int scan_input(Batch* batch, int slot) except -1
+cdef int finish_batch(Batch* batch) except -1
+
+
+cdef inline bint is_lapack_code(int code) noexcept:
+    return code == cnp.NPY_DOUBLE or code == cnp.NPY_FLOAT or code == cnp.NPY_CDOUBLE or code == cnp.NPY_CFLOAT
+
+
+cdef inline int core_ndim(Core core) noexcept:
+    return 2 if core == MATRIX else 0 if core == NUMBER else 1

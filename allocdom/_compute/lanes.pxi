@@ -1,0 +1,118 @@
+# Across a batch: one matrix in each lane, so that an algorithm reads like its scalar form.
+
+cdef struct cvec:
+    vec re
+    vec im
+
+ctypedef fused number:
+    vec
+    cvec
+
+# Up to WIDTH matrices, interleaved. Strides count `number`s.
+cdef struct Lanes:
+    void* data
+    index row, column
+
+
+cdef inline number less_product(number total, number a, number b, bint conjugate_b) noexcept nogil:
+    """total - a * b."""
+    if number is vec:
+        return total - a * b
+    else:
+        if conjugate_b:
+            b.im = -b.im
+        return cvec(total.re - a.re * b.re + a.im * b.im, total.im - a.re * b.im - a.im * b.re)
+
+
+cdef inline number scaled(number a, vec factor) noexcept nogil:
+    if number is vec:
+        return a * factor
+    else:
+        return cvec(a.re * factor, a.im * factor)
+
+
+cdef inline vec real_part(number a) noexcept nogil:
+    if number is vec:
+        return a
+    else:
+        return a.re
+
+
+cdef inline void set_real(number* target, vec value) noexcept nogil:
+    if number is vec:
+        target[0] = value
+    else:
+        target[0] = cvec(value, splat(0))
+
+
+cdef inline Lanes lanes_like(Stack* stack, int parts, void* memory) noexcept nogil:
+    if by_rows(stack, parts):
+        return Lanes(memory, stack.columns, 1)
+    return Lanes(memory, 1, stack.rows)
+
+
+cdef inline void move_lanes(vec* lanes, Stack* stack, int parts, index first, int count, bint inward) noexcept nogil:
+    """Between `count` matrices of the stack, from `first` on, and their interleaved form."""
+    cdef Stack stored = as_stored(stack, parts)
+    cdef real* line = <real*>stored.data + first * stored.step
+    cdef index length = stored.columns * parts, lines = stored.rows, _line, j
+    cdef vec square[WIDTH]
+    cdef int i
+    if stored.row_stride == length:
+        length, lines = length * lines, 1
+    for _line in range(lines):
+        j = 0
+        while j < length:
+            if inward:
+                load_transposed(square, line + j, stored.step, count, lanes_in(length - j))
+                for i in range(<int>WIDTH):
+                    lanes[j + i] = square[i]
+            else:
+                for i in range(<int>WIDTH):
+                    square[i] = lanes[j + i]
+                transpose_square(square)
+                store_square(line + j, stored.step, square, count, lanes_in(length - j))
+            j += WIDTH
+        lanes += length
+        line += stored.row_stride
+
+
+cdef Lanes gather(void* memory, Stack* stack, int parts, index first, int count) noexcept nogil:
+    """Spare lanes repeat the last matrix. Up to WIDTH vectors past the end of the result are overwritten."""
+    if count == WIDTH:
+        move_lanes(<vec*>memory, stack, parts, first, WIDTH, True)
+    else:
+        move_lanes(<vec*>memory, stack, parts, first, count, True)
+    return lanes_like(stack, parts, memory)
+
+
+cdef void scatter(void* memory, Stack* stack, int parts, index first, int count) noexcept nogil:
+    if count == WIDTH:
+        move_lanes(<vec*>memory, stack, parts, first, WIDTH, False)
+    else:
+        move_lanes(<vec*>memory, stack, parts, first, count, False)
+
+
+cdef inline void scan_group(Job* job, Stack* stack, index first, index count) noexcept nogil:
+    cdef Stack group = stack[0]
+    if job.check_finite:
+        group.data = <real*>stack.data + first * stack.step
+        scan(job, &group, count, NULL)
+
+
+cdef void report(Job* job, Stack* result, Stack* info, index matrix, int code) noexcept nogil:
+    """Records LAPACK's code for one matrix. A result that failed becomes NaN, so that it cannot pass for good."""
+    (<int*>info.data)[matrix * info.step] = code
+    if code:
+        job.saw_failure = True
+        fill_matrix(result, matrix, job.parts, <real>NAN)
+
+
+cdef inline void report_lanes(Job* job, Stack* result, Stack* info, index first, int count, vec codes) noexcept nogil:
+    cdef int lane
+    if sum_lanes(codes) == 0:
+        for lane in range(count):
+            (<int*>info.data)[(first + lane) * info.step] = 0
+    else:
+        for lane in range(count):
+            report(job, result, info, first + lane, <int>lane_of(codes, lane))

@@ -1,0 +1,167 @@
+"""Kernels for large matrices, which call SciPy's BLAS and LAPACK.
+
+Those are column-major, and a matrix stored by rows is its own transpose to them: so triangles are flipped and
+operands swapped, and nothing is transposed.
+"""
+
+import importlib
+
+from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
+from libc.math cimport isfinite
+
+from allocdom._compute.kernels cimport as_stored, by_rows, flip, matrix_at
+
+ctypedef const char* Flag
+ctypedef void (*Potrf)(Flag, int*, void*, int*, int*) noexcept nogil
+ctypedef void (*Gemm)(Flag, Flag, int*, int*, int*, void*, void*, int*, void*, int*, void*, void*, int*) noexcept nogil
+ctypedef void (*Gemv)(Flag, int*, int*, void*, void*, int*, void*, int*, void*, void*, int*) noexcept nogil
+ctypedef void (*Syrk)(Flag, Flag, int*, int*, void*, void*, int*, void*, void*, int*) noexcept nogil
+ctypedef float (*Sdot)(int*, void*, int*, void*, int*) noexcept nogil
+ctypedef double (*Ddot)(int*, void*, int*, void*, int*) noexcept nogil
+
+cdef struct Routines:
+    Potrf potrf
+    Gemm gemm
+    Gemv gemv
+    Syrk syrk
+
+# A scalar of any of the four types.
+cdef union Scalar:
+    float single[2]
+    double double_[2]
+
+cdef Routines routines[4]
+cdef Sdot sdot = NULL
+cdef Ddot ddot = NULL
+
+
+cdef void* pointer_to(dict table, str name) except NULL:
+    capsule = table[name]
+    cdef const char* signature = PyCapsule_GetName(capsule)
+    if b"(int *" not in <bytes>signature and b", int *" not in <bytes>signature:
+        raise ImportError(f"allocdom needs a SciPy whose {name} takes 32-bit integers, not {signature.decode()}")
+    return PyCapsule_GetPointer(capsule, signature)
+
+
+cdef int load_lapack() except -1:
+    global sdot, ddot
+    cdef int i
+    if ddot:
+        return 0
+    table = {
+        **importlib.import_module("scipy.linalg.cython_blas").__pyx_capi__,
+        **importlib.import_module("scipy.linalg.cython_lapack").__pyx_capi__,
+    }
+    for i, prefix in enumerate("sdcz"):
+        routines[i] = Routines(
+            potrf=<Potrf>pointer_to(table, f"{prefix}potrf"),
+            gemm=<Gemm>pointer_to(table, f"{prefix}gemm"),
+            gemv=<Gemv>pointer_to(table, f"{prefix}gemv"),
+            syrk=<Syrk>pointer_to(table, f"{prefix}syrk"),
+        )
+    sdot = <Sdot>pointer_to(table, "sdot")
+    ddot = <Ddot>pointer_to(table, "ddot")
+    return 0
+
+
+cdef inline Routines* routines_for(Job* job) noexcept nogil:
+    return &routines[2 * (job.parts - 1) + job.double_precision]
+
+
+cdef inline Scalar scalar(Job* job, double real, double imaginary) noexcept nogil:
+    cdef Scalar value
+    if job.double_precision:
+        value.double_[0], value.double_[1] = real, imaginary
+    else:
+        value.single[0], value.single[1] = <float>real, <float>imaginary
+    return value
+
+
+cdef inline double real_at(Job* job, void* data, Py_ssize_t offset) noexcept nogil:
+    return (<double*>data)[offset] if job.double_precision else (<float*>data)[offset]
+
+
+cdef inline int leading(Job* job, Stack* stack) noexcept nogil:
+    """BLAS's leading dimension."""
+    return max(as_stored(stack, job.parts).row_stride // job.parts, as_stored(stack, job.parts).columns)
+
+
+cdef void mirror_lower(Job* job, Stack* c) noexcept nogil:
+    """Fills the upper triangle of a matrix stored by rows from the lower, a band at a time."""
+    cdef Stack pair[2]
+    cdef Py_ssize_t size = 4 << job.double_precision, half = c.rows // 2
+    cdef Stack rest = c[0]
+    if half == 0:
+        return
+    pair[0] = Stack(<char*>c.data + half * c.row_stride * size, half, c.rows - half, job.parts, c.row_stride, 0)
+    pair[1] = Stack(<char*>c.data + half * job.parts * size, half, c.rows - half, c.row_stride, job.parts, 0)
+    job.kernels.pack(job, pair, 1, NULL)
+    rest.rows = half
+    mirror_lower(job, &rest)
+    rest.rows, rest.data = c.rows - half, <char*>c.data + half * (c.row_stride + job.parts) * size
+    mirror_lower(job, &rest)
+
+
+cdef void matrix_times_vector(Job* job, Stack a, Stack x, Stack y, Scalar* alpha, Scalar* beta) noexcept nogil:
+    cdef Stack stored = as_stored(&a, job.parts)
+    cdef int m = stored.columns, n = stored.rows, lda = leading(job, &a), depth = a.columns
+    cdef int x_step = max(x.row_stride // job.parts, 1), y_step = max(y.row_stride // job.parts, 1)
+    cdef int a_step = max(a.column_stride, 1)
+    if a.rows == 1 and job.parts == 1 and job.beta[0] == 0:
+        if job.double_precision:
+            (<double*>y.data)[0] = alpha.double_[0] * ddot(&depth, a.data, &a_step, x.data, &x_step)
+        else:
+            (<float*>y.data)[0] = alpha.single[0] * sdot(&depth, a.data, &a_step, x.data, &x_step)
+    else:
+        routines_for(job).gemv(
+            "T" if by_rows(&a, job.parts) else "N", &m, &n, alpha, a.data, &lda, x.data, &x_step, beta, y.data, &y_step
+        )
+
+
+cdef void multiply(Job* job, Stack a, Stack b, Stack c) noexcept nogil:
+    cdef Scalar alpha = scalar(job, job.alpha[0], job.alpha[1]), beta = scalar(job, job.beta[0], job.beta[1])
+    cdef int m = c.rows, n = c.columns, k = a.columns
+    cdef int lda = leading(job, &a), ldb = leading(job, &b), ldc = leading(job, &c)
+    cdef Flag a_flag = "N" if by_rows(&a, job.parts) else "T"
+    cdef Flag b_flag = "N" if by_rows(&b, job.parts) else "T"
+    if n == 1:
+        matrix_times_vector(job, a, b, c, &alpha, &beta)
+    elif m == 1:
+        flip(&a)
+        flip(&b)
+        flip(&c)
+        matrix_times_vector(job, b, a, c, &alpha, &beta)
+    elif (
+        a.data == b.data and m == n and a.row_stride == b.column_stride and a.column_stride == b.row_stride
+        and job.beta[0] == job.beta[1] == 0
+    ):
+        routines_for(job).syrk("U", b_flag, &n, &k, &alpha, a.data, &lda, &beta, c.data, &ldc)
+        mirror_lower(job, &c)
+    else:
+        routines_for(job).gemm(b_flag, a_flag, &n, &m, &k, &alpha, b.data, &ldb, a.data, &lda, &beta, c.data, &ldc)
+
+
+cdef void blas_matmul(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil:
+    """stacks[2], stored by rows, = alpha * stacks[0] @ stacks[1] + beta * stacks[2]."""
+    cdef Py_ssize_t i
+    for i in range(count):
+        multiply(job, matrix_at(job, &stacks[0], i), matrix_at(job, &stacks[1], i), matrix_at(job, &stacks[2], i))
+
+
+cdef void lapack_cholesky(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil:
+    cdef Stack pair[2]
+    cdef int n = stacks[0].rows, ld = leading(job, &stacks[1]), code, j
+    cdef Flag triangle = "U" if job.lower == by_rows(&stacks[1], job.parts) else "L"
+    cdef Py_ssize_t i
+    for i in range(count):
+        pair[0], pair[1] = matrix_at(job, &stacks[0], i), matrix_at(job, &stacks[1], i)
+        job.kernels.copy_triangle(job, pair, 1, NULL)
+        if job.saw_nonfinite:
+            return
+        routines_for(job).potrf(triangle, &n, pair[1].data, &ld, &code)
+        # potrf can carry NaN through and report success. Any NaN reaches the diagonal.
+        for j in range(code - 1 if code > 0 else n):
+            if not isfinite(real_at(job, pair[1].data, j * (pair[1].row_stride + pair[1].column_stride))):
+                code = j + 1
+                break
+        job.kernels.report(job, &stacks[1], &stacks[2], i, code)

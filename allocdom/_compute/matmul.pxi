@@ -1,0 +1,154 @@
+# Matrix products in register tiles.
+
+# c = alpha * a @ b + beta * c, `count` times over. Rows of b and c are contiguous.
+cdef struct Product:
+    index depth, count
+    index a_row, a_column, b_row, c_row
+    index a_step, b_step, c_step
+    real alpha, beta
+
+
+cdef inline void tile(
+    Product* product, const real* a, const real* b, real* c, int last_lanes, int rows, int vectors
+) noexcept nogil:
+    """`rows` and `vectors` are constants wherever this is inlined, so the sums live in registers."""
+    cdef Product p = product[0]
+    cdef vec sums[8][4]
+    cdef vec line[4]
+    cdef vec factor
+    cdef const real* a_now
+    cdef const real* b_now
+    cdef real* c_now
+    cdef index _matrix, _inner
+    cdef int r, v
+    for _matrix in range(p.count):
+        a_now, b_now = a, b
+        for r in range(rows):
+            for v in range(vectors):
+                sums[r][v] = splat(0)
+        for _inner in range(p.depth):
+            for v in range(vectors):
+                line[v] = load(b_now + v * WIDTH) if v < vectors - 1 else load_first(b_now + v * WIDTH, last_lanes)
+            for r in range(rows):
+                factor = splat(a_now[r * p.a_row])
+                for v in range(vectors):
+                    sums[r][v] += factor * line[v]
+            a_now += p.a_column
+            b_now += p.b_row
+        if p.alpha != 1:
+            for r in range(rows):
+                for v in range(vectors):
+                    sums[r][v] *= splat(p.alpha)
+        if p.beta != 0:
+            for r in range(rows):
+                for v in range(vectors):
+                    c_now = c + r * p.c_row + v * WIDTH
+                    sums[r][v] += splat(p.beta) * (load(c_now) if v < vectors - 1 else load_first(c_now, last_lanes))
+        for r in range(rows):
+            for v in range(vectors):
+                if v < vectors - 1:
+                    store(c + r * p.c_row + v * WIDTH, sums[r][v])
+                else:
+                    store_first(c + r * p.c_row + v * WIDTH, sums[r][v], last_lanes)
+        a += p.a_step
+        b += p.b_step
+        c += p.c_step
+
+
+cdef inline void panel(
+    Product* p, const real* a, const real* b, real* c, index rows, int last_lanes, int vectors
+) noexcept nogil:
+    while rows >= 8 and 9 * vectors < REGISTERS:
+        tile(p, a, b, c, last_lanes, 8, vectors)
+        a, c, rows = a + 8 * p.a_row, c + 8 * p.c_row, rows - 8
+    if rows == 6 and vectors == 1:
+        tile(p, a, b, c, last_lanes, 6, vectors)
+        return
+    while rows >= 4 and rows != 5:
+        tile(p, a, b, c, last_lanes, 4, vectors)
+        a, c, rows = a + 4 * p.a_row, c + 4 * p.c_row, rows - 4
+    if rows >= 3:
+        tile(p, a, b, c, last_lanes, 3, vectors)
+        a, c, rows = a + 3 * p.a_row, c + 3 * p.c_row, rows - 3
+    if rows == 2:
+        tile(p, a, b, c, last_lanes, 2, vectors)
+    elif rows == 1:
+        tile(p, a, b, c, last_lanes, 1, vectors)
+
+
+cdef void panel_of_1(Product* p, const real* a, const real* b, real* c, index rows, int last_lanes) noexcept nogil:
+    panel(p, a, b, c, rows, last_lanes, 1)
+
+
+cdef void panel_of_2(Product* p, const real* a, const real* b, real* c, index rows, int last_lanes) noexcept nogil:
+    panel(p, a, b, c, rows, last_lanes, 2)
+
+
+cdef void panel_of_3(Product* p, const real* a, const real* b, real* c, index rows, int last_lanes) noexcept nogil:
+    panel(p, a, b, c, rows, last_lanes, 3)
+
+
+cdef void panel_of_4(Product* p, const real* a, const real* b, real* c, index rows, int last_lanes) noexcept nogil:
+    panel(p, a, b, c, rows, last_lanes, 4)
+
+
+cdef void multiply(Product* p, const real* a, const real* b, real* c, index rows, index columns) noexcept nogil:
+    cdef index vectors, most = 4 if REGISTERS == 32 else 3
+    cdef int last_lanes
+    while columns > 0:
+        vectors = <size_t>(columns + WIDTH - 1) // WIDTH
+        # A last panel of one vector would be bound by its loads.
+        vectors = most - 1 if vectors == most + 1 else min(vectors, most)
+        last_lanes = lanes_in(columns - (vectors - 1) * WIDTH)
+        if vectors == 1:
+            panel_of_1(p, a, b, c, rows, last_lanes)
+        elif vectors == 2:
+            panel_of_2(p, a, b, c, rows, last_lanes)
+        elif vectors == 3 or most == 3:
+            panel_of_3(p, a, b, c, rows, last_lanes)
+        else:
+            panel_of_4(p, a, b, c, rows, last_lanes)
+        b, c, columns = b + vectors * WIDTH, c + vectors * WIDTH, columns - vectors * WIDTH
+
+
+cdef void expand_complex(real* target, const real* source, Stack* stack) noexcept nogil:
+    """Follows each row with i times that row, which makes a complex product a real one of twice the depth."""
+    cdef index length = 2 * stack.columns, i, j
+    cdef vec signs = even_blocks(splat(-1), splat(1), 1), numbers
+    cdef index stride = padded(length, WIDTH)
+    for i in range(stack.rows):
+        j = 0
+        while j < length:
+            numbers = load_first(source + i * stack.row_stride + j, lanes_in(length - j))
+            store(target + 2 * i * stride + j, numbers)
+            store(target + (2 * i + 1) * stride + j, swap_blocks(numbers, 1) * signs)
+            j += WIDTH
+
+
+cdef void matmul(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
+    """stacks[2] = alpha * stacks[0] @ stacks[1] + beta * stacks[2], with real alpha and beta.
+
+    The last two are stored by rows, and so is the first if it is complex.
+    """
+    cdef const real* a = <real*>stacks[0].data
+    cdef const real* b = <real*>stacks[1].data
+    cdef real* c = <real*>stacks[2].data
+    cdef index rows = stacks[2].rows, columns = stacks[2].columns * job.parts, i
+    cdef Product p = Product(
+        depth=stacks[0].columns * job.parts, count=1, a_row=stacks[0].row_stride,
+        a_column=stacks[0].column_stride if job.parts == 1 else 1, b_row=stacks[1].row_stride,
+        c_row=stacks[2].row_stride, a_step=stacks[0].step, b_step=stacks[1].step, c_step=stacks[2].step,
+        alpha=<real>job.alpha[0], beta=<real>job.beta[0],
+    )
+    # Small products go through each tile in groups, which spreads the cost of choosing it.
+    cdef index group = 16 if (rows + columns) * p.depth <= 256 and rows * columns <= 128 else 1
+    if job.parts == 2:
+        p.b_row = padded(columns, WIDTH)
+        p.b_step = p.depth * p.b_row
+    while count > 0:
+        p.count = min(group, count)
+        if job.parts == 2:
+            for i in range(p.count):
+                expand_complex(<real*>workspace + i * p.b_step, b + i * stacks[1].step, &stacks[1])
+        multiply(&p, a, b if job.parts == 1 else <real*>workspace, c, rows, columns)
+        a, b, c, count = a + group * p.a_step, b + group * stacks[1].step, c + group * p.c_step, count - group

@@ -1,0 +1,139 @@
+/* Vector types whose width follows the compiler's flags, and whose precision follows REAL_BITS. */
+#ifndef ALLOCDOM_VECTOR_H
+#define ALLOCDOM_VECTOR_H
+
+#include <math.h>
+#include <stdint.h>
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#define X86(name) _mm512_##name
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#define X86(name) _mm256_##name
+#else
+#define VECTOR_BYTES 16
+#endif
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+#define REGISTERS 32
+#else
+#define REGISTERS 16
+#endif
+
+#if REAL_BITS == 32
+typedef float real;
+typedef int32_t whole;
+#define real_sqrt sqrtf
+#define TYPED(name) X86(name##_ps)
+#else
+typedef double real;
+typedef int64_t whole;
+#define real_sqrt sqrt
+#define TYPED(name) X86(name##_pd)
+#endif
+
+#define WIDTH (VECTOR_BYTES * 8 / REAL_BITS)
+#define HELPER static inline __attribute__((always_inline))
+
+typedef real vec __attribute__((vector_size(VECTOR_BYTES), may_alias));
+typedef whole ivec __attribute__((vector_size(VECTOR_BYTES)));
+typedef real unaligned_vec __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
+
+#define LANES_2(F, x, at) F(at, x), F(at + 1, x)
+#define LANES_4(F, x, at) LANES_2(F, x, at), LANES_2(F, x, at + 2)
+#define LANES_8(F, x, at) LANES_4(F, x, at), LANES_4(F, x, at + 4)
+#if WIDTH == 2
+#define LANES(F, x) LANES_2(F, x, 0)
+#elif WIDTH == 4
+#define LANES(F, x) LANES_4(F, x, 0)
+#elif WIDTH == 8
+#define LANES(F, x) LANES_8(F, x, 0)
+#else
+#define LANES(F, x) LANES_8(F, x, 0), LANES_8(F, x, 8)
+#endif
+
+#if defined(__clang__)
+#define SHUFFLE(a, b, F, x) __builtin_shufflevector(a, b, LANES(F, x))
+#else
+#define SHUFFLE(a, b, F, x) __builtin_shuffle(a, b, (ivec){LANES(F, x)})
+#endif
+
+#define SAME(lane, x) (x)
+#define NUMBER(lane, x) (lane)
+#define PARTNER(lane, span) (((lane) ^ (span)) % WIDTH)
+#define EVEN_BLOCK(lane, span) ((lane) & (span) ? WIDTH + (lane) - (span) : (lane))
+#define ODD_BLOCK(lane, span) (((lane) & (span) ? WIDTH + (lane) : (lane) + (span)) % (2 * WIDTH))
+#define BY_SPAN(a, b, F, span)                                    \
+    (span == 1 ? SHUFFLE(a, b, F, 1) : span == 2 ? SHUFFLE(a, b, F, 2) \
+   : span == 4 ? SHUFFLE(a, b, F, 4) : SHUFFLE(a, b, F, 8))
+
+HELPER vec splat(real x) { return (vec){LANES(SAME, x)}; }
+HELPER ivec splat_whole(whole x) { return (ivec){LANES(SAME, x)}; }
+HELPER vec lane_numbers(void) { return (vec){LANES(NUMBER, 0)}; }
+HELPER real lane_of(vec v, int lane) { return v[lane]; }
+HELPER vec load(const real *p) { return *(const unaligned_vec *)p; }
+HELPER void store(real *p, vec v) { *(unaligned_vec *)p = v; }
+HELPER ivec bits_of(vec v) { return (ivec)v; }
+HELPER vec from_bits(ivec bits) { return (vec)bits; }
+HELPER ivec less(vec a, vec b) { return a < b; }
+HELPER ivec equal(vec a, vec b) { return a == b; }
+
+/* Blocks of `span` lanes: neighbours swapped, and the even or odd ones of a and b in turn. */
+HELPER vec swap_blocks(vec v, int span) { return BY_SPAN(v, v, PARTNER, span); }
+HELPER vec even_blocks(vec a, vec b, int span) { return BY_SPAN(a, b, EVEN_BLOCK, span); }
+HELPER vec odd_blocks(vec a, vec b, int span) { return BY_SPAN(a, b, ODD_BLOCK, span); }
+
+/* a < b ? yes : no, in each lane. */
+HELPER vec if_less(vec a, vec b, vec yes, vec no) {
+#if defined(__AVX512F__) && REAL_BITS == 32
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);
+#elif defined(__AVX512F__)
+    return _mm512_mask_blend_pd(_mm512_cmp_pd_mask(a, b, _CMP_LT_OQ), no, yes);
+#elif defined(__AVX2__)
+    return TYPED(blendv)(no, yes, (vec)(a < b));
+#else
+    return (vec)(((ivec)yes & (a < b)) | ((ivec)no & ~(a < b)));
+#endif
+}
+
+HELPER vec vec_sqrt(vec v) {
+#if defined(X86)
+    return TYPED(sqrt)(v);
+#else
+    for (int lane = 0; lane < WIDTH; lane++) v[lane] = real_sqrt(v[lane]);
+    return v;
+#endif
+}
+
+/* The first `count` lanes (1 to WIDTH), with zeros after. Nothing past them is touched. */
+HELPER vec load_first(const real *p, int count) {
+#if defined(__AVX512F__)
+    return TYPED(maskz_loadu)((1u << count) - 1, p);
+#elif defined(__AVX2__)
+    return TYPED(maskload)(p, (__m256i)((ivec){LANES(NUMBER, 0)} < count));
+#else
+#define IF_THERE(lane, p) ((lane) < count ? p[lane] : 0)
+    return count == WIDTH ? load(p) : (vec){LANES(IF_THERE, p)};
+#endif
+}
+
+HELPER void store_first(real *p, vec v, int count) {
+#if defined(__AVX512F__)
+    TYPED(mask_storeu)(p, (1u << count) - 1, v);
+#else
+    /* AVX2's masked store is microcoded on AMD. */
+    if (count == WIDTH) { store(p, v); return; }
+    for (int span = WIDTH / 2; span; span /= 2)
+        if (count & span) {
+            __builtin_memcpy(p, &v, span * sizeof(real));
+            p += span;
+            v = swap_blocks(v, span);
+        }
+#endif
+}
+
+#endif

@@ -1,0 +1,70 @@
+# Cython takes the vector types for numbers, and the C compiler gives their operators meaning.
+cdef extern from "vector.h" nogil:
+    enum: WIDTH, REGISTERS, REAL_BITS
+    const double INFINITY
+    const double NAN
+    ctypedef double real
+    ctypedef double vec
+    ctypedef long long ivec
+    real real_sqrt(real x)
+    vec splat(real x)
+    ivec splat_whole(long long x)
+    vec lane_numbers()
+    real lane_of(vec v, int lane)
+    vec load(const real* p)
+    void store(real* p, vec v)
+    vec load_first(const real* p, int count)
+    void store_first(real* p, vec v, int count)
+    ivec bits_of(vec v)
+    vec from_bits(ivec bits)
+    vec swap_blocks(vec v, int span)
+    vec even_blocks(vec a, vec b, int span)
+    vec odd_blocks(vec a, vec b, int span)
+    vec if_less(vec a, vec b, vec yes, vec no)
+    vec vec_sqrt(vec v)
+
+ctypedef Py_ssize_t index
+
+
+cdef inline index padded(index count, index multiple) noexcept nogil:
+    return (count + multiple - 1) // multiple * multiple
+
+
+cdef inline int lanes_in(index left) noexcept nogil:
+    return <int>left if left < WIDTH else <int>WIDTH
+
+
+cdef inline real sum_lanes(vec v) noexcept nogil:
+    cdef int level
+    for level in range(4):
+        if 8 >> level < WIDTH:
+            v = v + swap_blocks(v, 8 >> level)
+    return lane_of(v, 0)
+
+
+cdef inline void transpose_square(vec* square) noexcept nogil:
+    cdef int level, span, i
+    cdef vec upper, lower
+    for level in range(4):
+        span = 1 << level
+        for i in range(<int>WIDTH):
+            if span < WIDTH and not i & span:
+                upper, lower = square[i], square[i + span]
+                square[i] = even_blocks(upper, lower, span)
+                square[i + span] = odd_blocks(upper, lower, span)
+
+
+cdef inline void load_transposed(vec* square, const real* source, index stride, int rows, int columns) noexcept nogil:
+    """square[j] becomes column j of a block. Rows that are missing repeat the last one."""
+    cdef int i
+    for i in range(<int>WIDTH):
+        square[i] = load_first(source, columns)
+        source += stride if i + 1 < rows else 0
+    transpose_square(square)
+
+
+cdef inline void store_square(real* target, index stride, vec* square, int rows, int columns) noexcept nogil:
+    cdef int i
+    for i in range(<int>WIDTH):
+        if i < rows:
+            store_first(target + i * stride, square[i], columns)

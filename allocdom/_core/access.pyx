@@ -1,0 +1,222 @@
+"""The access rules: which holds conflict, and what happens when they do."""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY
+
+from allocdom._core.allocation cimport (
+    EXPORT_READ, EXPORT_WRITE, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE, settle,
+)
+from allocdom._core.budget cimport count_refusal
+from allocdom._core.layout cimport as_tuple, may_share
+from allocdom._core.system cimport (
+    atomic_add, atomic_get, books, call_in_forked_child, precise_seconds, sleep_while_equal, wake_sleepers,
+)
+from allocdom._core.tree cimport find_overlap, first_from
+from allocdom._core.view cimport check_not_freed, describe, owner_of
+
+from allocdom._core import damage
+from allocdom.errors import BusyError, MappedError, NotHostAccessibleError
+
+
+cdef struct Search:
+    Layout* layout
+    HoldVisitor accept
+    void* context
+
+cdef double LONGEST_SLEEP = 0.05  # a signal may land on another thread, which does not wake this one
+
+cdef Waiting waiting_state
+waiting = &waiting_state
+
+
+cdef void note_fork() noexcept nogil:
+    waiting.forks += 1
+    waiting.sleepers = 0
+    waiting.survivor = current_thread()
+
+
+call_in_forked_child(note_fork)
+
+
+cdef class Event:
+    """The end of some stream work. Its holds are gone once it has finished."""
+
+    cdef bint poll(self) except -1:
+        return self.finished
+
+    cdef int pause(self, double seconds) except -1:
+        """Sleeps until it may have finished."""
+        return 0 if self.finished else sleep_for_change(seconds)
+
+    cdef bint needs_this_thread(self) noexcept:
+        return False
+
+    cdef str stream_name(self):
+        raise NotImplementedError
+
+
+cdef int conflicts_of(Access wanted) noexcept:
+    """The access table. One stream's work never refuses another's: it is ordered after it."""
+    if wanted == HOST_READ:
+        return 1 << HOST_WRITE | 1 << STREAM_WRITE
+    if wanted == HOST_WRITE:
+        return 1 << HOST_READ | 1 << HOST_WRITE | 1 << STREAM_READ | 1 << STREAM_WRITE
+    if wanted == STREAM_READ:
+        return 1 << HOST_WRITE | 1 << EXPORT_WRITE
+    return 1 << HOST_READ | 1 << HOST_WRITE | 1 << EXPORT_READ | 1 << EXPORT_WRITE
+
+
+cdef inline bint is_orphan(Hold* hold) noexcept:
+    """Whether its thread was left behind by a fork."""
+    return access_of(hold) <= HOST_WRITE and hold.forks != waiting.forks and hold.thread != waiting.survivor
+
+
+cdef bint matches(Node* node, void* context) noexcept:
+    cdef Search* search = <Search*>context
+    cdef Hold* hold = <Hold*>node
+    return may_share(&hold.layout, search.layout) and (search.accept == NULL or search.accept(hold, search.context))
+
+
+cdef Hold* find_hold(Allocation* allocation, Layout* layout, int accesses, HoldVisitor accept, void* context) noexcept:
+    """A hold, of one of the set of `accesses`, that may share a byte with the layout and that `accept` takes."""
+    cdef Search search = Search(layout, accept, context)
+    cdef uint64_t low, high, access
+    cdef Node* found
+    if extent(layout, &low, &high):
+        for access in range(<uint64_t>STREAM_WRITE + 1):
+            if accesses >> access & 1:
+                found = find_overlap(
+                    allocation.holds, access << BAND_SHIFT | low, access << BAND_SHIFT | high, matches, &search
+                )
+                if found:
+                    return <Hold*>found
+    return NULL
+
+
+cdef void announce_change() noexcept:
+    atomic_add(&waiting.changes, 1)
+    wake_sleepers(&waiting.changes)
+
+
+cdef int sleep_for_change(double seconds) except -1:
+    """Sleeps until some hold is dropped or some work ends. The caller has just seen a reason to, under `books`."""
+    cdef int seen = atomic_get(&waiting.changes)
+    atomic_add(&waiting.sleepers, 1)
+    with nogil:
+        sleep_while_equal(&waiting.changes, seen, min(seconds, LONGEST_SLEEP))
+    atomic_add(&waiting.sleepers, -1)
+    return PyErr_CheckSignals()
+
+
+cdef object refusal(type error, View view, object role, Owner acting, str problem, dict facts):
+    if acting is None:
+        acting = owner_of(view)
+    count_refusal(&acting.ledger)
+    return error(
+        f"{describe(view, role)} {problem}", operand=role, allocation_id=view.allocation.id, domain=acting, **facts
+    )
+
+
+cdef object mapped_refusal(View view, Hold* hold, object role, Owner acting, bint can_wait):
+    cdef Access access = access_of(hold)
+    cdef bint own = hold.thread == current_thread()
+    holder = <str>hold.holder
+    if access >= EXPORT_READ:
+        advice = "Drop the exported array, memoryview or tensor first."
+    else:
+        holder += " on this thread" if own else " on another thread"
+        advice = "Leave that block first." if own or not can_wait else "Pass wait=True to wait for it."
+    verb = "writing" if access in (HOST_WRITE, EXPORT_WRITE) else "reading"
+    return refusal(MappedError, view, role, acting, f"is mapped for {verb} by {holder}. {advice}", {"holder": holder})
+
+
+cdef bint meet_obstacle(View view, Layout* layout, int accesses, object role, Owner acting, double deadline) except -1:
+    check_not_freed(view, role)
+    cdef Hold* hold = find_hold(view.allocation, layout, accesses, NULL, NULL)
+    if hold == NULL:
+        return False
+    cdef Access access = access_of(hold)
+    cdef double left = deadline - precise_seconds() if deadline else 0
+    if is_orphan(hold):
+        drop_hold(hold)
+    elif access >= STREAM_READ:
+        meet_event(view, <Event>hold.holder, access, role, acting, left)
+    elif left > 0 and access <= HOST_WRITE and hold.thread != current_thread():
+        sleep_for_change(left)
+    else:
+        raise mapped_refusal(view, hold, role, acting, True)
+    return True
+
+
+cdef int meet_event(View view, Event event, Access access, object role, Owner acting, double left) except -1:
+    if event.poll():
+        return 0
+    cdef bint own = event.needs_this_thread()
+    if left > 0 and not own:
+        return event.pause(left)
+    holder = event.stream_name()
+    verb = "written" if access == STREAM_WRITE else "read"
+    advice = "This thread has to finish that work first." if own else "Pass wait=True, or synchronize the stream."
+    raise refusal(BusyError, view, role, acting, f"is being {verb} by stream {holder!r}. {advice}", {"holder": holder})
+
+
+cdef int refuse_mapping(View view, bint writing, object role, Owner acting) except -1:
+    check_not_freed(view, role)
+    if view.allocation.flags & DEVICE_ONLY:
+        problem = "is device memory, which the host cannot map. Pass a CUDA stream=, or copy it with to('host')."
+        raise refusal(NotHostAccessibleError, view, role, acting, problem, {})
+    return refuse_read_only(view, role)
+
+
+cdef int refuse_read_only(View view, object role) except -1:
+    raise ValueError(f"{describe(view, role)} is read-only. Write to a copy() of it.")
+
+
+cdef int free_allocation(View view) except -1:
+    cdef Allocation* allocation = view.allocation
+    cdef Hold* hold = <Hold*>first_from(allocation.holds, 0)
+    while hold and access_of(hold) <= HOST_WRITE:
+        if not is_orphan(hold):
+            raise mapped_refusal(view, hold, None, None, False)
+        drop_hold(hold)
+        hold = <Hold*>first_from(allocation.holds, 0)
+    allocation.buffers = 0
+    settle(allocation)
+    return 0
+
+
+cdef double parse_wait(object wait) except -1:
+    """The time until which to wait, or 0."""
+    if wait is True:
+        return INFINITY
+    if wait is None:
+        return 0
+    cdef double seconds
+    try:
+        seconds = wait
+    except TypeError:
+        raise TypeError(f"wait must be True, False or seconds, not {type(wait).__name__}") from None
+    if not seconds >= 0:
+        raise ValueError(f"wait must be a number of seconds that is not negative, not {wait}")
+    return precise_seconds() + seconds
+
+
+cdef object footprint(Layout* layout):
+    return damage.Footprint(
+        <size_t>layout.data, as_tuple(layout.shape, layout.ndim), as_tuple(layout.strides, layout.ndim),
+        layout.itemsize,
+    )
+
+
+cdef object failure_in(View view, Layout* layout):
+    return damage.find(view.allocation.id, footprint(layout)) if view.allocation.flags & DAMAGED else None
+
+
+cdef int record_write(View view, Layout* layout, object failure) except -1:
+    if failure is not None:
+        with cython.critical_section(books):
+            view.allocation.flags |= DAMAGED
+    if view.allocation.flags & DAMAGED:
+        damage.record(view.allocation.id, footprint(layout), failure)
+    return 0

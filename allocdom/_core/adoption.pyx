@@ -1,0 +1,124 @@
+"""Buffers over memory that something else allocated."""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport uint64_t
+
+from allocdom._core.allocation cimport Allocation, adopt_memory, find_allocation
+from allocdom._core.dtypes cimport dtype_code, dtype_table
+from allocdom._core.layout cimport check_inside, extent
+from allocdom._core.leases cimport Guard, Lease
+from allocdom._core.places cimport host_place
+from allocdom._core.pool cimport Pool, all_pools
+from allocdom._core.system cimport books
+from allocdom._core.tree cimport Node, find_overlap, insert, remove
+from allocdom._core.view cimport COUNTED, READONLY, check_not_freed, layout_of, layout_of_array, view_of
+
+cnp.import_array()
+
+# The layers above add functions here for other protocols: (domain, object) gives a buffer, or None.
+adopters = []
+
+cdef struct Adopted:
+    Node node
+    Allocation* allocation
+
+cdef Node* adopted_ranges = NULL
+
+
+@cython.final
+@cython.no_gc
+cdef class Keeper:
+    """Keeps adopted memory alive, and lets it be found when it is adopted again."""
+
+    cdef object owner
+    cdef Adopted entry
+
+    def __dealloc__(self):
+        if self.entry.allocation:
+            with cython.critical_section(books):
+                remove(&adopted_ranges, &self.entry.node)
+
+
+cdef bint encloses(Allocation* allocation, void* context) noexcept:
+    cdef uint64_t* span = <uint64_t*>context
+    return <uint64_t>allocation.address <= span[0] and span[1] <= <uint64_t>allocation.address + allocation.nbytes
+
+
+cdef bint encloses_unfreed(Node* node, void* context) noexcept:
+    return (<Adopted*>node).allocation.buffers and encloses((<Adopted*>node).allocation, context)
+
+
+cdef View view_behind(object source):
+    """The buffer that an ndarray or memoryview leads back to, if any."""
+    while True:
+        if isinstance(source, cnp.ndarray):
+            source = source.base
+        elif isinstance(source, memoryview):
+            source = source.obj
+        elif isinstance(source, Guard):
+            return (<Guard>source).view
+        elif isinstance(source, Lease):
+            return (<Lease>source).view
+        else:
+            return source if isinstance(source, View) else None
+
+
+cdef Allocation* existing_allocation(uint64_t* span, object keeper) except? NULL:
+    """The allocation that already covers these addresses: one set of bytes has one access state."""
+    cdef View view = view_behind(keeper)
+    if view is not None and encloses(view.allocation, span):
+        return view.allocation
+    cdef Pool pool
+    for pool in all_pools():
+        if pool.heap.contains(span[0]):
+            return find_allocation(encloses, span)
+    cdef Node* node = find_overlap(adopted_ranges, span[0], span[1], encloses_unfreed, span)
+    return (<Adopted*>node).allocation if node else NULL
+
+
+cdef View adopt_layout(Owner owner, Place place, Layout* layout, int code, bint readonly, object keeper):
+    cdef uint64_t span[2]
+    cdef Keeper record = Keeper()
+    cdef Allocation* allocation = NULL
+    cdef bint filled = extent(layout, &span[0], &span[1])
+    check_inside(layout, <char*>span[0], span[1] - span[0], dtype_table[code].alignment)
+    with cython.critical_section(books):
+        if filled:
+            allocation = existing_allocation(span, keeper)
+        if allocation == NULL:
+            record.owner = keeper
+            allocation = adopt_memory(owner, place, <char*>span[0], span[1] - span[0], record)
+            record.entry.allocation = allocation
+            insert(&adopted_ranges, &record.entry.node, span[0], span[1])
+        view = view_of(allocation, layout, code, COUNTED | (READONLY if readonly else 0))
+    check_not_freed(view, None)
+    return view
+
+
+cdef View adopt_object(Owner owner, object source):
+    cdef Layout layout
+    cdef View view
+    if isinstance(source, View):
+        view = <View>source
+        check_not_freed(view, None)
+        layout = layout_of(view)
+        return view_of(view.allocation, &layout, view.code, COUNTED | view.flags & READONLY)
+    if isinstance(source, cnp.ndarray):
+        array = np.asarray(source)
+    else:
+        for adopter in adopters:
+            view = adopter(owner, source)
+            if view is not None:
+                return view
+        try:
+            # The memoryview also stops a bytearray or an mmap from being resized or closed.
+            array = np.asarray(memoryview(source))
+        except TypeError:
+            raise TypeError(
+                f"cannot adopt {type(source).__name__}: it exports no memory. Domain.array copies any array-like."
+            ) from None
+    layout = layout_of_array(array)
+    return adopt_layout(owner, host_place, &layout, dtype_code(array.dtype), not array.flags.writeable, array)

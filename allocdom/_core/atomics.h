@@ -1,0 +1,22 @@
+/* Atomic operations and compiler built-ins that Cython has no words for. */
+#ifndef ALLOCDOM_ATOMICS_H
+#define ALLOCDOM_ATOMICS_H
+
+#define atomic_get(p) __atomic_load_n(p, __ATOMIC_SEQ_CST)
+#define atomic_set(p, value) __atomic_store_n(p, value, __ATOMIC_SEQ_CST)
+#define atomic_add(p, value) __atomic_fetch_add(p, value, __ATOMIC_SEQ_CST)
+#define atomic_swap(p, value) __atomic_exchange_n(p, value, __ATOMIC_SEQ_CST)
+
+#if defined(__x86_64__)
+#define cpu_relax() __builtin_ia32_pause()
+#define cpu_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+#define cpu_has_avx512()                                                       \
+    (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && \
+     __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
+#else
+#define cpu_relax() __asm__ __volatile__("" ::: "memory")
+#define cpu_has_avx2() 0
+#define cpu_has_avx512() 0
+#endif
+
+#endif

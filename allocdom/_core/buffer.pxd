@@ -1,0 +1,5 @@
+from allocdom._core.view cimport View
+
+
+cdef class Buffer(View):
+    pass

@@ -1,0 +1,357 @@
+"""`Buffer`: what users call on a view."""
+
+import operator
+
+cimport cython
+cimport numpy as cnp
+from cpython.buffer cimport (
+    PyBUF_ANY_CONTIGUOUS, PyBUF_C_CONTIGUOUS, PyBUF_F_CONTIGUOUS, PyBUF_FORMAT, PyBUF_ND, PyBUF_STRIDES,
+    PyBUF_WRITABLE,
+)
+from cpython.ref cimport Py_DECREF, Py_INCREF
+
+from allocdom._core.access cimport deadline_of, free_allocation, meet_obstacle
+from allocdom._core.allocation cimport DEVICE_ONLY, STREAM_READ, STREAM_WRITE, place_of
+from allocdom._core.budget cimport Owner
+from allocdom._core.dtypes cimport descr_of, dtype_code, dtype_table
+from allocdom._core.indexing cimport apply_index, apply_itemsize, apply_reshape, apply_transpose, is_fortran
+from allocdom._core.layout cimport (
+    Dims, Layout, as_tuple, check_inside, element_count, is_packed, parse_integers, parse_shape,
+)
+from allocdom._core.leases cimport leased_array, new_export, new_guard
+from allocdom._core.places cimport Place, choose_place
+from allocdom._core.system cimport books
+from allocdom._core.transfer cimport assign, duplicate, read_element, write_element
+from allocdom._core.view cimport (
+    COUNTED, EXPORTED, READONLY, check_not_freed, describe, layout_of, owner_of, set_buffer_type, view_of,
+)
+from allocdom._core.work cimport is_busy
+
+cnp.import_array()
+
+# The layers above put the functions behind a buffer's operators here.
+operators = {}
+cdef dict operator_table = operators
+
+
+cdef inline Layout scratch_layout(Dims* dims) noexcept:
+    return Layout(NULL, &dims.shape[0], &dims.strides[0], 0, 0)
+
+
+cdef inline View derive(View view, Layout* layout, int code):
+    check_not_freed(view, None)
+    return view_of(view.allocation, layout, code, COUNTED | view.flags & READONLY)
+
+
+cdef View derive_checked(View view, Layout* layout, int code):
+    check_inside(layout, view.allocation.address, view.allocation.nbytes, dtype_table[code].alignment)
+    return derive(view, layout, code)
+
+
+cdef View transposed(View view, object axes):
+    cdef Dims dims
+    cdef Layout source = layout_of(view), result = scratch_layout(&dims)
+    apply_transpose(&source, axes, &result)
+    return derive(view, &result, view.code)
+
+
+cdef inline bint packed(View view, bint fortran) noexcept:
+    cdef Layout layout = layout_of(view)
+    return is_packed(&layout, fortran)
+
+
+cdef inline bint keeps_fortran(View view) noexcept:
+    return packed(view, True) and not packed(view, False)
+
+
+cdef inline Py_ssize_t size_of(View view) noexcept:
+    cdef Layout layout = layout_of(view)
+    return element_count(&layout)
+
+
+cdef int check_request(View view, int flags) except -1:
+    if dtype_table[view.code].format == NULL:
+        raise BufferError(f"the buffer protocol has no format for {descr_of(view.code)}: use numpy.asarray")
+    if flags & PyBUF_WRITABLE and view.flags & READONLY:
+        raise BufferError(f"{describe(view, None)} is read-only")
+    cdef bint c_order = packed(view, False), fortran = packed(view, True)
+    if (
+        (not c_order and (flags & PyBUF_STRIDES != PyBUF_STRIDES or flags & PyBUF_C_CONTIGUOUS == PyBUF_C_CONTIGUOUS))
+        or (not fortran and flags & PyBUF_F_CONTIGUOUS == PyBUF_F_CONTIGUOUS)
+        or (not (c_order or fortran) and flags & PyBUF_ANY_CONTIGUOUS == PyBUF_ANY_CONTIGUOUS)
+    ):
+        raise BufferError(f"{describe(view, None)} is not contiguous as the consumer needs: export a copy()")
+    return 0
+
+
+@cython.final
+@cython.no_gc
+cdef class Buffer(View):
+    """A typed, strided view of an allocation. Buffers come from a `Domain`."""
+
+    @property
+    def shape(self):
+        return as_tuple(&self.dims[0], self.dimensions)
+
+    @property
+    def strides(self):
+        """In bytes."""
+        return as_tuple(&self.dims[0] + self.dimensions, self.dimensions)
+
+    @property
+    def dtype(self):
+        return descr_of(self.code)
+
+    @property
+    def itemsize(self):
+        return self.item_bytes
+
+    @property
+    def ndim(self):
+        return self.dimensions
+
+    @property
+    def size(self):
+        return size_of(self)
+
+    @property
+    def nbytes(self):
+        return size_of(self) * self.item_bytes
+
+    @property
+    def kind(self):
+        return place_of(self.allocation).kind
+
+    @property
+    def device(self):
+        return place_of(self.allocation).device
+
+    @property
+    def domain(self):
+        return owner_of(self)
+
+    @property
+    def allocation_id(self):
+        return self.allocation.id
+
+    @property
+    def address(self):
+        """The address of the first element."""
+        check_not_freed(self, None)
+        return <size_t>self.data
+
+    @property
+    def alignment(self):
+        """The largest power of two that divides the first element's address."""
+        return <size_t>self.data & -<size_t>self.data
+
+    @property
+    def c_contiguous(self):
+        return packed(self, False)
+
+    @property
+    def f_contiguous(self):
+        return packed(self, True)
+
+    @property
+    def readonly(self):
+        return self.flags & READONLY != 0
+
+    @property
+    def freed(self):
+        return self.allocation.buffers == 0
+
+    @property
+    def busy(self):
+        """Whether a stream has unfinished work on any of these elements."""
+        return is_busy(self)
+
+    def __len__(self):
+        if self.dimensions == 0:
+            raise TypeError("a 0-d buffer has no length")
+        return self.dims[0]
+
+    def __iter__(self):
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self):
+        state = ", freed" if self.freed else ", read-only" if self.readonly else ""
+        return f"<Buffer {self.dtype} {self.shape}, {self.kind}, domain {self.domain.name!r}{state}>"
+
+    def __getitem__(self, index):
+        cdef Dims dims
+        cdef Layout source = layout_of(self), result = scratch_layout(&dims)
+        if apply_index(&source, index, &result):
+            return read_element(self, result.data)
+        return derive(self, &result, self.code)
+
+    def __setitem__(self, index, value):
+        cdef Dims dims
+        cdef Layout source = layout_of(self), result = scratch_layout(&dims)
+        if apply_index(&source, index, &result) and not (self.allocation.flags & DEVICE_ONLY or isinstance(value, View)):
+            write_element(self, result.data, value)
+        else:
+            assign(derive(self, &result, self.code), value, True, None, False)
+
+    def reshape(self, shape, *more, order=None):
+        """A view with another shape. Unlike NumPy's, it raises ValueError rather than copy."""
+        cdef Dims dims
+        cdef Layout source = layout_of(self), result = scratch_layout(&dims)
+        apply_reshape(&source, (shape,) + more if more else shape, is_fortran(order), &result)
+        return derive(self, &result, self.code)
+
+    def transpose(self, *axes):
+        """A view with the axes permuted, or reversed if none are given."""
+        return transposed(self, axes[0] if len(axes) == 1 else axes or None)
+
+    @property
+    def T(self):
+        return transposed(self, None)
+
+    @property
+    def mT(self):
+        """A view with the last two axes swapped."""
+        if self.dimensions < 2:
+            raise ValueError("mT needs a buffer with at least two dimensions")
+        cdef Layout layout = layout_of(self)
+        cdef View result = derive(self, &layout, self.code)
+        cdef int last = self.dimensions - 1
+        layout = layout_of(result)
+        layout.shape[last], layout.shape[last - 1] = layout.shape[last - 1], layout.shape[last]
+        layout.strides[last], layout.strides[last - 1] = layout.strides[last - 1], layout.strides[last]
+        return result
+
+    def view(self, dtype):
+        """The same bytes as another dtype."""
+        cdef int code = dtype_code(dtype)
+        cdef Dims dims
+        cdef Layout source = layout_of(self), result = scratch_layout(&dims)
+        apply_itemsize(&source, dtype_table[code].itemsize, &result)
+        return derive_checked(self, &result, code)
+
+    def as_strided(self, shape, strides, offset=0):
+        """Any view that lies inside the allocation. `strides` and `offset`, from this view's start, are bytes."""
+        cdef Dims dims
+        cdef Py_ssize_t shift
+        cdef Layout result = Layout(NULL, &dims.shape[0], &dims.strides[0], parse_shape(shape, dims.shape), self.item_bytes)
+        if parse_integers(strides, dims.strides, "strides") != result.ndim:
+            raise ValueError(f"the shape {shape} and the strides {strides} differ in length")
+        parse_integers(operator.index(offset), &shift, "offset")
+        result.data = <char*>(<size_t>self.data + shift)
+        return derive_checked(self, &result, self.code)
+
+    def as_readonly(self):
+        """A view through which nothing can be written."""
+        cdef Layout layout = layout_of(self)
+        cdef View result = derive(self, &layout, self.code)
+        result.flags |= READONLY
+        return result
+
+    def read(self, wait=False):
+        """A `with` block that yields a read-only ndarray. `wait` is True or seconds."""
+        return new_guard(self, False, wait)
+
+    def write(self, wait=False):
+        """A `with` block that yields a writable ndarray, which turns read-only at its end."""
+        return new_guard(self, True, wait)
+
+    def wait(self, timeout=None):
+        """Waits until no stream uses these elements. Raises BusyError after `timeout` seconds."""
+        cdef Layout layout = layout_of(self)
+        cdef double deadline = deadline_of(True if timeout is None else timeout)
+        with cython.critical_section(books):
+            while meet_obstacle(self, &layout, 1 << STREAM_READ | 1 << STREAM_WRITE, None, None, deadline):
+                pass
+
+    def export(self, write=False, *, wait=False):
+        """An ndarray with no block. While it lives, streams may not write here, nor read if it is writable."""
+        return leased_array(new_export(self, write, wait), write)
+
+    def __array__(self, dtype=None, copy=None):
+        if copy is False and dtype is not None and self.dtype != dtype:
+            raise ValueError(f"{self.dtype} cannot become {dtype} without a copy")
+        array = self.export()
+        return array.astype(self.dtype if dtype is None else dtype, copy=bool(copy))
+
+    def __getbuffer__(self, Py_buffer* export, int flags):
+        check_request(self, flags)
+        lease = new_export(self, flags & PyBUF_WRITABLE, False)
+        with cython.critical_section(books):
+            # Some consumers release the export and go on using its pointer.
+            self.allocation.leases += not self.flags & EXPORTED
+            self.flags |= EXPORTED
+        Py_INCREF(lease)
+        export.internal = <void*>lease
+        export.obj = self
+        export.buf = self.data
+        export.len = size_of(self) * self.item_bytes
+        export.readonly = not flags & PyBUF_WRITABLE
+        export.itemsize = self.item_bytes
+        export.format = <char*>dtype_table[self.code].format if flags & PyBUF_FORMAT else NULL
+        export.ndim = self.dimensions if flags & PyBUF_ND else 1
+        export.shape = &self.dims[0] if flags & PyBUF_ND and self.dimensions else NULL
+        export.strides = export.shape + self.dimensions if flags & PyBUF_STRIDES == PyBUF_STRIDES else NULL
+        export.suboffsets = NULL
+
+    def __releasebuffer__(self, Py_buffer* export):
+        Py_DECREF(<object>export.internal)
+
+    def fill(self, value, *, stream=None, wait=False):
+        """Sets every element."""
+        assign(self, value, True, stream, wait)
+
+    def numpy(self):
+        """A copy as an ndarray, from any kind. It waits for streams."""
+        return duplicate(self, None, None, self.code, keeps_fortran(self), None, True)
+
+    def item(self):
+        """The only element, as a Python number."""
+        if size_of(self) != 1:
+            raise ValueError(f"only a buffer with one element is a number, and this has shape {self.shape}")
+        return self.numpy().item()
+
+    def __float__(self):
+        return float(self.item())
+
+    def __int__(self):
+        return int(self.item())
+
+    def __complex__(self):
+        return complex(self.item())
+
+    def __bool__(self):
+        return bool(self.item())
+
+    def copy(self, order="C", *, stream=None, wait=False):
+        """A contiguous copy of the same kind, in the same domain."""
+        return duplicate(self, owner_of(self), place_of(self.allocation), self.code, is_fortran(order), stream, wait)
+
+    def astype(self, dtype, *, stream=None, wait=False):
+        """A copy with another dtype."""
+        cdef Place place = place_of(self.allocation)
+        return duplicate(self, owner_of(self), place, dtype_code(dtype), keeps_fortran(self), stream, wait)
+
+    def to(self, kind=None, *, device=None, Owner domain=None, stream=None, wait=False):
+        """A copy of another kind, on another device or in another domain."""
+        cdef Place place = choose_place(place_of(self.allocation), kind, device)
+        owner = owner_of(self) if domain is None else domain
+        return duplicate(self, owner, place, self.code, keeps_fortran(self), stream, wait)
+
+    def free(self):
+        """Ends the allocation for every buffer on it. The memory goes back once no array or stream uses it."""
+        with cython.critical_section(books):
+            free_allocation(self)
+
+    def __matmul__(self, other):
+        return operator_table["matmul"](self, other)
+
+    def __rmatmul__(self, other):
+        return operator_table["matmul"](other, self)
+
+    def __imatmul__(self, other):
+        return operator_table["matmul"](self, other, self)
+
+    __array_priority__ = 100  # so that `ndarray @ buffer` goes through the gate
+
+
+set_buffer_type(Buffer)

@@ -1,0 +1,222 @@
+"""`Domain`: the owner of allocations."""
+
+import operator
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from libc.stdint cimport uint64_t
+
+from allocdom._core.adoption cimport adopt_layout, adopt_object
+from allocdom._core.budget cimport Owner, pool_for, set_up_owner, snapshot
+from allocdom._core.dtypes cimport dtype_code
+from allocdom._core.indexing cimport is_fortran
+from allocdom._core.layout cimport MAX_DIMS, Layout, largest_size, parse_shape, read_plain_int
+from allocdom._core.places cimport Place, choose_place, find_place
+from allocdom._core.source cimport MAX_ALIGNMENT
+from allocdom._core.system cimport books
+from allocdom._core.transfer cimport assign
+from allocdom._core.view cimport View, new_buffer
+
+from allocdom._core.sizes import parse_size
+
+cnp.import_array()
+
+cdef Py_ssize_t RANDOM_CHUNK = 1 << 16
+
+
+cdef uint64_t parse_alignment(object alignment) except 0:
+    size = parse_size(alignment, "alignment")
+    if not 0 < size <= MAX_ALIGNMENT or size & (size - 1):
+        raise ValueError(f"alignment must be a power of two, at most 2 MiB, not {alignment!r}")
+    return size
+
+
+cdef inline View create(
+    Owner domain, int code, Py_ssize_t* shape, int ndim, bint fortran, bint zeroed, kind, device, alignment
+):
+    cdef uint64_t boundary = domain.default_alignment if alignment is None else parse_alignment(alignment)
+    if kind is None and device is None:
+        return new_buffer(domain, <Place><PyObject*>domain.default_place, code, shape, ndim, fortran, boundary, zeroed)
+    place = choose_place(domain.default_place, kind, device)
+    return new_buffer(domain, place, code, shape, ndim, fortran, boundary, zeroed)
+
+
+cdef inline View create_shaped(Owner domain, shape, dtype, order, bint zeroed, kind, device, alignment):
+    cdef Py_ssize_t lengths[MAX_DIMS]
+    cdef int ndim = parse_shape(shape, lengths)
+    cdef bint fortran = is_fortran(order)
+    return create(domain, dtype_code(dtype), lengths, ndim, fortran, zeroed, kind, device, alignment)
+
+
+cdef View filled(View buffer, object value):
+    try:
+        assign(buffer, value, False, None, False)
+    except BaseException:
+        buffer.free()
+        raise
+    return buffer
+
+
+cdef tuple template(object like, object dtype, object order):
+    """The shape, dtype and order for a buffer like this one."""
+    if isinstance(like, View):
+        fortran = like.f_contiguous and not like.c_contiguous
+    else:
+        like = np.asarray(like)
+        fortran = like.flags.fnc
+    if dtype is None:
+        dtype = like.dtype if like.dtype.isnative else like.dtype.newbyteorder()
+    return like.shape, dtype, ("F" if fortran else "C") if order is None else order
+
+
+cdef View drawn(Domain domain, object draw, shape, dtype, dict placement):
+    if np.dtype(dtype).kind in "biu":
+        raise TypeError(f"random buffers need a floating-point dtype, not {np.dtype(dtype)}")
+    buffer = domain.empty(shape, dtype, **placement)
+    flat = buffer.reshape(-1)
+    # Chunks keep the generator's temporary, which no budget counts, small.
+    for start in range(0, flat.size, RANDOM_CHUNK):
+        part = flat[start:start + RANDOM_CHUNK]
+        filled(part, draw(part.size))
+    return buffer
+
+
+@cython.final
+@cython.no_gc
+cdef class Domain(Owner):
+    """The owner of allocations, with a budget and statistics.
+
+    `limit` is a size, or a mapping from kind to size. `kind`, `device` and `alignment` are the defaults of
+    the allocating methods.
+    """
+
+    def __cinit__(self, name=None, *, kind="host", device=0, limit=None, alignment=64, debug=False, Domain _parent=None):
+        self.default_alignment = parse_alignment(alignment)
+        set_up_owner(self, name, _parent, limit, find_place(kind, device))
+
+    @property
+    def kind(self):
+        return self.default_place.kind
+
+    @property
+    def device(self):
+        return self.default_place.device
+
+    @property
+    def alignment(self):
+        return self.default_alignment
+
+    def __repr__(self):
+        return f"<Domain {self.name!r} (id {self.id})>"
+
+    def child(self, name=None, *, limit=None):
+        """A domain that shares this one's pools, and counts against its limit and all its ancestors'."""
+        return Domain(name, kind=self.kind, device=self.device, limit=limit, alignment=self.alignment, _parent=self)
+
+    def allocate(self, nbytes, *, kind=None, device=None, alignment=None):
+        """A one-dimensional uint8 buffer. `nbytes` is an int or text such as "512MiB"."""
+        cdef Py_ssize_t length = 0
+        if not (read_plain_int(nbytes, &length) and 0 <= length <= largest_size):
+            length = parse_size(nbytes, "nbytes")
+        return create(self, cnp.NPY_UBYTE, &length, 1, False, False, kind, device, alignment)
+
+    def empty(self, shape, dtype=None, order="C", *, kind=None, device=None, alignment=None):
+        """A buffer whose elements are not set. The dtype is float64 by default."""
+        return create_shaped(self, shape, dtype, order, False, kind, device, alignment)
+
+    def zeros(self, shape, dtype=None, order="C", *, kind=None, device=None, alignment=None):
+        """A buffer of zeros. Fresh host pages are not touched."""
+        # Not every ml_dtypes format has zero as all zero bits.
+        if choose_place(self.default_place, kind, device).host_maps and dtype_code(dtype) <= cnp.NPY_FLOAT16:
+            return create_shaped(self, shape, dtype, order, True, kind, device, alignment)
+        return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), 0)
+
+    def ones(self, shape, dtype=None, order="C", *, kind=None, device=None, alignment=None):
+        """A buffer of ones."""
+        return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), 1)
+
+    def full(self, shape, value, dtype=None, order="C", *, kind=None, device=None, alignment=None):
+        """A buffer filled with `value`, whose dtype it has by default."""
+        if not isinstance(value, View):
+            value = np.asarray(value, dtype)
+            dtype = template(value, dtype, order)[1]
+        elif dtype is None:
+            dtype = value.dtype
+        return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), value)
+
+    def empty_like(self, like, dtype=None, order=None, **placement):
+        """`empty` with the shape, dtype and order of a buffer or an array."""
+        return self.empty(*template(like, dtype, order), **placement)
+
+    def zeros_like(self, like, dtype=None, order=None, **placement):
+        """`zeros` with the shape, dtype and order of a buffer or an array."""
+        return self.zeros(*template(like, dtype, order), **placement)
+
+    def ones_like(self, like, dtype=None, order=None, **placement):
+        """`ones` with the shape, dtype and order of a buffer or an array."""
+        return self.ones(*template(like, dtype, order), **placement)
+
+    def full_like(self, like, value, dtype=None, order=None, **placement):
+        """`full` with the shape, dtype and order of a buffer or an array."""
+        shape, dtype, order = template(like, dtype, order)
+        return self.full(shape, value, dtype, order, **placement)
+
+    def array(self, data, dtype=None, order="C", *, kind=None, device=None, alignment=None):
+        """A copy of any array-like, in this machine's byte order."""
+        cdef cnp.ndarray array
+        if cnp.PyArray_CheckExact(data) and dtype is None and cnp.PyArray_ISNOTSWAPPED(<cnp.ndarray>data):
+            array = <cnp.ndarray>data
+            return filled(create(
+                self, dtype_code(array.descr), <Py_ssize_t*>array.shape, array.ndim, is_fortran(order), False,
+                kind, device, alignment,
+            ), array)
+        if not isinstance(data, (View, cnp.ndarray)) or (data.dtype.kind in "OSU" and dtype is not None):
+            data = np.asarray(data, dtype)
+        shape, dtype, order = template(data, dtype, order)
+        return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), data)
+
+    def uniform(self, double low=0.0, double high=1.0, shape=(), dtype=None, rng=None, **placement):
+        """A buffer of `rng.uniform(low, high, shape)`. `rng` is a NumPy Generator or a seed."""
+        generator = np.random.default_rng(rng)
+        generator.uniform(low, high, 0)
+        return drawn(self, lambda count: generator.uniform(low, high, count), shape, dtype, placement)
+
+    def normal(self, double loc=0.0, double scale=1.0, shape=(), dtype=None, rng=None, **placement):
+        """A buffer of `rng.normal(loc, scale, shape)`. `rng` is a NumPy Generator or a seed."""
+        generator = np.random.default_rng(rng)
+        generator.normal(loc, scale, 0)
+        return drawn(self, lambda count: generator.normal(loc, scale, count), shape, dtype, placement)
+
+    def adopt(self, obj):
+        """A buffer over `obj`'s own memory, which it keeps alive. Memory that is already allocdom's keeps its owner."""
+        return adopt_object(self, obj)
+
+    def adopt_pointer(self, address, nbytes, *, kind, owner, device=None, readonly=False):
+        """A uint8 buffer over raw memory. `owner` is kept alive for as long as the memory is used."""
+        cdef Py_ssize_t length = parse_size(nbytes, "nbytes"), stride = 1
+        cdef Place place = choose_place(self.default_place, kind, device)
+        address = operator.index(address)
+        if not (0 < address or address == length == 0) or address + length > 2 * largest_size:
+            raise ValueError(f"{address:#x} is not an address of {length} bytes")
+        cdef Layout layout = Layout(<char*><size_t>address, &length, &stride, 1, 1)
+        return adopt_layout(self, place, &layout, cnp.NPY_UBYTE, readonly, owner)
+
+    def stats(self):
+        """A `DomainStats` snapshot, children included."""
+        return snapshot(self)
+
+    def reset_peak(self):
+        """Lowers the peak to what is in use now."""
+        with cython.critical_section(books):
+            self.ledger.peak = self.ledger.in_use
+
+    def pool(self, kind=None, *, device=None):
+        """The pool of that kind, which this domain shares with its whole tree."""
+        return pool_for(self, choose_place(self.default_place, kind, device))
+
+    def trim(self):
+        """Trims all of the tree's pools. Returns the number of bytes given back."""
+        return sum([pool.trim() for pool in list(self.pools.values())])

@@ -1,0 +1,342 @@
+"""The gate that every operation goes through.
+
+An operation begins a call, adds its operands, has them admitted, checks shapes, adds its result, and runs.
+"""
+
+import sys
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from cpython.list cimport PyList_GET_ITEM
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+
+from allocdom._core.access cimport (
+    check_mappable, check_undamaged, drop_hold, is_obstructed, note_overwritten, refusal, refuse_read_only,
+    take_hold,
+)
+from allocdom._core.allocation cimport (
+    DEVICE_ONLY, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE, Access, Allocation, ledger_of, place_of,
+)
+from allocdom._core.budget cimport Owner, count_mapping, descends_from
+from allocdom._core.copying cimport copy_elements
+from allocdom._core.dtypes cimport UNSTORABLE, code_or_unstorable, descr_of, dtype_code
+from allocdom._core.layout cimport as_tuple, same_shape
+from allocdom._core.places cimport host_place, places
+from allocdom._core.system cimport books
+from allocdom._core.view cimport (
+    READONLY, View, check_not_freed, layout_of, layout_of_array, new_array, new_buffer, owner_of,
+    shadow_of,
+)
+from allocdom._core.work cimport Queue, as_queue, check_reach, claim, start
+
+from allocdom.errors import ForeignDomainError
+
+cnp.import_array()
+
+cdef str RESULT = "result"
+
+
+cdef int set_context(Call* call, object domain, object stream) except -1:
+    if domain is not None:
+        if not isinstance(domain, Owner):
+            raise TypeError(f"domain must be a Domain, not {type(domain).__name__}")
+        call.domain = <PyObject*>domain
+    if stream is not None:
+        queue = as_queue(stream)
+        Py_INCREF(queue)
+        call.queue = <PyObject*>queue
+    return 0
+
+
+cdef int make_room(Call* call, Py_ssize_t operands) except -1:
+    """For calls that may have more than INLINE_OPERANDS. Comes before the first is added."""
+    if operands > INLINE_OPERANDS:
+        call.operands = <Operand*>PyMem_Malloc(operands * sizeof(Operand))
+        if call.operands == NULL:
+            raise MemoryError
+    return 0
+
+
+cdef inline void bind(Operand* operand, object source, int code) noexcept:
+    Py_INCREF(source)
+    operand.source = <PyObject*>source
+    operand.code = code
+    operand.is_view = isinstance(source, View)
+    operand.layout = layout_of(<View>source) if operand.is_view else layout_of_array(<cnp.ndarray>source)
+
+
+cdef inline Operand* append(Call* call, object source, int code, str role, int mode) noexcept:
+    cdef Operand* operand = &call.operands[call.count]
+    call.count += 1
+    bind(operand, source, code)
+    operand.role = <PyObject*>role
+    operand.mode = mode
+    operand.hold.allocation = NULL
+    return operand
+
+
+cdef cnp.ndarray plain_array(object value, str role, int mode):
+    if mode & WRITES and not isinstance(value, cnp.ndarray):
+        raise TypeError(f"{role} must be a buffer or an ndarray, not {type(value).__name__}")
+    if "numpy.ma" in sys.modules and np.ma.is_masked(value):
+        raise ValueError(f"{role} has masked values, which would be used as if they were data: fill them first")
+    array = np.asarray(value)
+    if array.dtype.kind not in "biufcV":
+        raise TypeError(f"{role} must hold numbers, but this {type(value).__name__} gives dtype {array.dtype}")
+    return array if array.dtype.isnative or mode & WRITES else array.astype(array.dtype.newbyteorder())
+
+
+cdef Operand* add_operand(Call* call, object value, str role, int mode) except NULL:
+    if isinstance(value, View):
+        return append(call, value, (<View>value).code, role, mode)
+    cdef int code = UNSTORABLE
+    if cnp.PyArray_CheckExact(value):
+        code = code_or_unstorable(<cnp.dtype>cnp.PyArray_DESCR(<cnp.ndarray>value))
+    if code == UNSTORABLE:
+        value = plain_array(value, role, mode)
+        code = dtype_code(value.dtype)
+    if mode & WRITES and not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>value):
+        raise ValueError(f"{role} is read-only")
+    return append(call, value, code, role, mode)
+
+
+cdef bint can_overwrite(Call* call, object value) noexcept:
+    if isinstance(value, View):
+        return not (<View>value).flags & READONLY
+    return not (call.queue or call.domain) and cnp.PyArray_CheckExact(value) and cnp.PyArray_ISWRITEABLE(<cnp.ndarray>value)
+
+
+cdef Place place_of_operand(Operand* operand):
+    return place_of((<View>operand.source).allocation) if operand.is_view else host_place
+
+
+cdef int refuse_foreign(Call* call, Operand* operand) except -1:
+    cdef View view = <View>operand.source
+    acting = <Owner>call.domain
+    problem = (
+        f"is foreign to domain {acting.name!r}, for which {<str>call.name} acts. It can use its own buffers "
+        "and its ancestors'. Copy this one over with to(domain=...)."
+    )
+    raise refusal(ForeignDomainError, view, <str>operand.role, acting, problem, {"owner": owner_of(view)})
+
+
+cdef inline Access wanted_by(Call* call, Operand* operand) noexcept:
+    if call.queue:
+        return STREAM_WRITE if operand.mode & WRITES else STREAM_READ
+    return HOST_WRITE if operand.mode & WRITES else HOST_READ
+
+
+cdef inline int check_operands(Call* call) except -1:
+    """The checks in their fixed order: not freed, owned, reachable. Finds the acting domain."""
+    cdef Operand* operand
+    cdef PyObject* deepest = NULL
+    cdef PyObject* owner
+    cdef int i
+    for i in range(call.count):
+        operand = &call.operands[i]
+        if operand.is_view:
+            check_not_freed(<View>operand.source, <str>operand.role)
+            owner = (<View>operand.source).allocation.domain
+            if deepest == NULL or (<Owner>owner).depth > (<Owner>deepest).depth:
+                deepest = owner
+    if call.domain == NULL:
+        call.domain = deepest
+    if deepest == NULL:
+        return 0
+    for i in range(0 if call.any_domain else call.count):
+        operand = &call.operands[i]
+        if operand.is_view:
+            if not descends_from(&(<Owner>call.domain).ledger, ledger_of((<View>operand.source).allocation)):
+                refuse_foreign(call, operand)
+    for i in range(call.count):
+        operand = &call.operands[i]
+        if not operand.is_view:
+            continue
+        if call.any_kind:
+            pass
+        elif call.queue:
+            check_reach(<Queue>call.queue, <View>operand.source, <str>operand.role, <Owner>call.domain)
+        else:
+            check_mappable(<View>operand.source, False, <str>operand.role, <Owner>call.domain)
+        if operand.mode & WRITES and (<View>operand.source).flags & READONLY:
+            refuse_read_only(<View>operand.source, <str>operand.role)
+    return 1
+
+
+cdef int admit(Call* call) except -1:
+    """Checks every buffer operand. With no stream, it also holds them until `end`."""
+    cdef Operand* operand
+    cdef int i = 0
+    with cython.critical_section(books):
+        if not check_operands(call):
+            return 0
+        while i < call.count:
+            operand = &call.operands[i]
+            i += 1
+            if operand.is_view and is_obstructed(
+                <View>operand.source, &operand.layout, wanted_by(call, operand), <str>operand.role,
+                <Owner>call.domain, call.deadline,
+            ):
+                i = 0
+        if call.queue:
+            return 0
+        for i in range(call.count):
+            operand = &call.operands[i]
+            if operand.is_view:
+                take_hold(
+                    &operand.hold, (<View>operand.source).allocation, &operand.layout, wanted_by(call, operand),
+                    <str>call.name,
+                )
+    for i in range(call.count):
+        operand = &call.operands[i]
+        if operand.is_view and operand.mode & READS:
+            check_undamaged(<View>operand.source, &operand.layout)
+    return 0
+
+
+cdef PyObject* result_place(Call* call) noexcept:
+    """Borrowed: places are never dropped."""
+    cdef PyObject* first = NULL
+    cdef Allocation* allocation
+    cdef int i
+    for i in range(call.count):
+        if call.operands[i].is_view:
+            allocation = (<View>call.operands[i].source).allocation
+            if allocation.flags & DEVICE_ONLY:
+                return PyList_GET_ITEM(places, allocation.place)
+            if first == NULL:
+                first = PyList_GET_ITEM(places, allocation.place)
+    if first:
+        return first
+    if call.queue and (<Queue>call.queue).device_place is not None:
+        return <PyObject*>(<Queue>call.queue).device_place
+    first = <PyObject*>(<Owner>call.domain).default_place
+    return first if (<Place>first).host_maps else <PyObject*>host_place
+
+
+cdef inline object new_memory(Call* call, int code, Py_ssize_t* shape, int ndim, bint fortran, Place place):
+    if call.domain == NULL:
+        return new_array(code, shape, ndim, fortran)
+    return new_buffer(<Owner>call.domain, place, code, shape, ndim, fortran, (<Owner>call.domain).default_alignment, False)
+
+
+cdef Operand* add_result(Call* call, int code, Py_ssize_t* shape, int ndim, bint fortran, Place place) except NULL:
+    """A fresh buffer in the acting domain, or an ndarray if there is none. `place` may be None."""
+    cdef PyObject* chosen = result_place(call) if place is None and call.domain else <PyObject*>place
+    return append(call, new_memory(call, code, shape, ndim, fortran, <Place>chosen), code, RESULT, WRITES | FRESH)
+
+
+cdef Operand* result_or_out(Call* call, Operand* out, int code, Py_ssize_t* shape, int ndim, bint fortran) except NULL:
+    if out == NULL:
+        return add_result(call, code, shape, ndim, fortran, None)
+    if not same_shape(&out.layout, shape, ndim):
+        given = as_tuple(out.layout.shape, out.layout.ndim)
+        raise ValueError(f"{<str>call.name} gives shape {as_tuple(shape, ndim)}, but {<str>out.role} has shape {given}")
+    if out.code != code and not np.can_cast(descr_of(code), descr_of(out.code), "same_kind"):
+        raise TypeError(f"{<str>call.name} gives {descr_of(code)}, which {<str>out.role} of {descr_of(out.code)} cannot hold")
+    return out
+
+
+cdef object new_scratch(Call* call, int code, Py_ssize_t* shape, int ndim, bint fortran, Layout* layout):
+    """Host memory, charged to the acting domain, that lasts until the call ends."""
+    scratch = new_memory(call, code, shape, ndim, fortran, host_place)
+    if call.scratch == NULL:
+        kept = []
+        Py_INCREF(kept)
+        call.scratch = <PyObject*>kept
+    (<list>call.scratch).append(scratch)
+    layout[0] = layout_of(<View>scratch) if call.domain else layout_of_array(<cnp.ndarray>scratch)
+    return scratch
+
+
+cdef int run(Call* call, Runner runner) except -1:
+    """Runs the admitted call now, or queues it on its stream."""
+    cdef Operand* operand
+    cdef Layout written
+    cdef int i
+    if call.queue:
+        return enqueue(call, runner)
+    runner(call)
+    for i in range(call.count if call.domain else 0):
+        operand = &call.operands[i]
+        if operand.is_view:
+            if operand.mode & WRITES:
+                written = layout_of(<View>operand.source)
+                note_overwritten(<View>operand.source, &written)
+            if call.counted:
+                with cython.critical_section(books):
+                    count_mapping(ledger_of((<View>operand.source).allocation), operand.mode & READS, operand.mode & WRITES != 0)
+    return 0
+
+
+cdef void end(Call* call) noexcept:
+    cdef int i
+    if call.domain:
+        with cython.critical_section(books):
+            for i in range(call.count):
+                drop_hold(&call.operands[i].hold)
+    for i in range(call.count):
+        Py_XDECREF(call.operands[i].source)
+    Py_XDECREF(call.queue)
+    Py_XDECREF(call.scratch)
+    if call.operands != call.storage:
+        PyMem_Free(call.operands)
+
+
+cdef class Task(Work):
+    """A queued call. Its operands are shadow views."""
+
+    def __cinit__(self):
+        begin(&self.call, RESULT)
+
+    def __dealloc__(self):
+        end(&self.call)
+
+    cdef int execute(self) except -1:
+        return self.runner(&self.call)
+
+    cdef int deliver(self, object error) except -1:
+        end(&self.call)
+        begin(&self.call, RESULT)
+        self.domain = self.keep = None
+        return 0
+
+
+cdef View guardable_copy(Call* call, Operand* operand):
+    """The caller may change a plain array as soon as the call returns, so the stream gets a copy."""
+    cdef Queue queue = <Queue>call.queue
+    cdef Place place = host_place if queue.device_place is None else queue.device_place.staging_place()
+    cdef View copy = new_memory(call, operand.code, operand.layout.shape, operand.layout.ndim, False, place)
+    cdef Layout layout = layout_of(copy)
+    copy_elements(&layout, operand.code, &operand.layout, operand.code)
+    return copy
+
+
+cdef int enqueue(Call* call, Runner runner) except -1:
+    cdef Task task = Task()
+    cdef Operand* operand
+    cdef list reads = [], writes = []
+    cdef int i
+    if call.domain == NULL:
+        raise TypeError(f"{<str>call.name} with stream= needs a buffer or domain= to hold its result")
+    for i in range(call.count):
+        if call.operands[i].mode & WRITES and not call.operands[i].is_view:
+            raise TypeError(f"with stream=, {<str>call.operands[i].role} must be a buffer: an ndarray cannot be guarded")
+    make_room(&task.call, call.count)
+    task.runner, task.domain = runner, <object>call.domain
+    task.call.name, task.call.domain, task.call.options = call.name, call.domain, call.options
+    for i in range(call.count):
+        operand = &call.operands[i]
+        view = <View>operand.source if operand.is_view else guardable_copy(call, operand)
+        append(&task.call, shadow_of(view), operand.code, <str>operand.role, operand.mode)
+        if operand.mode & READS:
+            reads.append(view)
+        if operand.mode & WRITES:
+            writes.append(view)
+    with cython.critical_section(books):
+        claim(task, <Queue>call.queue, reads, writes, call.deadline)
+        start(task)
+    return 0

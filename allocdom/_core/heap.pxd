@@ -1,0 +1,46 @@
+cimport cython
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+from allocdom._core.arena cimport Arena
+from allocdom._core.source cimport Source
+from allocdom._core.tree cimport Node
+
+
+cdef struct Region
+
+cdef struct Granule:
+    Granule* older  # links of the idle list
+    Granule* newer
+    Region* region
+    int64_t idle_since
+    uint32_t blocks
+    unsigned char committed
+    unsigned char evicted  # was given back to keep the peak down
+
+cdef struct Region:
+    Node node  # its addresses
+    Region* next_unused
+    Granule* granules
+    uint64_t granule_size
+    uint64_t committed  # granules
+    uint64_t touched    # granules below this index have been committed at some time
+
+
+@cython.final
+cdef class Heap:
+    cdef Source source
+    cdef Arena arena
+    cdef Node* regions
+    cdef Region* unused
+    cdef Granule* oldest_idle
+    cdef Granule* newest_idle
+    cdef uint64_t addresses, reserved, peak_reserved
+
+    cdef uint64_t take_committed(self, uint64_t size, uint64_t alignment) noexcept
+    cdef uint64_t take_growing(self, uint64_t size, uint64_t alignment, bint zeroed) except 0
+    cdef void give(self, uint64_t address, uint64_t size, int64_t now) noexcept
+    cdef void shrink(self, uint64_t target, int64_t idle_before) noexcept
+    cdef uint64_t largest_free(self) noexcept
+    cdef uint64_t occupied(self) noexcept
+    cdef bint contains(self, uint64_t address) noexcept
+    cdef int check(self) except -1

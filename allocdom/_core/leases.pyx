@@ -1,0 +1,125 @@
+"""Guards and exports: the objects behind the arrays that users get."""
+
+cimport cython
+cimport numpy as cnp
+
+from allocdom._core.access cimport (
+    check_mappable, check_undamaged, deadline_of, drop_hold, is_obstructed, note_overwritten, take_hold,
+)
+from allocdom._core.allocation cimport (
+    DAMAGED, EXPORT_READ, EXPORT_WRITE, HOST_READ, HOST_WRITE, Access, ledger_of, settle,
+)
+from allocdom._core.budget cimport count_mapping
+from allocdom._core.layout cimport Layout
+from allocdom._core.system cimport books
+from allocdom._core.view cimport array_over, layout_of
+
+cnp.import_array()
+
+cdef str GUARD = "a guard"
+cdef str EXPORT = "an export"
+
+
+cdef inline int map_for_host(View view, Hold* hold, bint writing, Access held_as, str holder, object wait) except -1:
+    cdef Layout layout = layout_of(view)
+    cdef double deadline = deadline_of(wait)
+    check_mappable(view, writing, None, None)
+    while is_obstructed(view, &layout, HOST_WRITE if writing else HOST_READ, None, None, deadline):
+        pass
+    take_hold(hold, view.allocation, &layout, held_as, holder)
+    if view.allocation.flags & DAMAGED:
+        try:
+            note_overwritten(view, &layout) if writing else check_undamaged(view, &layout)
+        except BaseException:
+            drop_hold(hold)
+            raise
+    count_mapping(ledger_of(view.allocation), not writing, writing)
+    return 0
+
+
+cdef inline void end_lease(View view, Hold* hold) noexcept:
+    with cython.critical_section(books):
+        drop_hold(hold)
+        view.allocation.leases -= 1
+        if view.allocation.buffers == 0:
+            settle(view.allocation)
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(8)
+cdef class Lease:
+    """Keeps an allocation's memory valid for as long as it lives."""
+
+    def __dealloc__(self):
+        if self.view is not None:
+            end_lease(self.view, &self.hold)
+
+
+cdef Lease new_lease(View view):
+    """The caller knows that the memory is still there."""
+    cdef Lease lease = Lease.__new__(Lease)
+    with cython.critical_section(books):
+        view.allocation.leases += 1
+    lease.view = view
+    return lease
+
+
+cdef Lease new_export(View view, bint writing, object wait):
+    cdef Lease lease = new_lease(view)
+    with cython.critical_section(books):
+        map_for_host(view, &lease.hold, writing, EXPORT_WRITE if writing else EXPORT_READ, EXPORT, wait)
+    return lease
+
+
+cdef cnp.ndarray leased_array(Lease lease, bint writable):
+    cdef Layout layout = layout_of(lease.view)
+    return array_over(&layout, lease.view.code, writable, lease)
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(8)
+cdef class Guard:
+    """A `with` block that yields an ndarray. It is also that array's lease."""
+
+    def __enter__(self):
+        return enter(self)
+
+    def __exit__(self, error_type, error, traceback, /):
+        leave(self)
+
+    def __dealloc__(self):
+        if self.leasing:
+            end_lease(self.view, &self.hold)
+
+
+cdef Guard new_guard(View view, bint writing, object wait):
+    cdef Guard guard = Guard.__new__(Guard)
+    guard.view = view
+    guard.writing = writing
+    guard.wait = wait
+    return guard
+
+
+cdef object enter(Guard guard):
+    cdef View view = guard.view
+    if view is None or guard.hold.allocation:
+        raise RuntimeError("this guard is already open: call read() or write() for each block")
+    cdef Layout layout = layout_of(view)
+    array = array_over(&layout, view.code, guard.writing, guard)
+    with cython.critical_section(books):
+        map_for_host(view, &guard.hold, guard.writing, HOST_WRITE if guard.writing else HOST_READ, GUARD, guard.wait)
+        view.allocation.leases += not guard.leasing
+        guard.leasing = True
+    if guard.writing:
+        guard.writable_array = array
+    return array
+
+
+cdef void leave(Guard guard) noexcept:
+    if guard.writable_array is not None:
+        cnp.PyArray_CLEARFLAGS(guard.writable_array, cnp.NPY_ARRAY_WRITEABLE)
+        guard.writable_array = None
+    with cython.critical_section(books):
+        drop_hold(&guard.hold)

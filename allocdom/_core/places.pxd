@@ -1,0 +1,27 @@
+from allocdom._core.layout cimport Layout
+from allocdom._core.source cimport Source
+
+
+cdef enum:
+    KIND_COUNT = 5
+
+
+cdef class Place:
+    cdef readonly str kind
+    cdef readonly int device
+    cdef int kind_index
+    cdef int index  # into `places`
+    cdef bint host_maps
+    cdef bint cuda_reaches
+
+    cdef Source new_source(self)
+    cdef Place staging_place(self)
+    cdef int copy_now(self, Layout* target, Place target_place, Layout* source, Place source_place) except -1
+
+
+cdef list places
+cdef Place host_place
+
+cdef Place find_place(object kind, object device)
+cdef Place choose_place(Place default, object kind, object device)
+cdef int kind_index_of(object kind) except -1

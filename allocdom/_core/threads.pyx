@@ -1,0 +1,141 @@
+"""A team of worker threads for large jobs. They start on first need, and again after a fork."""
+
+import os
+
+from allocdom._core.system cimport (
+    atomic_add, atomic_get, atomic_set, atomic_swap, call_in_forked_child, cpu_relax, precise_seconds,
+    sleep_while_equal, start_thread, thread_workspace, wake_sleepers,
+)
+
+from allocdom._core.system import usable_cores
+
+
+cdef struct Team:
+    int taken     # by one caller at a time; others work alone
+    int workers
+    int sleepers
+    int job       # counts up; odd while a job is open
+    int inside    # workers that may be looking at the job
+    int next_chunk
+    int chunks
+    Py_ssize_t chunk_items
+    Py_ssize_t count
+    Body body
+    void* context
+
+cdef double RELEASE_GIL_NANOSECONDS = 20e3  # below this, taking the GIL back may cost more than the job
+cdef double SHARE_NANOSECONDS = 12e3
+cdef double CHUNK_NANOSECONDS = 3e3
+cdef double SPIN_SECONDS = 100e-6
+
+cdef Team team
+cdef int team_size = usable_cores()
+
+
+def requested_threads():
+    """OMP_NUM_THREADS, which may list a number for each level of nesting. 0 if it gives none."""
+    first = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(int(first), 1024) if first.isdecimal() else 0
+
+
+team_size = min(team_size, requested_threads() or team_size)
+
+
+def get_num_threads():
+    """How many threads, the caller's included, share a large job."""
+    return team_size
+
+
+cdef int thread_count() noexcept nogil:
+    return team_size
+
+
+cdef void forget_workers() noexcept nogil:
+    team.taken = team.workers = team.sleepers = team.job = team.inside = 0
+
+
+call_in_forked_child(forget_workers)
+
+
+cdef void take_chunks(void* workspace) noexcept nogil:
+    cdef Py_ssize_t start
+    cdef int chunk = atomic_add(&team.next_chunk, 1)
+    while chunk < team.chunks:
+        start = chunk * team.chunk_items
+        team.body(team.context, start, min(start + team.chunk_items, team.count), workspace)
+        chunk = atomic_add(&team.next_chunk, 1)
+
+
+cdef void await_change(int* word, int seen) noexcept nogil:
+    """Spins at first, because jobs tend to come in runs and a wake-up takes longer than many of them."""
+    cdef double give_up = precise_seconds() + SPIN_SECONDS
+    while atomic_get(word) == seen:
+        cpu_relax()
+        if precise_seconds() > give_up:
+            atomic_add(&team.sleepers, 1)
+            sleep_while_equal(word, seen, 3600)
+            atomic_add(&team.sleepers, -1)
+
+
+cdef inline void wake(int* word) noexcept nogil:
+    if atomic_get(&team.sleepers):
+        wake_sleepers(word)
+
+
+cdef void* serve(void* unused) noexcept nogil:
+    cdef void* workspace = thread_workspace(WORKSPACE_BYTES)
+    cdef int job
+    while workspace:
+        job = atomic_get(&team.job)
+        if job & 1:
+            atomic_add(&team.inside, 1)
+            if atomic_get(&team.job) == job:
+                take_chunks(workspace)
+            if atomic_add(&team.inside, -1) == 1:
+                wake(&team.inside)
+        await_change(&team.job, job)
+    return NULL
+
+
+cdef void share(Body body, void* context, Py_ssize_t count, Py_ssize_t chunk_items, void* workspace) noexcept nogil:
+    while team.workers < team_size - 1 and start_thread(serve, NULL):
+        team.workers += 1
+    team.body, team.context, team.count, team.chunk_items = body, context, count, chunk_items
+    team.chunks = (count + chunk_items - 1) // chunk_items
+    team.next_chunk = 0
+    atomic_add(&team.job, 1)
+    wake(&team.job)
+    take_chunks(workspace)
+    # Closing the job means that a worker which is slow to wake is never waited for.
+    atomic_add(&team.job, 1)
+    cdef int inside = atomic_get(&team.inside)
+    while inside:
+        await_change(&team.inside, inside)
+        inside = atomic_get(&team.inside)
+
+
+cdef int run_items(Body body, void* context, Py_ssize_t count, double item_nanoseconds, Py_ssize_t multiple) except -1:
+    """Runs `body` over [0, count), in chunks that are multiples of `multiple`, on the threads that pay."""
+    cdef void* workspace = thread_workspace(WORKSPACE_BYTES)
+    if workspace == NULL:
+        raise MemoryError("no memory is left for this thread's workspace")
+    if count * item_nanoseconds < RELEASE_GIL_NANOSECONDS:
+        spread(body, context, count, item_nanoseconds, multiple, workspace)
+    else:
+        with nogil:
+            spread(body, context, count, item_nanoseconds, multiple, workspace)
+    return 0
+
+
+cdef inline void spread(
+    Body body, void* context, Py_ssize_t count, double item_nanoseconds, Py_ssize_t multiple, void* workspace
+) noexcept nogil:
+    cdef Py_ssize_t chunk_items
+    if count <= multiple or count * item_nanoseconds < SHARE_NANOSECONDS or team_size == 1:
+        body(context, 0, count, workspace)
+    elif atomic_swap(&team.taken, 1):
+        body(context, 0, count, workspace)
+    else:
+        chunk_items = max(<Py_ssize_t>(CHUNK_NANOSECONDS / item_nanoseconds), count // (16 * team_size), 1)
+        share(body, context, count, (chunk_items + multiple - 1) // multiple * multiple, workspace)
+        atomic_set(&team.taken, 0)

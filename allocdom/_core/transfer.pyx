@@ -1,0 +1,166 @@
+"""Moving data into, out of and between buffers."""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from libc.string cimport memcpy
+
+from allocdom._core.access cimport check_mappable, check_undamaged, is_obstructed, note_overwritten
+from allocdom._core.allocation cimport HOST_READ, HOST_WRITE, ledger_of
+from allocdom._core.budget cimport count_mapping
+from allocdom._core.copying cimport copy_elements
+from allocdom._core.dtypes cimport descr_of, dtype_table
+from allocdom._core.gate cimport (
+    READS, WRITES, Call, Operand, add_operand, add_result, admit, begin, configure, end, new_scratch,
+    place_of_operand, run,
+)
+from allocdom._core.layout cimport Dims, Layout, as_tuple, element_count
+from allocdom._core.places cimport host_place
+from allocdom._core.system cimport books
+
+cnp.import_array()
+
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_Scalar(void* data, cnp.PyArray_Descr* descr, PyObject* base)
+    int PyArray_Pack(cnp.PyArray_Descr* descr, void* item, object value) except -1
+
+# Room for any one element, aligned for all.
+ctypedef long double complex Element
+
+
+cdef bint stretch(Layout* source, Layout* target, Py_ssize_t* strides) noexcept:
+    """The strides that broadcast the source to the target's shape. False if there are none."""
+    cdef int axis, offset = target.ndim - source.ndim
+    for axis in range(target.ndim):
+        strides[axis] = 0
+    for axis in range(source.ndim):
+        if source.shape[axis] != 1:
+            if axis + offset < 0 or source.shape[axis] != target.shape[axis + offset]:
+                return False
+            strides[axis + offset] = source.strides[axis]
+    return True
+
+
+cdef int copy_unmapped(Call* call, Operand* target, Operand* source) except -1:
+    """A copy with device memory on one side or both. The host does any casting."""
+    cdef Place target_place = place_of_operand(target), source_place = place_of_operand(source)
+    cdef Layout current = source.layout, staged
+    cdef Dims dims
+    if target.code != source.code:
+        if not source_place.host_maps:
+            new_scratch(call, source.code, current.shape, current.ndim, False, &staged)
+            source_place.copy_now(&staged, host_place, &current, source_place)
+            current, source_place = staged, host_place
+        if target_place.host_maps:
+            return copy_elements(&target.layout, target.code, &current, source.code)
+        new_scratch(call, target.code, current.shape, current.ndim, False, &staged)
+        copy_elements(&staged, target.code, &current, source.code)
+        current, source_place = staged, host_place
+    stretch(&current, &target.layout, dims.strides)
+    current = Layout(current.data, target.layout.shape, &dims.strides[0], target.layout.ndim, current.itemsize)
+    return (source_place if target_place.host_maps else target_place).copy_now(
+        &target.layout, target_place, &current, source_place
+    )
+
+
+cdef int run_copy(Call* call) except -1:
+    cdef Operand* source = &call.operands[0]
+    cdef Operand* target = &call.operands[1]
+    if element_count(&target.layout) == 0:
+        return 0
+    if place_of_operand(source).host_maps and place_of_operand(target).host_maps:
+        return copy_elements(&target.layout, target.code, &source.layout, source.code)
+    return copy_unmapped(call, target, source)
+
+
+cdef int copy_into(Call* call, object target, object source, bint any_cast) except -1:
+    cdef Operand* src = add_operand(call, source, "src", READS)
+    cdef Operand* dst = add_operand(call, target, "dst", WRITES)
+    cdef Dims dims
+    admit(call)
+    if not stretch(&src.layout, &dst.layout, dims.strides):
+        shapes = as_tuple(src.layout.shape, src.layout.ndim), as_tuple(dst.layout.shape, dst.layout.ndim)
+        raise ValueError(f"cannot copy shape {shapes[0]} into shape {shapes[1]}")
+    if src.code != dst.code and not (any_cast or np.can_cast(descr_of(src.code), descr_of(dst.code), "same_kind")):
+        raise TypeError(f"copying {descr_of(src.code)} into {descr_of(dst.code)} would lose data: use astype() first")
+    return run(call, run_copy)
+
+
+def copy(dst, src, *, stream=None, wait=False):
+    """Copies `src` into `dst`, across any domains and kinds. Shapes and dtypes go as in `numpy.copyto`."""
+    cdef Call call
+    begin(&call, "copy")
+    try:
+        configure(&call, None, stream, wait)
+        call.any_domain = call.any_kind = True
+        if type(src) in (int, float, complex) and hasattr(dst, "dtype"):
+            src = np.array(src, np.result_type(dst.dtype, src))
+        copy_into(&call, dst, src, False)
+    finally:
+        end(&call)
+
+
+cdef int assign(View target, object value, bint counted, object stream, object wait) except -1:
+    """`target[...] = value`."""
+    cdef Call call
+    if not isinstance(value, (View, cnp.ndarray)):
+        value = np.array(value, descr_of(target.code))
+    begin(&call, "copy")
+    try:
+        configure(&call, <object>target.allocation.domain, stream, wait)
+        call.any_kind, call.counted = True, counted
+        return copy_into(&call, target, value, True)
+    finally:
+        end(&call)
+
+
+cdef object duplicate(object source, Owner domain, Place place, int code, bint fortran, object stream, object wait):
+    """A copy in the domain, or an ndarray if that is None."""
+    cdef Call call
+    cdef Operand* operand
+    begin(&call, "copy")
+    try:
+        configure(&call, None, stream, wait)
+        call.any_domain = call.any_kind = True
+        operand = add_operand(&call, source, "src", READS)
+        admit(&call)
+        if domain is None:
+            result = np.empty(as_tuple(operand.layout.shape, operand.layout.ndim), descr_of(code), "CF"[fortran])
+            add_operand(&call, result, "dst", WRITES)
+        else:
+            call.domain = <PyObject*>domain
+            result = <object>add_result(&call, code, operand.layout.shape, operand.layout.ndim, fortran, place).source
+        run(&call, run_copy)
+        return result
+    finally:
+        end(&call)
+
+
+cdef object read_element(View view, char* data):
+    cdef Layout layout = Layout(data, NULL, NULL, 0, view.item_bytes)
+    cdef Element element
+    check_mappable(view, False, None, None)
+    with cython.critical_section(books):
+        while is_obstructed(view, &layout, HOST_READ, None, None, 0):
+            pass
+        memcpy(&element, data, layout.itemsize)
+        check_undamaged(view, &layout)
+        count_mapping(ledger_of(view.allocation), True, False)
+    return PyArray_Scalar(&element, dtype_table[view.code].descr, NULL)
+
+
+cdef int write_element(View view, char* data, object value) except -1:
+    cdef Layout layout = Layout(data, NULL, NULL, 0, view.item_bytes)
+    cdef Element element = 0
+    check_mappable(view, True, None, None)
+    # Converting may run any code, so it comes before the checks.
+    PyArray_Pack(dtype_table[view.code].descr, &element, value)
+    with cython.critical_section(books):
+        while is_obstructed(view, &layout, HOST_WRITE, None, None, 0):
+            pass
+        memcpy(data, &element, layout.itemsize)
+        count_mapping(ledger_of(view.allocation), False, True)
+    return note_overwritten(view, &layout)

@@ -1,0 +1,55 @@
+cimport numpy as cnp
+from libc.stdint cimport uint64_t
+
+from allocdom._core.allocation cimport Allocation
+from allocdom._core.budget cimport Owner
+from allocdom._core.layout cimport Layout
+from allocdom._core.places cimport Place
+
+
+cdef enum:
+    READONLY = 1
+    COUNTED = 2   # it is one of its allocation's `buffers`
+    EXPORTED = 4  # it has exported the buffer protocol, and is a lease until it dies
+
+
+cdef class View:
+    cdef Allocation* allocation
+    cdef char* data
+    cdef object __weakref__
+    cdef int item_bytes
+    cdef unsigned char dimensions
+    cdef unsigned char code
+    cdef unsigned char flags
+    cdef Py_ssize_t dims[2]  # the shape, then the strides: the object is allocated as long as they need
+
+
+cdef void set_buffer_type(type cls) noexcept
+cdef View new_buffer(
+    Owner owner, Place place, int code, Py_ssize_t* shape, int ndim, bint fortran, uint64_t alignment, bint zeroed
+)
+cdef View view_of(Allocation* allocation, Layout* layout, int code, int flags)
+cdef View shadow_of(View view)
+cdef cnp.ndarray array_over(Layout* layout, int code, bint writable, object base)
+cdef cnp.ndarray new_array(int code, Py_ssize_t* shape, int ndim, bint fortran)
+cdef int refuse_freed(View view, object role) except -1
+cdef str describe(View view, object role)
+
+
+cdef inline Layout layout_of(View view) noexcept:
+    return Layout(view.data, &view.dims[0], &view.dims[0] + view.dimensions, view.dimensions, view.item_bytes)
+
+
+cdef inline Layout layout_of_array(cnp.ndarray array) noexcept:
+    return Layout(
+        <char*>cnp.PyArray_DATA(array), <Py_ssize_t*>cnp.PyArray_DIMS(array),
+        <Py_ssize_t*>cnp.PyArray_STRIDES(array), cnp.PyArray_NDIM(array), cnp.PyArray_ITEMSIZE(array),
+    )
+
+
+cdef inline int check_not_freed(View view, object role) except -1:
+    return refuse_freed(view, role) if view.allocation.buffers == 0 else 0
+
+
+cdef inline Owner owner_of(View view):
+    return <Owner>view.allocation.domain

@@ -1,0 +1,134 @@
+"""Cholesky factorization."""
+
+cimport numpy as cnp
+
+from allocdom._compute.batch cimport (
+    BY_COLUMNS, EITHER, MATRIX, Batch, Order, begin_batch, finish_batch, order_of, run_batch, scan_input, set_codes,
+    set_input, set_output,
+)
+from allocdom._compute.lapack cimport lapack_cholesky, load_lapack
+from allocdom._core.gate cimport (
+    FRESH, READS, WRITES, Call, Operand, add_operand, add_result, admit, begin, can_overwrite, configure, end,
+    new_scratch, result_or_out, run,
+)
+from allocdom._core.layout cimport Layout, element_count
+from allocdom._core.view cimport array_over
+from allocdom.linalg._rules cimport codes_array, lapack_code, name_failures, refuse_nonfinite, square_size
+
+from allocdom.errors import NotPositiveDefiniteError
+
+cnp.import_array()
+
+# The largest order for each kernel, found by measuring.
+cdef Py_ssize_t LANES_UP_TO = 16
+cdef Py_ssize_t COMPLEX_LANES_UP_TO = 48
+cdef Py_ssize_t BLOCKED_UP_TO = 336
+
+
+cdef int factor_batch(Batch* batch, Operand* a, Operand* factor, Layout* codes) except -1:
+    cdef Py_ssize_t n = a.layout.shape[a.layout.ndim - 1]
+    cdef int width = batch.job.kernels.width, parts = batch.job.parts
+    cdef double nanoseconds = 4 + parts * parts * n * n * (n + 100.0) / (32 * width)
+    cdef bint lanes = n <= LANES_UP_TO and batch.count >= width // 2
+    if parts == 2:
+        lanes = n <= (COMPLEX_LANES_UP_TO if batch.count >= width else 8)
+    batch.for_blas = not lanes and (parts == 2 or n > BLOCKED_UP_TO)
+
+    cdef Order order = set_output(batch, 1, factor, MATRIX, EITHER, a)
+    set_input(batch, 0, a, MATRIX, order)
+    set_codes(batch, 2, codes)
+    if batch.job.check_finite and not factor.mode & FRESH:
+        scan_input(batch, 0)
+        batch.job.check_finite = False
+    if batch.job.saw_nonfinite:
+        return 0
+    if lanes:
+        return run_batch(batch, batch.job.kernels.cholesky_lanes, nanoseconds, width)
+    if not batch.for_blas:
+        return run_batch(batch, batch.job.kernels.cholesky_blocked, nanoseconds, 1)
+    load_lapack()
+    return run_batch(batch, lapack_cholesky, nanoseconds, batch.count)
+
+
+cdef int run_cholesky(Call* call) except -1:
+    """The operands are the matrices, the factors and, for `cholesky_ex`, the codes."""
+    cdef Operand* a = &call.operands[0]
+    cdef Operand* factor = &call.operands[1]
+    cdef Batch batch
+    cdef int only_code
+    cdef Layout codes = Layout(<char*>&only_code, NULL, NULL, 0, sizeof(int))
+    square_size(call, a)
+    if not call.options.raises:
+        codes = call.operands[2].layout
+    if element_count(&a.layout) == 0:
+        array_over(&codes, cnp.NPY_INT, True, None).fill(0)
+        return 0
+    if call.options.raises and a.layout.ndim > 2:
+        new_scratch(call, cnp.NPY_INT, a.layout.shape, a.layout.ndim - 2, False, &codes)
+
+    begin_batch(&batch, call, a.layout.shape, a.layout.ndim - 2)
+    batch.job.lower, batch.job.check_finite = call.options.lower, call.options.check_finite
+    factor_batch(&batch, a, factor, &codes)
+    if batch.job.saw_nonfinite:
+        refuse_nonfinite(call)
+    finish_batch(&batch)
+    if batch.job.saw_failure and call.options.raises:
+        raise not_positive_definite(<str>call.name, codes_array(&codes))
+    return 0
+
+
+cpdef object not_positive_definite(str name, object codes):
+    order = codes[codes != 0].flat[0]
+    return NotPositiveDefiniteError(
+        f"{name}: {name_failures(codes)} not positive definite (first at the leading minor of order {order})",
+        info=codes,
+    )
+
+
+cdef object factorize(
+    str name, a, bint lower, bint overwrite, bint check_finite, out, domain, stream, wait, bint raises
+):
+    cdef Call call
+    cdef Operand* matrix
+    cdef Operand* factor = NULL
+    begin(&call, name)
+    try:
+        configure(&call, domain, stream, wait)
+        matrix = add_operand(&call, a, "a", READS)
+        call.options.code = lapack_code(matrix.code)
+        if out is not None:
+            factor = add_operand(&call, out, "out", WRITES)
+        elif overwrite and matrix.code == call.options.code and matrix.layout.ndim > 1 and can_overwrite(&call, a):
+            factor = add_operand(&call, a, "a", WRITES)
+        admit(&call)
+        square_size(&call, matrix)
+        factor = result_or_out(
+            &call, factor, call.options.code, matrix.layout.shape, matrix.layout.ndim,
+            matrix.layout.ndim == 2 and order_of(matrix, MATRIX) == BY_COLUMNS,
+        )
+        result = <object>factor.source
+        if not raises:
+            result = result, <object>add_result(&call, cnp.NPY_INT, matrix.layout.shape, matrix.layout.ndim - 2, False, None).source
+        call.options.lower, call.options.check_finite, call.options.raises = lower, check_finite, raises
+        run(&call, run_cholesky)
+        return result
+    finally:
+        end(&call)
+
+
+def cholesky(a, lower=False, overwrite_a=False, check_finite=True, *, out=None, domain=None, stream=None, wait=False):
+    """The Cholesky factor of a Hermitian positive-definite matrix, or of each in a batch.
+
+    Only the named triangle is used, and the other triangle of the result is zero. Raises
+    NotPositiveDefiniteError, which names the matrices that failed.
+    """
+    return factorize("cholesky", a, lower, overwrite_a, check_finite, out, domain, stream, wait, True)
+
+
+def cholesky_ex(a, lower=False, overwrite_a=False, check_finite=True, *, out=None, domain=None, stream=None, wait=False):
+    """Like `cholesky`, but returns `(factor, info)` when a matrix is not positive definite.
+
+    `info` is int32 with the batch's shape: 0, or the order of the first leading minor that is not positive.
+    The factor of a matrix that failed is all NaN.
+    """
+    return factorize("cholesky_ex", a, lower, overwrite_a, check_finite, out, domain, stream, wait, False)

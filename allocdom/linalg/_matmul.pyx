@@ -1,0 +1,185 @@
+"""Matrix products."""
+
+import numpy as np
+
+cimport numpy as cnp
+from libc.limits cimport INT_MAX
+
+from allocdom._compute.batch cimport (
+    BY_COLUMNS, BY_ROWS, COLUMN, EITHER, MATRIX, ROW, Batch, Core, Order, begin_batch, finish_batch, is_lapack_code, run_batch,
+    set_input, set_output, transpose_part,
+)
+from allocdom._compute.lapack cimport blas_matmul, load_lapack
+from allocdom._core.dtypes cimport descr_of, dtype_code
+from allocdom._core.gate cimport (
+    READS, WRITES, Call, Operand, add_operand, admit, begin, configure, end, new_scratch, result_or_out, run,
+)
+from allocdom._core.layout cimport MAX_DIMS, Dims, Layout, as_tuple, element_count
+from allocdom._core.view cimport array_over
+from allocdom.linalg._rules cimport batch_shape, promoted_code
+
+cnp.import_array()
+
+# The most multiplications for which our kernel beats BLAS, found by measuring.
+cdef double SIMD_UP_TO = 64 * 64 * 64
+cdef double BATCHED_SIMD_UP_TO = 128 * 128 * 128
+cdef Py_ssize_t SIMD_DEPTH = 256
+
+
+cdef object number(double* parts, int code):
+    if parts[1]:
+        return complex(parts[0], parts[1])
+    return int(parts[0]) if descr_of(code).kind in b"biu" else parts[0]
+
+
+cdef int run_in_numpy(Call* call) except -1:
+    """For the dtypes and the sizes that BLAS does not take."""
+    cdef Operand* c = &call.operands[2]
+    cdef Layout scratch
+    cdef int i, code = call.options.code
+    a, b, out = [array_over(&call.operands[i].layout, call.operands[i].code, i == 2, None) for i in range(3)]
+    alpha, beta = number(call.options.alpha, code), number(call.options.beta, code)
+    if alpha == 1 and beta == 0:
+        np.matmul(a, b, out=out)
+        return 0
+    new_scratch(call, code, c.layout.shape, c.layout.ndim, False, &scratch)
+    product = array_over(&scratch, code, True, None)
+    np.matmul(a, b, out=product)
+    product *= alpha
+    if beta == 0:
+        out[...] = product
+    else:
+        out *= beta
+        out += product
+    return 0
+
+
+cdef void add_core_axes(Layout* layout, bint row, bint column, Dims* dims) noexcept:
+    """Gives a result back the axes of length 1 that vector operands dropped."""
+    cdef int axis, lead = layout.ndim - 2 + row + column
+    for axis in range(lead):
+        dims.shape[axis], dims.strides[axis] = layout.shape[axis], layout.strides[axis]
+    for axis in range(lead, lead + 2):
+        if row if axis == lead else column:
+            dims.shape[axis], dims.strides[axis] = 1, 0
+        else:
+            dims.shape[axis], dims.strides[axis] = layout.shape[lead], layout.strides[lead]
+    layout.shape, layout.strides, layout.ndim = &dims.shape[0], &dims.strides[0], lead + 2
+
+
+cdef int run_matmul(Call* call) except -1:
+    cdef Operand* a = &call.operands[0]
+    cdef Operand* b = &call.operands[1]
+    cdef Operand* c = &call.operands[2]
+    cdef Core a_core = ROW if a.layout.ndim == 1 else MATRIX, b_core = COLUMN if b.layout.ndim == 1 else MATRIX
+    cdef Py_ssize_t k = a.layout.shape[a.layout.ndim - 1]
+    cdef Py_ssize_t m = 1 if a_core == ROW else a.layout.shape[a.layout.ndim - 2]
+    cdef Py_ssize_t n = 1 if b_core == COLUMN else b.layout.shape[b.layout.ndim - 1]
+    cdef Batch batch
+    cdef Dims dims
+    if not is_lapack_code(call.options.code) or k == 0 or max(m, n, k) > INT_MAX:
+        return run_in_numpy(call)
+    if element_count(&c.layout) == 0:
+        return 0
+    if a_core == ROW or b_core == COLUMN:
+        add_core_axes(&c.layout, a_core == ROW, b_core == COLUMN, &dims)
+    begin_batch(&batch, call, c.layout.shape, c.layout.ndim - 2)
+    batch.job.alpha, batch.job.beta = call.options.alpha, call.options.beta
+
+    cdef int parts = batch.job.parts, width = batch.job.kernels.width, slot
+    cdef double products = <double>m * max(n * parts, width) * k * parts
+    batch.for_blas = (
+        products > (SIMD_UP_TO if batch.count == 1 else BATCHED_SIMD_UP_TO) or k > SIMD_DEPTH
+        or (min(m, n) == 1 and m * n * k > 1024) or (parts == 2 and (n * k > 4096 or batch.job.alpha[1] or batch.job.beta[1]))
+    )
+    cdef int left = EITHER if batch.for_blas or parts == 1 else BY_ROWS, right = EITHER if batch.for_blas else BY_ROWS
+    if set_output(&batch, 2, c, MATRIX, EITHER, NULL) == BY_ROWS:
+        set_input(&batch, 0, a, a_core, <Order>left)
+        set_input(&batch, 1, b, b_core, <Order>right)
+    else:  # The transposed product is stored by rows.
+        set_input(&batch, 0, b, b_core, EITHER if left == EITHER else BY_COLUMNS)
+        set_input(&batch, 1, a, a_core, EITHER if right == EITHER else BY_COLUMNS)
+        for slot in range(3):
+            transpose_part(&batch, slot)
+
+    cdef double nanoseconds = 2 + products / (6 * width) + (m * k + k * n + m * n) * parts / <double>width
+    if batch.for_blas:
+        load_lapack()
+        run_batch(&batch, blas_matmul, nanoseconds + 100, batch.count if m * n * k > 4096 else 1)
+    else:
+        run_batch(&batch, batch.job.kernels.matmul, nanoseconds, 1)
+    return finish_batch(&batch)
+
+
+cdef int set_factor(double* parts, object factor, int code) except -1:
+    """Returns the dtype to compute in: a Python number widens it as little as in NumPy's arithmetic."""
+    if not isinstance(factor, (int, float, complex, np.number)):
+        raise TypeError(f"alpha and beta must be numbers, not {type(factor).__name__}")
+    value = complex(factor)
+    parts[0], parts[1] = value.real, value.imag
+    if isinstance(factor, (complex, np.complexfloating)):
+        weak = 1j
+    else:
+        weak = 1 if isinstance(factor, (int, np.integer)) else 1.0
+    code = dtype_code(np.result_type(descr_of(code), weak))
+    if descr_of(code).kind in b"iu" and value.real != factor:
+        raise ValueError(f"the factor {factor} is too large to be applied exactly")
+    return code
+
+
+cdef int product_shape(Call* call, Layout* a, Layout* b, Py_ssize_t* shape) except -1:
+    if a.ndim == 0 or b.ndim == 0:
+        raise ValueError("matmul takes vectors and matrices, not scalars: use alpha, or multiply")
+    if a.shape[a.ndim - 1] != b.shape[max(b.ndim - 2, 0)]:
+        raise ValueError(
+            f"matmul: shapes {as_tuple(a.shape, a.ndim)} and {as_tuple(b.shape, b.ndim)} do not match in their "
+            "inner dimension"
+        )
+    cdef int ndim = batch_shape(call, a, min(a.ndim, 2), b, min(b.ndim, 2), shape) if a.ndim > 2 or b.ndim > 2 else 0
+    if a.ndim > 1:
+        shape[ndim] = a.shape[a.ndim - 2]
+        ndim += 1
+    if b.ndim > 1:
+        shape[ndim] = b.shape[b.ndim - 1]
+        ndim += 1
+    return ndim
+
+
+cdef object ONE = 1, ZERO = 0
+
+
+def matmul(a, b, out=None, *, alpha=1, beta=0, domain=None, stream=None, wait=False):
+    """`alpha * a @ b + beta * out`, with NumPy's rules for batches, vectors and dtypes.
+
+    With `beta=0`, `out` is not read. `out` may overlap an input.
+    """
+    cdef Call call
+    cdef Operand* left
+    cdef Operand* right
+    cdef Operand* product = NULL
+    cdef Py_ssize_t shape[MAX_DIMS]
+    cdef int code, ndim
+    begin(&call, "matmul")
+    try:
+        configure(&call, domain, stream, wait)
+        left, right = add_operand(&call, a, "a", READS), add_operand(&call, b, "b", READS)
+        code = left.code if left.code == right.code else promoted_code(left.code, right.code)
+        call.options.alpha[0] = 1
+        call.options.alpha[1] = call.options.beta[0] = call.options.beta[1] = 0
+        if alpha is not ONE:
+            code = set_factor(call.options.alpha, alpha, code)
+        if beta is not ZERO:
+            code = set_factor(call.options.beta, beta, code)
+        if out is not None:
+            product = add_operand(&call, out, "out", WRITES | (READS if beta else 0))
+        elif beta is not ZERO and beta:
+            raise ValueError("beta scales out, so it needs out=")
+        admit(&call)
+        ndim = product_shape(&call, &left.layout, &right.layout, shape)
+        product = result_or_out(&call, product, code, shape, ndim, False)
+        call.options.code = code
+        run(&call, run_matmul)
+        result = <object>product.source
+        return result[()] if ndim == 0 and out is None and not product.is_view else result
+    finally:
+        end(&call)

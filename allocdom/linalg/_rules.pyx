@@ -1,0 +1,76 @@
+"""SciPy's rules for dtypes and shapes, and the errors that all routines share."""
+
+import numpy as np
+
+cimport numpy as cnp
+
+from allocdom._compute.batch cimport is_lapack_code
+from allocdom._core.dtypes cimport descr_of, dtype_code
+from allocdom._core.layout cimport as_tuple, broadcast_into
+from allocdom._core.view cimport array_over
+
+cnp.import_array()
+
+cdef Py_ssize_t NAMED_FAILURES = 8
+cdef Py_ssize_t ones[2]
+cdef Py_ssize_t zeros[2]
+ones[:] = [1, 1]
+
+
+cdef int lapack_code(int code) except -1:
+    """The dtype that SciPy would compute in."""
+    if is_lapack_code(code):
+        return code
+    cdef cnp.dtype descr = descr_of(code)
+    if descr.kind == ord("c"):
+        return cnp.NPY_CDOUBLE
+    return cnp.NPY_FLOAT if descr.itemsize <= 2 else cnp.NPY_DOUBLE
+
+
+cdef int promoted_code(int first, int second) except -1:
+    return first if first == second else dtype_code(np.promote_types(descr_of(first), descr_of(second)))
+
+
+cdef Py_ssize_t square_size(Call* call, Operand* operand) except -1:
+    """As in SciPy, one number passes for a 1 x 1 matrix."""
+    cdef Layout* layout = &operand.layout
+    if layout.ndim == 0 or (layout.ndim == 1 and layout.shape[0] == 1):
+        layout[0] = Layout(layout.data, &ones[0], &zeros[0], 2, layout.itemsize)
+    if layout.ndim < 2 or layout.shape[layout.ndim - 1] != layout.shape[layout.ndim - 2]:
+        raise ValueError(
+            f"{<str>call.name} expected a square matrix or a batch of them, but {<str>operand.role} has shape "
+            f"{as_tuple(layout.shape, layout.ndim)}"
+        )
+    return layout.shape[layout.ndim - 1]
+
+
+cdef int batch_shape(Call* call, Layout* a, int a_core, Layout* b, int b_core, Py_ssize_t* shape) except -1:
+    """Broadcasts the axes before each operand's core ones into `shape`, and returns their number."""
+    cdef int ndim = broadcast_into(shape, broadcast_into(shape, 0, a.shape, a.ndim - a_core), b.shape, b.ndim - b_core)
+    if ndim < 0:
+        raise ValueError(
+            f"{<str>call.name}: the batches of shapes {as_tuple(a.shape, a.ndim)} and {as_tuple(b.shape, b.ndim)} "
+            "are incompatible: their leading axes do not broadcast"
+        )
+    return ndim
+
+
+cdef int refuse_nonfinite(Call* call) except -1:
+    raise ValueError(f"{<str>call.name}: array must not contain infs or NaNs")
+
+
+cdef object codes_array(Layout* codes):
+    """A copy, as an ndarray."""
+    return array_over(codes, cnp.NPY_INT, False, None).copy()
+
+
+cdef str name_failures(object codes):
+    """The subject of a sentence about the matrices whose code is not 0."""
+    if codes.ndim == 0:
+        return "the matrix is"
+    failed = np.argwhere(codes)
+    names = [str(index[0] if codes.ndim == 1 else tuple(index)) for index in failed[:NAMED_FAILURES].tolist()]
+    if len(failed) == 1:
+        return f"matrix {names[0]} of the batch is"
+    rest = f" and {len(failed) - len(names)} more" if len(failed) > len(names) else ""
+    return f"matrices {', '.join(names)}{rest} of the batch are"

@@ -1,0 +1,32 @@
+"""What the machine can do at best: a plain copy, and a large matrix product."""
+
+import functools
+import statistics
+
+import numpy as np
+
+from benchmarks.timing import race
+
+ENOUGH_OF_A_COPY = 0.80
+ENOUGH_OF_GEMM = 0.85
+
+
+@functools.cache
+def gemm_rate(single_precision):
+    a, b = np.ones((2, 1024, 1024), "f" if single_precision else "d")
+    return 2 * 1024**3 / min(race({"gemm": "a @ b"}, {"a": a, "b": b}, True)["gemm"])
+
+
+def copy_seconds(bytes_moved):
+    names = {"copyto": np.copyto, "a": np.ones(bytes_moved // 2, "u1"), "b": np.ones(bytes_moved // 2, "u1")}
+    return statistics.median(race({"copy": "copyto(a, b)"}, names, False)["copy"])
+
+
+def compare_with_limits(case, result):
+    """For a row under its target: a ratio that would pass the machine's limit is not asked for."""
+    if not (case.threaded and case.bytes_moved):
+        return
+    of_copy = copy_seconds(case.bytes_moved) / result.ours
+    of_gemm = case.flops / result.ours / gemm_rate(case.single_precision)
+    result.note = f"{of_copy:.0%} of a copy's bandwidth, {of_gemm:.0%} of the GEMM rate"
+    result.at_limit = result.target > 1 and (of_copy >= ENOUGH_OF_A_COPY or of_gemm >= ENOUGH_OF_GEMM)

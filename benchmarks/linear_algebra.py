@@ -1,0 +1,114 @@
+"""Factorizations and products, single and batched."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from allocdom import linalg
+from benchmarks.peers import Contest
+from benchmarks.timing import Case
+
+RNG = np.random.default_rng(0)
+
+
+class Form(NamedTuple):
+    """One way to bring the same problem."""
+
+    dtype: str
+    order: str
+    lower: bool
+    interface: str
+
+    def __str__(self):
+        return f"{np.dtype(self.dtype).name} {self.order} {'lower' if self.lower else 'upper'} {self.interface}"
+
+    def random(self, *shape):
+        values = RNG.standard_normal(shape)
+        if np.dtype(self.dtype).kind == "c":
+            values = values + 1j * RNG.standard_normal(shape)
+        return np.asarray(values, self.dtype, self.order)
+
+    def positive_definite(self, *shape):
+        root = np.ascontiguousarray(self.random(*shape, shape[-1]))
+        return np.asarray(root @ root.conj().mT + shape[-1] * np.eye(shape[-1]), self.dtype, self.order)
+
+    def case(self, label, contest, ours, target, flops, moved):
+        complex_type = np.dtype(self.dtype).kind == "c"
+        return Case(
+            f"{label} {self}", ours, contest.statements, contest.names, 0.97 if complex_type else target,
+            bytes_moved=moved, flops=flops * (4 if complex_type else 1), single_precision=self.dtype in "fF",
+            threaded=flops > 1e6 or moved > 1 << 17,
+        )  # fmt: skip
+
+
+def forms(full):
+    """A few that differ in everything, or all of them."""
+    if full:
+        real = itertools.product("df", "CF", (False, True), ("buffer", "array"))
+        return [*itertools.starmap(Form, real), Form("D", "C", False, "buffer"), Form("F", "F", True, "array")]
+    return [Form("d", "C", False, "buffer"), Form("d", "C", True, "array"), Form("f", "F", False, "array"),
+            Form("f", "C", True, "buffer"), Form("D", "C", True, "buffer")]  # fmt: skip
+
+
+def target_for(n, steps):
+    return next(target for limit, target in steps if n <= limit)
+
+
+def batch_size(n):
+    return 10_001 if n <= 8 else 1001 if n <= 16 else 257
+
+
+def _cholesky(form, batch, n, target):
+    a = form.positive_definite(*batch, n)
+    contest = Contest(form.interface, a=a)
+    lower, upper = ("{a}, lower=True", "{a}") if form.lower else ("{a}", "{a}, upper=True")
+    contest.plain("scipy", scipy.linalg.cholesky, lower)
+    contest.plain("numpy", np.linalg.cholesky, upper)
+    contest.torch(lambda torch: torch.linalg.cholesky, upper)
+    contest.jax(lambda jax: lambda a: jax.scipy.linalg.cholesky(a, lower=form.lower))
+    ours = contest.ours(linalg.cholesky, lower)
+    return form.case(f"cholesky {a.shape}", contest, ours, target, a.size * n / 3, 2 * a.nbytes)
+
+
+def cholesky(full):
+    steps = [(8, 10), (16, 5), (32, 3), (64, 2.5), (128, 2), (np.inf, 1)]
+    for n, form in itertools.product([3, 8, 13, 16, 31, 64, 100, 128, 300, 512, 2048], forms(full)):
+        yield _cholesky(form, (), n, target_for(n, steps))
+
+
+def batched_cholesky(full):
+    steps = [(8, 6), (16, 4), (32, 2.5), (64, 2)]
+    for n, form in itertools.product([2, 4, 7, 8, 16, 23, 32, 64], forms(full)):
+        yield _cholesky(form, (batch_size(n),), n, target_for(n, steps))
+
+
+def _matmul(form, batch, n, target):
+    a, b = form.random(*batch, n, n), form.random(*batch, n, n)
+    contest = Contest(form.interface, a=a, b=b)
+    contest.plain("numpy", np.matmul, "{a}, {b}")
+    if not batch:
+        contest.statements["dot"] = "a.dot(b)"
+    contest.torch(lambda torch: torch.matmul, "{a}, {b}")
+    contest.jax(lambda jax: jax.numpy.matmul)
+    ours = contest.ours(linalg.matmul, "{a}, {b}")
+    case = form.case(f"matmul {a.shape}", contest, ours, target, 2 * a.size * n, 3 * a.nbytes)
+    case.label = case.label.replace(" lower", "").replace(" upper", "")
+    return case
+
+
+def untriangular_forms(full):
+    return dict.fromkeys(form._replace(lower=False) for form in forms(full))
+
+
+def matmul(full):
+    steps = [(8, 2.5), (16, 2), (np.inf, 0.97)]
+    for n, form in itertools.product([3, 8, 13, 16, 33, 64, 100, 256, 1024], untriangular_forms(full)):
+        yield _matmul(form, (), n, target_for(n, steps))
+
+
+def batched_matmul(full):
+    steps = [(4, 1), (8, 2), (16, 1.6), (32, 1.3), (np.inf, 0.97)]
+    for n, form in itertools.product([2, 4, 7, 8, 16, 23, 32, 64], untriangular_forms(full)):
+        yield _matmul(form, (batch_size(n),), n, target_for(n, steps))

@@ -1,0 +1,77 @@
+"""Builds the Cython modules, and the SIMD kernels once for each instruction set and precision."""
+
+import os
+import platform
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+GENERATED = Path("build/cython")
+KERNELS = Path("allocdom/_compute/simd.pyx")
+HEADERS = sorted(str(path) for path in Path("allocdom").rglob("*.h"))
+JOBS = len(os.sched_getaffinity(0))
+
+DIRECTIVES = {
+    "language_level": 3,
+    "auto_pickle": False,
+    "autotestdict": False,
+    "binding": False,  # the interpreter calls plain built-in methods fastest
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "embedsignature": True,
+    "embedsignature.format": "clinic",
+}
+MACROS = [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION")]
+FLAGS = ["-g0", "-fno-math-errno", "-fno-plt", "-fvisibility=hidden"]
+# Wide copies of structs that were just filled field by field stall the processor.
+CORE_FLAGS = ["-O2", "-fno-tree-vectorize"]
+# Tiles stay in registers only if their helpers are inlined and their loops unrolled.
+KERNEL_FLAGS = ["-O3", "-ffp-contract=fast", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+INSTRUCTION_SETS = {
+    "x86_64": {
+        "baseline": [],
+        "avx2": ["-mavx2", "-mfma"],
+        "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"],
+    },
+    "aarch64": {"neon": []},
+}.get(platform.machine(), {"baseline": []})
+
+
+def extension(name, source, flags, depends=()):
+    return Extension(
+        name,
+        [str(source)],
+        include_dirs=[numpy.get_include(), "allocdom/_core", "allocdom/_compute"],
+        define_macros=MACROS,
+        extra_compile_args=FLAGS + flags,
+        depends=[*HEADERS, *depends],
+    )
+
+
+def kernel_variants(translated):
+    """One extension for each variant, all from the one translated source."""
+    for instruction_set, flags in INSTRUCTION_SETS.items():
+        for bits in (32, 64):
+            name = f"simd_{instruction_set}_{bits}"
+            source = translated.with_name(f"{name}.c")
+            text = f'#define REAL_BITS {bits}\n#define PyInit_simd PyInit_{name}\n#include "simd.c"\n'
+            if not source.exists() or source.read_text() != text:
+                source.write_text(text)
+            yield extension(f"allocdom._compute.{name}", source, KERNEL_FLAGS + flags, [str(translated)])
+
+
+def extensions():
+    sources = sorted(Path("allocdom").rglob("*.pyx"))
+    modules = [extension(".".join(path.with_suffix("").parts), path, CORE_FLAGS) for path in sources]
+    for module in cythonize(modules, build_dir=str(GENERATED), compiler_directives=DIRECTIVES, nthreads=JOBS):
+        if module.name.endswith(".simd"):
+            yield from kernel_variants(GENERATED / KERNELS.with_suffix(".c"))
+        else:
+            yield module
+
+
+if __name__ == "__main__":
+    setup(ext_modules=list(extensions()), options={"build_ext": {"parallel": JOBS}})
