@@ -25,11 +25,23 @@ DIRECTIVES = {
     "embedsignature.format": "clinic",
 }
 MACROS = [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION")]
-FLAGS = ["-g0", "-fno-math-errno", "-fno-plt", "-fvisibility=hidden"]
+FLAGS = [
+    "-g0",
+    "-fno-math-errno",
+    "-fno-plt",
+    "-fvisibility=hidden",
+    "-DCYTHON_INLINE=inline __attribute__((always_inline))",
+]
 # Wide copies of structs that were just filled field by field stall the processor.
 CORE_FLAGS = ["-O2", "-fno-tree-vectorize"]
-# Tiles stay in registers only if their helpers are inlined and their loops unrolled.
-KERNEL_FLAGS = ["-O3", "-ffp-contract=fast", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+# Tiles stay in registers only if their loops are unrolled.
+KERNEL_FLAGS = [
+    "-O3",
+    "-ffp-contract=fast",
+    "-fno-tree-vectorize",
+    "-fno-tree-loop-distribute-patterns",
+    "--param=max-completely-peeled-insns=1000",
+]
 INSTRUCTION_SETS = {
     "x86_64": {
         "baseline": [],

@@ -5,6 +5,7 @@ import statistics
 
 import numpy as np
 
+import allocdom as ad
 from benchmarks.timing import race
 
 ENOUGH_OF_A_COPY = 0.80
@@ -18,8 +19,11 @@ def gemm_rate(single_precision):
 
 
 def copy_seconds(bytes_moved):
-    names = {"copyto": np.copyto, "a": np.ones(bytes_moved // 2, "u1"), "b": np.ones(bytes_moved // 2, "u1")}
-    return statistics.median(race({"copy": "copyto(a, b)"}, names, False)["copy"])
+    """With NumPy's one thread or with all of ours, whichever is faster."""
+    a, b = np.ones((2, bytes_moved // 2), "u1")
+    names = {"copyto": np.copyto, "copy": ad.copy, "a": a, "b": b}
+    rounds = race({"one": "copyto(a, b)", "all": "copy(a, b)"}, names, True)
+    return min(map(statistics.median, rounds.values()))
 
 
 def compare_with_limits(case, result):
@@ -29,4 +33,8 @@ def compare_with_limits(case, result):
     of_copy = copy_seconds(case.bytes_moved) / result.ours
     of_gemm = case.flops / result.ours / gemm_rate(case.single_precision)
     result.note = f"{of_copy:.0%} of a copy's bandwidth, {of_gemm:.0%} of the GEMM rate"
-    result.at_limit = result.target > 1 and (of_copy >= ENOUGH_OF_A_COPY or of_gemm >= ENOUGH_OF_GEMM)
+    needed = result.target / result.ratio
+    result.at_limit = any(
+        share >= enough and share * needed > 1
+        for share, enough in [(of_copy, ENOUGH_OF_A_COPY), (of_gemm, ENOUGH_OF_GEMM)]
+    )

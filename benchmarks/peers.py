@@ -61,6 +61,8 @@ class Contest:
 
     def jax(self, pick):
         if jax:
-            self.names.update({f"jax_{name}": jax.numpy.asarray(a) for name, a in self.arrays.items()})
+            # JAX has no Fortran order. Converting such an array is part of the work, as it is for the others.
+            for name, array in self.arrays.items():
+                self.names[f"jax_{name}"] = array if array.flags.fnc else jax.numpy.asarray(array)
             arguments = ", ".join(f"{{{name}}}" for name in self.arrays)
             self.statements["jax"] = self._call("jax", jax.jit(pick(jax)), "jax_", arguments, ".block_until_ready()")

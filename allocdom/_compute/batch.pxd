@@ -55,5 +55,18 @@ cdef inline bint is_lapack_code(int code) noexcept:
     return code == cnp.NPY_DOUBLE or code == cnp.NPY_FLOAT or code == cnp.NPY_CDOUBLE or code == cnp.NPY_CFLOAT
 
 
+cdef inline bint stack_as_it_is(Stack* stack, Operand* operand, int code) noexcept:
+    """For the shortest way to a kernel: whether the operand is one real, aligned matrix by rows or columns."""
+    cdef Layout* layout = &operand.layout
+    cdef int shift = 3 if code == cnp.NPY_DOUBLE else 2
+    if operand.code != code or layout.ndim != 2:
+        return False
+    stack.data, stack.rows, stack.columns, stack.step = layout.data, layout.shape[0], layout.shape[1], 0
+    stack.row_stride, stack.column_stride = layout.strides[0] >> shift, layout.strides[1] >> shift
+    return (stack.column_stride == 1 or stack.row_stride == 1) and not (
+        (<size_t>layout.data | layout.strides[0] | layout.strides[1]) & ((1 << shift) - 1)
+    )
+
+
 cdef inline int core_ndim(Core core) noexcept:
     return 2 if core == MATRIX else 0 if core == NUMBER else 1

@@ -13,7 +13,7 @@ from allocdom._core.threads cimport WORKSPACE_BYTES, run_items
 
 cdef enum:
     PACK_BYTES = (WORKSPACE_BYTES - KERNEL_BYTES) // 2  # for each of two inputs
-    PACK_GROUP_BYTES = 16 << 10
+    PACK_GROUP_BYTES = 128 << 10
 
 
 cdef int begin_batch(Batch* batch, Call* call, Py_ssize_t* shape, int ndim) except -1:

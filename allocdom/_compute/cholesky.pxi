@@ -17,60 +17,55 @@ cdef inline void eliminate_rows(
         rows[r * row + done * column] = scaled(sums[r], inverse)
 
 
-cdef inline vec factor_lanes(number* a, index n, index row, index column) noexcept nogil:
-    """The lower factor in place, with zeros above. Returns the order of each lane's first bad minor, or 0."""
-    cdef vec codes = splat(0), zero = splat(0), pivot, code, inverse
-    cdef number diagonal
-    cdef number* pivot_row
-    cdef index i, j, k
-    for j in range(n):
-        pivot_row = a + j * row
-        diagonal = pivot_row[j * column]
-        for k in range(j):
-            diagonal = less_product(diagonal, pivot_row[k * column], pivot_row[k * column], True)
-        pivot = real_part(diagonal)
-        code = splat(<real>(j + 1))
-        code = if_less(zero, pivot, if_less(pivot, splat(<real>INFINITY), zero, code), code)
-        codes = if_less(zero, codes, codes, code)
-        pivot = vec_sqrt(pivot)
-        inverse = splat(1) / pivot
-        set_real(&pivot_row[j * column], pivot)
-        i = j + 1
-        while i + 4 <= n:
-            eliminate_rows(a + i * row, pivot_row, row, column, j, inverse, 4)
-            i += 4
-        if i + 2 <= n:
-            eliminate_rows(a + i * row, pivot_row, row, column, j, inverse, 2)
-            i += 2
-        if i < n:
-            eliminate_rows(a + i * row, pivot_row, row, column, j, inverse, 1)
-        for i in range(j + 1, n):
-            set_real(&pivot_row[i * column], zero)
-    return codes
-
-
-cdef vec factor_gathered(Lanes a, index n, int parts, bint lower) noexcept nogil:
-    # The transpose of an upper factor is the lower factor of the transposed matrix.
-    if not lower:
-        a.row, a.column = a.column, a.row
-    if parts == 1:
-        return factor_lanes(<vec*>a.data, n, a.row, a.column)
-    return factor_lanes(<cvec*>a.data, n, a.row, a.column)
+cdef inline vec factor_column(number* a, index n, index row, index column, index j, vec codes) noexcept nogil:
+    """Column j of the lower factor, with zeros in row j. Gives lanes that fail here first the code j + 1."""
+    cdef number* pivot_row = a + j * row
+    cdef number diagonal = pivot_row[j * column]
+    cdef vec zero = splat(0), code = splat(<real>(j + 1))
+    cdef index i = j + 1, k
+    for k in range(j):
+        diagonal = less_product(diagonal, pivot_row[k * column], pivot_row[k * column], True)
+    cdef vec pivot = real_part(diagonal), root = vec_sqrt(pivot), inverse = splat(1) / root
+    set_real(&pivot_row[j * column], root)
+    while i + 4 <= n:
+        eliminate_rows(a + i * row, pivot_row, row, column, j, inverse, 4)
+        i += 4
+    if i + 2 <= n:
+        eliminate_rows(a + i * row, pivot_row, row, column, j, inverse, 2)
+        i += 2
+    if i < n:
+        eliminate_rows(a + i * row, pivot_row, row, column, j, inverse, 1)
+    for i in range(j + 1, n):
+        set_real(&pivot_row[i * column], zero)
+    return if_less(zero, codes, codes, if_less(zero, pivot, if_less(pivot, splat(<real>INFINITY), zero, code), code))
 
 
 cdef void cholesky_lanes(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
-    cdef index first = 0
-    cdef int group
-    cdef vec codes
+    cdef index n = stacks[0].rows, size = n * n * job.parts, first = 0, j
+    cdef Lanes a = lanes_like(&stacks[0], job.parts, workspace)
+    cdef vec* memory = <vec*>workspace
+    cdef vec codes[MOST_GROUPS]
+    cdef int groups, g
+    # The transpose of an upper factor is the lower factor of the transposed matrix.
+    if not job.lower:
+        a.row, a.column = a.column, a.row
     while first < count:
-        group = lanes_in(count - first)
-        scan_group(job, &stacks[0], first, group)
-        codes = factor_gathered(
-            gather(workspace, &stacks[0], job.parts, first, group), stacks[0].rows, job.parts, job.lower
-        )
-        scatter(workspace, &stacks[1], job.parts, first, group)
-        report_lanes(job, &stacks[1], &stacks[2], first, group, codes)
-        first += WIDTH
+        groups = groups_for(size, count - first)
+        for g in range(groups):
+            gather(job, memory + g * size, &stacks[0], first + g * WIDTH, count)
+            codes[g] = splat(0)
+        for j in range(n):
+            prefetch_part(&stacks[0], first + groups * WIDTH, groups * WIDTH, size, j, n)
+            prefetch_part(&stacks[1], first, groups * WIDTH, size, j, n)
+            for g in range(groups):
+                if job.parts == 1:
+                    codes[g] = factor_column(memory + g * size, n, a.row, a.column, j, codes[g])
+                else:
+                    codes[g] = factor_column(<cvec*>(memory + g * size), n, a.row, a.column, j, codes[g])
+        for g in range(groups):
+            scatter(job, memory + g * size, &stacks[1], first, count)
+            report_lanes(job, &stacks[1], &stacks[2], first, lanes_in(count - first), codes[g])
+            first += WIDTH
 
 
 cdef inline index first_vector(index column) noexcept nogil:
@@ -150,7 +145,7 @@ cdef inline void load_upper(real* u, index stride, const real* a, index a_row, i
         while j < n:
             width = lanes_in(n - j)
             if mirrored:
-                load_transposed(square, a + j * a_row + i, a_row, width, lanes_in(n - i))
+                load_transposed(square, WIDTH, a + j * a_row + i, a_row, width, lanes_in(n - i))
                 for r in range(<int>WIDTH):
                     line = square[r]
                     store(u + (i + r) * stride + j, if_less(lane_numbers(), splat(width), line, splat(0)))
@@ -170,7 +165,7 @@ cdef inline void store_factor(real* a, index a_row, const real* u, index stride,
             if not mirrored:
                 store_first(a + i * a_row + j, load(u + i * stride + j) if j + WIDTH > i else splat(0), lanes_in(n - j))
             elif j <= i:
-                load_transposed(square, u + j * stride + i, stride, WIDTH, WIDTH)
+                load_transposed(square, WIDTH, u + j * stride + i, stride, WIDTH, WIDTH)
                 store_square(a + i * a_row + j, a_row, square, lanes_in(n - i), lanes_in(n - j))
             else:
                 for r in range(<int>WIDTH):

@@ -1,5 +1,8 @@
 # Across a batch: one matrix in each lane, so that an algorithm reads like its scalar form.
 
+cdef enum:
+    MOST_GROUPS = 4
+
 cdef struct cvec:
     vec re
     vec im
@@ -64,33 +67,53 @@ cdef inline void move_lanes(vec* lanes, Stack* stack, int parts, index first, in
         j = 0
         while j < length:
             if inward:
-                load_transposed(square, line + j, stored.step, count, lanes_in(length - j))
+                load_transposed(square, WIDTH, line + j, stored.step, count, lanes_in(length - j))
                 for i in range(<int>WIDTH):
                     lanes[j + i] = square[i]
             else:
                 for i in range(<int>WIDTH):
                     square[i] = lanes[j + i]
-                transpose_square(square)
+                transpose_square(square, WIDTH)
                 store_square(line + j, stored.step, square, count, lanes_in(length - j))
             j += WIDTH
         lanes += length
         line += stored.row_stride
 
 
-cdef Lanes gather(void* memory, Stack* stack, int parts, index first, int count) noexcept nogil:
-    """Spare lanes repeat the last matrix. Up to WIDTH vectors past the end of the result are overwritten."""
-    if count == WIDTH:
-        move_lanes(<vec*>memory, stack, parts, first, WIDTH, True)
+cdef Lanes gather(Job* job, void* memory, Stack* stack, index first, index count) noexcept nogil:
+    """The group from `first`, of a stack of `count`, checked if the job says so.
+
+    Spare lanes repeat the last matrix. Up to WIDTH vectors past the end of the result are overwritten.
+    """
+    if first + WIDTH <= count:
+        move_lanes(<vec*>memory, stack, job.parts, first, WIDTH, True)
     else:
-        move_lanes(<vec*>memory, stack, parts, first, count, True)
-    return lanes_like(stack, parts, memory)
+        move_lanes(<vec*>memory, stack, job.parts, first, count - first, True)
+    if job.check_finite:
+        if sum_lanes(taint_of(<real*>memory, stack.rows * stack.columns * job.parts * WIDTH, splat(0))) != 0:
+            job.saw_nonfinite = True
+    return lanes_like(stack, job.parts, memory)
 
 
-cdef void scatter(void* memory, Stack* stack, int parts, index first, int count) noexcept nogil:
-    if count == WIDTH:
-        move_lanes(<vec*>memory, stack, parts, first, WIDTH, False)
+cdef void scatter(Job* job, void* memory, Stack* stack, index first, index count) noexcept nogil:
+    if first + WIDTH <= count:
+        move_lanes(<vec*>memory, stack, job.parts, first, WIDTH, False)
     else:
-        move_lanes(<vec*>memory, stack, parts, first, count, False)
+        move_lanes(<vec*>memory, stack, job.parts, first, count - first, False)
+
+
+cdef inline int groups_for(index vectors, index count) noexcept nogil:
+    """How many groups to advance in turn, so that one's divisions overlap another's, within the first cache."""
+    return max(1, min(<index>MOST_GROUPS, 256 // vectors, (count + WIDTH - 1) // WIDTH))
+
+
+cdef inline void prefetch_part(Stack* stack, index first, index count, index size, index part, index parts) noexcept nogil:
+    """Asks for one part of some packed matrices, so that memory works while the arithmetic does."""
+    cdef index length = count * size // parts, i = 0
+    cdef real* start = <real*>stack.data + first * size + part * length
+    while i < length and stack.step == size:
+        prefetch(start + i)
+        i += 512 // REAL_BITS
 
 
 cdef inline void scan_group(Job* job, Stack* stack, index first, index count) noexcept nogil:

@@ -16,6 +16,7 @@ ctypedef void (*Potrf)(Flag, int*, void*, int*, int*) noexcept nogil
 ctypedef void (*Gemm)(Flag, Flag, int*, int*, int*, void*, void*, int*, void*, int*, void*, void*, int*) noexcept nogil
 ctypedef void (*Gemv)(Flag, int*, int*, void*, void*, int*, void*, int*, void*, void*, int*) noexcept nogil
 ctypedef void (*Syrk)(Flag, Flag, int*, int*, void*, void*, int*, void*, void*, int*) noexcept nogil
+ctypedef void (*Trsm)(Flag, Flag, Flag, Flag, int*, int*, void*, void*, int*, void*, int*) noexcept nogil
 ctypedef float (*Sdot)(int*, void*, int*, void*, int*) noexcept nogil
 ctypedef double (*Ddot)(int*, void*, int*, void*, int*) noexcept nogil
 
@@ -24,6 +25,8 @@ cdef struct Routines:
     Gemm gemm
     Gemv gemv
     Syrk syrk
+    Syrk herk
+    Trsm trsm
 
 # A scalar of any of the four types.
 cdef union Scalar:
@@ -58,6 +61,8 @@ cdef int load_lapack() except -1:
             gemm=<Gemm>pointer_to(table, f"{prefix}gemm"),
             gemv=<Gemv>pointer_to(table, f"{prefix}gemv"),
             syrk=<Syrk>pointer_to(table, f"{prefix}syrk"),
+            herk=<Syrk>pointer_to(table, f"{prefix}syrk" if prefix in "sd" else f"{prefix}herk"),
+            trsm=<Trsm>pointer_to(table, f"{prefix}trsm"),
         )
     sdot = <Sdot>pointer_to(table, "sdot")
     ddot = <Ddot>pointer_to(table, "ddot")
@@ -148,20 +153,63 @@ cdef void blas_matmul(Job* job, Stack* stacks, Py_ssize_t count, void* workspace
         multiply(job, matrix_at(job, &stacks[0], i), matrix_at(job, &stacks[1], i), matrix_at(job, &stacks[2], i))
 
 
+cdef inline Stack block_of(Job* job, Stack* a, int row, int column, int size) noexcept nogil:
+    cdef Stack block = a[0]
+    block.data = <char*>a.data + ((row * a.row_stride + column * a.column_stride) << (2 + job.double_precision))
+    block.rows = block.columns = size
+    return block
+
+
+cdef int factor_diagonal(Job* job, Stack* a, Flag triangle, void* workspace) noexcept nogil:
+    cdef int n = a.rows, ld = leading(job, a), code = 0, j
+    cdef Stack stacks[3]
+    cdef Job own = job[0]
+    if job.parts == 1:
+        own.check_finite = False
+        stacks[0] = stacks[1] = a[0]
+        stacks[2] = Stack(&code, 1, 1, 1, 1, 0)
+        job.kernels.cholesky_blocked(&own, stacks, 1, workspace)
+        return code
+    routines_for(job).potrf(triangle, &n, a.data, &ld, &code)
+    # potrf can carry NaN through and report success. Any NaN reaches the diagonal.
+    for j in range(code - 1 if code > 0 else n):
+        if not isfinite(real_at(job, a.data, j * (a.row_stride + a.column_stride))):
+            return j + 1
+    return code
+
+
+cdef int factor_in_panels(Job* job, Stack* a, void* workspace) noexcept nogil:
+    """Right-looking over BLAS. One potrf is slower: it spends long on the diagonal blocks, and on waking threads."""
+    cdef bint upper = job.lower == by_rows(a, job.parts)  # to LAPACK
+    cdef Flag triangle = "U" if upper else "L"
+    cdef Scalar one = scalar(job, 1, 0), minus_one = scalar(job, -1, 0)
+    cdef int ld = leading(job, a), done = 0, width, rest, code
+    cdef int widest = 128 if job.parts == 1 else 32 if a.rows <= 256 else 64
+    cdef Stack diagonal, panel, trailing
+    while done < a.rows:
+        width = min(widest, a.rows - done)
+        rest = a.rows - done - width
+        diagonal = block_of(job, a, done, done, width)
+        code = factor_diagonal(job, &diagonal, triangle, workspace)
+        if code or rest == 0:
+            return done + code if code else 0
+        panel = block_of(job, a, done + width * job.lower, done + width * (not job.lower), 0)
+        done += width
+        trailing = block_of(job, a, done, done, rest)
+        if upper:
+            routines_for(job).trsm("L", "U", "C", "N", &width, &rest, &one, diagonal.data, &ld, panel.data, &ld)
+        else:
+            routines_for(job).trsm("R", "L", "C", "N", &rest, &width, &one, diagonal.data, &ld, panel.data, &ld)
+        routines_for(job).herk(triangle, "C" if upper else "N", &rest, &width, &minus_one, panel.data, &ld, &one, trailing.data, &ld)
+    return 0
+
+
 cdef void lapack_cholesky(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil:
     cdef Stack pair[2]
-    cdef int n = stacks[0].rows, ld = leading(job, &stacks[1]), code, j
-    cdef Flag triangle = "U" if job.lower == by_rows(&stacks[1], job.parts) else "L"
     cdef Py_ssize_t i
     for i in range(count):
         pair[0], pair[1] = matrix_at(job, &stacks[0], i), matrix_at(job, &stacks[1], i)
         job.kernels.copy_triangle(job, pair, 1, NULL)
         if job.saw_nonfinite:
             return
-        routines_for(job).potrf(triangle, &n, pair[1].data, &ld, &code)
-        # potrf can carry NaN through and report success. Any NaN reaches the diagonal.
-        for j in range(code - 1 if code > 0 else n):
-            if not isfinite(real_at(job, pair[1].data, j * (pair[1].row_stride + pair[1].column_stride))):
-                code = j + 1
-                break
-        job.kernels.report(job, &stacks[1], &stacks[2], i, code)
+        job.kernels.report(job, &stacks[1], &stacks[2], i, factor_in_panels(job, &pair[1], workspace))

@@ -128,10 +128,10 @@ cdef void expand_complex(real* target, const real* source, Stack* stack) noexcep
 cdef void matmul(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
     """stacks[2] = alpha * stacks[0] @ stacks[1] + beta * stacks[2], with real alpha and beta.
 
-    The last two are stored by rows, and so is the first if it is complex.
+    The result is stored by rows, and so are complex inputs. The workspace must hold a copy of stacks[1].
     """
-    cdef const real* a = <real*>stacks[0].data
-    cdef const real* b = <real*>stacks[1].data
+    cdef real* a = <real*>stacks[0].data
+    cdef real* b = <real*>stacks[1].data
     cdef real* c = <real*>stacks[2].data
     cdef index rows = stacks[2].rows, columns = stacks[2].columns * job.parts, i
     cdef Product p = Product(
@@ -142,13 +142,19 @@ cdef void matmul(Job* job, Stack* stacks, index count, void* workspace) noexcept
     )
     # Small products go through each tile in groups, which spreads the cost of choosing it.
     cdef index group = 16 if (rows + columns) * p.depth <= 256 and rows * columns <= 128 else 1
-    if job.parts == 2:
+    cdef bint rewrite = job.parts == 2 or not by_rows(&stacks[1], 1)
+    if rewrite:
         p.b_row = padded(columns, WIDTH)
         p.b_step = p.depth * p.b_row
     while count > 0:
         p.count = min(group, count)
-        if job.parts == 2:
-            for i in range(p.count):
+        for i in range(p.count if rewrite else 0):
+            if job.parts == 2:
                 expand_complex(<real*>workspace + i * p.b_step, b + i * stacks[1].step, &stacks[1])
-        multiply(&p, a, b if job.parts == 1 else <real*>workspace, c, rows, columns)
+            else:
+                transpose(
+                    <real*>workspace + i * p.b_step, p.b_row, b + i * stacks[1].step, stacks[1].column_stride,
+                    columns, p.depth, True,
+                )
+        multiply(&p, a, <real*>workspace if rewrite else b, c, rows, columns)
         a, b, c, count = a + group * p.a_step, b + group * stacks[1].step, c + group * p.c_step, count - group

@@ -18,24 +18,42 @@ cdef inline void fill_line(real* target, real value, index length) noexcept nogi
         store_first(target + i, splat(value), length - i)
 
 
-cdef void transpose(
-    real* target, index target_stride, const real* source, index source_stride, index rows, index columns
+cdef inline void transpose_corner(
+    real* target, index target_stride, const real* source, index source_stride, int rows, int columns, int size
 ) noexcept nogil:
-    """Writes a source of `rows` contiguous rows as `columns` contiguous rows."""
+    cdef vec square[8]
+    cdef int j
+    load_transposed(square, size, source, source_stride, rows, columns)
+    for j in range(size):
+        if j < columns:
+            store(target + j * target_stride, square[j])
+
+
+cdef void transpose(
+    real* target, index target_stride, const real* source, index source_stride, index rows, index columns,
+    bint padded_target,
+) noexcept nogil:
+    """Writes a source of `rows` contiguous rows as `columns` contiguous rows, which may have room for whole vectors."""
     cdef vec square[WIDTH]
     cdef index i = 0, j
     cdef int height, width
+    if padded_target and WIDTH >= 8 and max(rows, columns) <= 4:
+        transpose_corner(target, target_stride, source, source_stride, rows, columns, 4)
+        return
+    if padded_target and WIDTH >= 16 and max(rows, columns) <= 8:
+        transpose_corner(target, target_stride, source, source_stride, rows, columns, 8)
+        return
     while i < rows:
         height = lanes_in(rows - i)
         j = 0
         while j < columns:
             width = lanes_in(columns - j)
             if height == WIDTH and width == WIDTH:
-                load_transposed(square, source + i * source_stride + j, source_stride, WIDTH, WIDTH)
+                load_transposed(square, WIDTH, source + i * source_stride + j, source_stride, WIDTH, WIDTH)
                 store_square(target + j * target_stride + i, target_stride, square, WIDTH, WIDTH)
             else:
-                load_transposed(square, source + i * source_stride + j, source_stride, height, width)
-                store_square(target + j * target_stride + i, target_stride, square, width, height)
+                load_transposed(square, WIDTH, source + i * source_stride + j, source_stride, height, width)
+                store_square(target + j * target_stride + i, target_stride, square, width, WIDTH if padded_target else height)
             j += WIDTH
         i += WIDTH
 
@@ -49,8 +67,32 @@ cdef inline void copy_strided(real* target, index target_row, const real* source
                 target[i * target_row + j * parts + part] = source[i * stack.row_stride + j * stack.column_stride + part]
 
 
+cdef void deinterleave(real* target, Stack* source, index count) noexcept nogil:
+    """From a batch whose matrices are one number apart, as in Fortran order, to packed matrices by rows."""
+    cdef index offsets[WIDTH]
+    cdef vec square[WIDTH]
+    cdef index size = source.rows * source.columns, done = 0, row = 0, column = 0, first
+    cdef real* origin = <real*>source.data
+    cdef int i
+    while done < size:
+        for i in range(<int>WIDTH):
+            offsets[i] = row * source.row_stride + column * source.column_stride
+            if done + i + 1 < size:
+                column += 1
+                if column == source.columns:
+                    row, column = row + 1, 0
+        first = 0
+        while first < count:
+            for i in range(<int>WIDTH):
+                square[i] = load_first(origin + offsets[i] + first, lanes_in(count - first))
+            transpose_square(square, WIDTH)
+            store_square(target + first * size + done, size, square, lanes_in(count - first), lanes_in(size - done))
+            first += WIDTH
+        done += WIDTH
+
+
 cdef void pack(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
-    """Copies stacks[0], with any strides, to stacks[1], which is stored by rows or by columns."""
+    """Copies stacks[0], with any strides, to stacks[1], which is stored by rows or by columns, with no gaps if there are several."""
     cdef Stack source = stacks[0], target = stacks[1]
     if not by_rows(&target, job.parts):
         flip(&source)
@@ -58,12 +100,8 @@ cdef void pack(Job* job, Stack* stacks, index count, void* workspace) noexcept n
     cdef real* origin = <real*>source.data
     cdef real* copy = <real*>target.data
     cdef index i, _
-    if job.parts == 1 and source.step == 1 and count > 1:  # a whole batch in Fortran order
-        for i in range(source.rows):
-            transpose(
-                copy + i * target.row_stride, target.step, origin + i * source.row_stride, source.column_stride,
-                source.columns, count,
-            )
+    if job.parts == 1 and source.step == 1 and count > 1:
+        deinterleave(copy, &source, count)
         return
     for _ in range(count):
         if by_rows(&source, job.parts):
@@ -72,7 +110,7 @@ cdef void pack(Job* job, Stack* stacks, index count, void* workspace) noexcept n
         elif job.parts == 2:
             copy_strided(copy, target.row_stride, origin, &source, 2)
         elif source.row_stride == 1 and source.rows * source.columns > 2 * WIDTH:
-            transpose(copy, target.row_stride, origin, source.column_stride, source.columns, source.rows)
+            transpose(copy, target.row_stride, origin, source.column_stride, source.columns, source.rows, False)
         else:
             copy_strided(copy, target.row_stride, origin, &source, 1)
         origin += source.step

@@ -22,6 +22,7 @@ cdef extern from "vector.h" nogil:
     vec odd_blocks(vec a, vec b, int span)
     vec if_less(vec a, vec b, vec yes, vec no)
     vec vec_sqrt(vec v)
+    void prefetch "__builtin_prefetch"(const void* address)
 
 ctypedef Py_ssize_t index
 
@@ -42,25 +43,33 @@ cdef inline real sum_lanes(vec v) noexcept nogil:
     return lane_of(v, 0)
 
 
-cdef inline void transpose_square(vec* square) noexcept nogil:
-    cdef int level, span, i
+cdef inline void exchange_blocks(vec* square, int size, int span) noexcept nogil:
+    cdef int pair, i
     cdef vec upper, lower
-    for level in range(4):
-        span = 1 << level
-        for i in range(<int>WIDTH):
-            if span < WIDTH and not i & span:
-                upper, lower = square[i], square[i + span]
-                square[i] = even_blocks(upper, lower, span)
-                square[i + span] = odd_blocks(upper, lower, span)
+    for pair in range(size // 2 if span < size else 0):
+        i = pair + (pair & -span)
+        upper, lower = square[i], square[i + span]
+        square[i] = even_blocks(upper, lower, span)
+        square[i + span] = odd_blocks(upper, lower, span)
 
 
-cdef inline void load_transposed(vec* square, const real* source, index stride, int rows, int columns) noexcept nogil:
+cdef inline void transpose_square(vec* square, int size) noexcept nogil:
+    """Transposes the first `size` lanes of `size` vectors. That is a power of two, and constant where inlined."""
+    exchange_blocks(square, size, 1)
+    exchange_blocks(square, size, 2)
+    exchange_blocks(square, size, 4)
+    exchange_blocks(square, size, 8)
+
+
+cdef inline void load_transposed(
+    vec* square, int size, const real* source, index stride, int rows, int columns
+) noexcept nogil:
     """square[j] becomes column j of a block. Rows that are missing repeat the last one."""
     cdef int i
-    for i in range(<int>WIDTH):
+    for i in range(size):
         square[i] = load_first(source, columns)
         source += stride if i + 1 < rows else 0
-    transpose_square(square)
+    transpose_square(square, size)
 
 
 cdef inline void store_square(real* target, index stride, vec* square, int rows, int columns) noexcept nogil:

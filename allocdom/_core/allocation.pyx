@@ -1,5 +1,6 @@
 """Allocation records: who owns a block, and when it may go back."""
 
+cimport cython
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdlib cimport calloc
 
@@ -7,6 +8,7 @@ from allocdom._core.budget cimport (
     charge_after_reclaiming, confirm_charge, out_of_system_memory, pool_for, refund, try_charge,
 )
 from allocdom._core.pool cimport Pool, pool_give, pool_take
+from allocdom._core.system cimport books
 from allocdom._core.tree cimport first_from
 
 from allocdom._core.damage import marks_by_allocation
@@ -65,30 +67,27 @@ cdef inline Allocation* new_record(
     return record
 
 
-cdef inline Allocation* allocate_from(
-    Pool pool, Owner owner, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed
-) except NULL:
+cdef Allocation* allocate(Owner owner, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed) except NULL:
+    # Borrowed from the owner, which never drops a pool.
+    cdef PyObject* pool = <PyObject*>owner.default_pool
+    if place is not owner.default_place:
+        other = pool_for(owner, place)
+        pool = <PyObject*>other
     cdef Allocation* record = NULL
     cdef uint64_t address = 0
     if not try_charge(&owner.ledger, place.kind_index, nbytes):
         charge_after_reclaiming(owner, place, nbytes)
     try:
-        address = pool_take(pool, nbytes, alignment, zeroed)
+        address = pool_take(<Pool>pool, nbytes, alignment, zeroed)
         if address == 0:
             raise out_of_system_memory(owner, place, nbytes)
-        record = new_record(owner, place, <char*>address, nbytes, pool)
+        record = new_record(owner, place, <char*>address, nbytes, <object>pool)
     finally:
         if record == NULL:
             refund(&owner.ledger, NULL, place.kind_index, nbytes)
             if address:
-                pool_give(pool, address, nbytes)
+                pool_give(<Pool>pool, address, nbytes)
     return record
-
-
-cdef Allocation* allocate(Owner owner, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed) except NULL:
-    if place is owner.default_place:
-        return allocate_from(<Pool><PyObject*>owner.default_pool, owner, place, nbytes, alignment, zeroed)
-    return allocate_from(pool_for(owner, place), owner, place, nbytes, alignment, zeroed)
 
 
 cdef Allocation* adopt_memory(Owner owner, Place place, char* address, uint64_t nbytes, object keeper) except NULL:
@@ -105,8 +104,7 @@ cdef void update_pending(Allocation* allocation) noexcept:
         (<Pool>allocation.keeper).pending += allocation.nbytes if pending else -allocation.nbytes
 
 
-cdef void settle(Allocation* allocation) noexcept:
-    """Gives the memory back if nothing can use it any more."""
+cdef inline void give_back_if_unused(Allocation* allocation) noexcept:
     cdef PyObject* keeper = allocation.keeper
     if allocation.buffers or keeper == NULL:
         return
@@ -121,9 +119,14 @@ cdef void settle(Allocation* allocation) noexcept:
     Py_XDECREF(keeper)
 
 
+cdef void settle(Allocation* allocation) noexcept:
+    """Gives the memory back if nothing can use it any more."""
+    give_back_if_unused(allocation)
+
+
 cdef void drop_view(Allocation* allocation) noexcept:
     cdef PyObject* domain = allocation.domain
-    settle(allocation)
+    give_back_if_unused(allocation)
     allocation.views -= 1
     if allocation.views == 0:
         if allocation.flags & DAMAGED:
@@ -142,3 +145,16 @@ cdef Allocation* find_allocation(AllocationVisitor accept, void* context) noexce
                 return &chunk.records[i]
         chunk = chunk.next
     return NULL
+
+
+cdef bint count_one(Allocation* allocation, void* total) noexcept:
+    (<Py_ssize_t*>total)[0] += 1
+    return False
+
+
+def count_live_allocations():
+    """In the whole process, found by looking at every record."""
+    cdef Py_ssize_t total = 0
+    with cython.critical_section(books):
+        find_allocation(count_one, &total)
+    return total

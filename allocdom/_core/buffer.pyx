@@ -193,11 +193,11 @@ cdef class Buffer(View):
         else:
             assign(derive(self, &result, self.code), value, True, None, False)
 
-    def reshape(self, shape, *more, order=None):
+    def reshape(self, *shape, order=None):
         """A view with another shape. Unlike NumPy's, it raises ValueError rather than copy."""
         cdef Dims dims
         cdef Layout source = layout_of(self), result = scratch_layout(&dims)
-        apply_reshape(&source, (shape,) + more if more else shape, is_fortran(order), &result)
+        apply_reshape(&source, shape[0] if len(shape) == 1 else shape, is_fortran(order), &result)
         return derive(self, &result, self.code)
 
     def transpose(self, *axes):

@@ -38,8 +38,9 @@ cdef inline View create(
     Owner domain, int code, Py_ssize_t* shape, int ndim, bint fortran, bint zeroed, kind, device, alignment
 ):
     cdef uint64_t boundary = domain.default_alignment if alignment is None else parse_alignment(alignment)
+    cdef PyObject* usual = <PyObject*>domain.default_place
     if kind is None and device is None:
-        return new_buffer(domain, <Place><PyObject*>domain.default_place, code, shape, ndim, fortran, boundary, zeroed)
+        return new_buffer(domain, <Place>usual, code, shape, ndim, fortran, boundary, zeroed)
     place = choose_place(domain.default_place, kind, device)
     return new_buffer(domain, place, code, shape, ndim, fortran, boundary, zeroed)
 
@@ -142,6 +143,8 @@ cdef class Domain(Owner):
         """A buffer filled with `value`, whose dtype it has by default."""
         if not isinstance(value, View):
             value = np.asarray(value, dtype)
+            if value.ndim:
+                value = np.broadcast_to(value, shape)
             dtype = template(value, dtype, order)[1]
         elif dtype is None:
             dtype = value.dtype

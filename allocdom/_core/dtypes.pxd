@@ -42,9 +42,14 @@ cdef inline int dtype_code(object dtype) except -1:
     return spelling.code if spelling.key else parse_dtype(dtype)
 
 
-cdef inline int code_or_unstorable(cnp.dtype descr) except -1:
-    if not cnp.PyArray_ISNBO(descr.byteorder):
+cdef inline int code_or_unstorable(cnp.PyArray_Descr* descr) except -1:
+    cdef int number = (<cnp.dtype>descr).type_num
+    if not cnp.PyArray_ISNBO((<cnp.dtype>descr).byteorder):
         return UNSTORABLE
-    if 0 <= descr.type_num <= cnp.NPY_CLONGDOUBLE or descr.type_num == cnp.NPY_FLOAT16:
-        return descr.type_num
-    return extension_code(descr)
+    if 0 <= number <= cnp.NPY_CLONGDOUBLE or number == cnp.NPY_FLOAT16:
+        return number
+    return extension_code(<cnp.dtype>descr)
+
+
+cdef inline int array_code(cnp.ndarray array) except -1:
+    return code_or_unstorable(cnp.PyArray_DESCR(array))

@@ -61,7 +61,7 @@ cdef int extension_code(cnp.dtype descr) except -1:
 
 cdef int parse_dtype(object dtype) except -1:
     cdef cnp.dtype descr = np.dtype(dtype)
-    cdef int code = code_or_unstorable(descr)
+    cdef int code = code_or_unstorable(<cnp.PyArray_Descr*>descr)
     if code != UNSTORABLE:
         return code
     if descr.hasobject:

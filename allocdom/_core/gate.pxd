@@ -1,6 +1,7 @@
 from cpython.object cimport PyObject
 
 from allocdom._core.access cimport Hold, deadline_of
+from allocdom._core.allocation cimport Allocation
 from allocdom._core.layout cimport Layout
 from allocdom._core.places cimport Place
 from allocdom._core.work cimport Work
@@ -20,7 +21,7 @@ cdef struct Operand:
     PyObject* role    # its name in messages; borrowed
     int code
     int mode
-    bint is_view
+    Allocation* allocation  # NULL for an ndarray
     Hold hold
 
 # The settings of all operations. Each reads the ones that it has set.

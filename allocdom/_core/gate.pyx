@@ -14,20 +14,20 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 
 from allocdom._core.access cimport (
-    check_mappable, check_undamaged, drop_hold, is_obstructed, note_overwritten, refusal, refuse_read_only,
+    check_undamaged, drop_hold, is_obstructed, note_overwritten, refusal, refuse_read_only,
     take_hold,
 )
 from allocdom._core.allocation cimport (
-    DEVICE_ONLY, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE, Access, Allocation, ledger_of, place_of,
+    DAMAGED, DEVICE_ONLY, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE, Access, Allocation, ledger_of, place_of,
 )
 from allocdom._core.budget cimport Owner, count_mapping, descends_from
 from allocdom._core.copying cimport copy_elements
-from allocdom._core.dtypes cimport UNSTORABLE, code_or_unstorable, descr_of, dtype_code
-from allocdom._core.layout cimport as_tuple, same_shape
+from allocdom._core.dtypes cimport UNSTORABLE, array_code, descr_of, dtype_code
+from allocdom._core.layout cimport as_tuple, element_count, same_shape
 from allocdom._core.places cimport host_place, places
 from allocdom._core.system cimport books
 from allocdom._core.view cimport (
-    READONLY, View, check_not_freed, layout_of, layout_of_array, new_array, new_buffer, owner_of,
+    READONLY, View, check_not_freed, is_buffer, layout_of, layout_of_array, new_array, new_buffer, owner_of,
     shadow_of,
 )
 from allocdom._core.work cimport Queue, as_queue, check_reach, claim, start
@@ -60,21 +60,21 @@ cdef int make_room(Call* call, Py_ssize_t operands) except -1:
     return 0
 
 
-cdef inline void bind(Operand* operand, object source, int code) noexcept:
-    Py_INCREF(source)
-    operand.source = <PyObject*>source
-    operand.code = code
-    operand.is_view = isinstance(source, View)
-    operand.layout = layout_of(<View>source) if operand.is_view else layout_of_array(<cnp.ndarray>source)
-
-
-cdef inline Operand* append(Call* call, object source, int code, str role, int mode) noexcept:
+cdef inline Operand* append(Call* call, object source, bint is_view, int code, str role, int mode) noexcept:
     cdef Operand* operand = &call.operands[call.count]
     call.count += 1
-    bind(operand, source, code)
+    Py_INCREF(source)
+    operand.source = <PyObject*>source
     operand.role = <PyObject*>role
+    operand.code = code
     operand.mode = mode
     operand.hold.allocation = NULL
+    if is_view:
+        operand.allocation = (<View>source).allocation
+        operand.layout = layout_of(<View>source)
+    else:
+        operand.allocation = NULL
+        operand.layout = layout_of_array(<cnp.ndarray>source)
     return operand
 
 
@@ -90,17 +90,16 @@ cdef cnp.ndarray plain_array(object value, str role, int mode):
 
 
 cdef Operand* add_operand(Call* call, object value, str role, int mode) except NULL:
-    if isinstance(value, View):
-        return append(call, value, (<View>value).code, role, mode)
-    cdef int code = UNSTORABLE
-    if cnp.PyArray_CheckExact(value):
-        code = code_or_unstorable(<cnp.dtype>cnp.PyArray_DESCR(<cnp.ndarray>value))
+    if is_buffer(value):
+        return append(call, value, True, (<View>value).code, role, mode)
+    cdef int code = array_code(<cnp.ndarray>value) if cnp.PyArray_CheckExact(value) else <int>UNSTORABLE
     if code == UNSTORABLE:
-        value = plain_array(value, role, mode)
-        code = dtype_code(value.dtype)
+        array = plain_array(value, role, mode)
+        dtype_code(array.dtype)
+        return add_operand(call, array, role, mode)
     if mode & WRITES and not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>value):
         raise ValueError(f"{role} is read-only")
-    return append(call, value, code, role, mode)
+    return append(call, value, False, code, role, mode)
 
 
 cdef bint can_overwrite(Call* call, object value) noexcept:
@@ -110,7 +109,7 @@ cdef bint can_overwrite(Call* call, object value) noexcept:
 
 
 cdef Place place_of_operand(Operand* operand):
-    return place_of((<View>operand.source).allocation) if operand.is_view else host_place
+    return place_of(operand.allocation) if operand.allocation else host_place
 
 
 cdef int refuse_foreign(Call* call, Operand* operand) except -1:
@@ -129,70 +128,80 @@ cdef inline Access wanted_by(Call* call, Operand* operand) noexcept:
     return HOST_WRITE if operand.mode & WRITES else HOST_READ
 
 
-cdef inline int check_operands(Call* call) except -1:
-    """The checks in their fixed order: not freed, owned, reachable. Finds the acting domain."""
-    cdef Operand* operand
+cdef inline bint choose_domain(Call* call) noexcept:
+    """Unless one was given, the deepest operand's domain acts. Returns whether any operand is a buffer."""
     cdef PyObject* deepest = NULL
-    cdef PyObject* owner
+    cdef Allocation* allocation
+    cdef int i
+    for i in range(call.count):
+        allocation = call.operands[i].allocation
+        if allocation and (deepest == NULL or (<Owner>allocation.domain).depth > (<Owner>deepest).depth):
+            deepest = allocation.domain
+    if call.domain == NULL:
+        call.domain = deepest
+    return deepest != NULL
+
+
+cdef inline bint is_plainly_usable(Call* call, Operand* operand) noexcept:
+    """The usual case, in which no check could fail."""
+    cdef Allocation* allocation = operand.allocation
+    return allocation == NULL or (
+        allocation.buffers and allocation.domain == call.domain and allocation.holds == NULL
+        and not allocation.flags & (DEVICE_ONLY | DAMAGED)
+        and not (operand.mode & WRITES and (<View>operand.source).flags & READONLY)
+    )
+
+
+cdef int check_operands(Call* call) except -1:
+    """The checks, in their fixed order: not freed, owned, reachable, free to use."""
+    cdef Owner acting = <Owner>call.domain
+    cdef Operand* operand
     cdef int i
     for i in range(call.count):
         operand = &call.operands[i]
-        if operand.is_view:
+        if operand.allocation:
             check_not_freed(<View>operand.source, <str>operand.role)
-            owner = (<View>operand.source).allocation.domain
-            if deepest == NULL or (<Owner>owner).depth > (<Owner>deepest).depth:
-                deepest = owner
-    if call.domain == NULL:
-        call.domain = deepest
-    if deepest == NULL:
-        return 0
     for i in range(0 if call.any_domain else call.count):
         operand = &call.operands[i]
-        if operand.is_view:
-            if not descends_from(&(<Owner>call.domain).ledger, ledger_of((<View>operand.source).allocation)):
-                refuse_foreign(call, operand)
+        if operand.allocation and not descends_from(&acting.ledger, ledger_of(operand.allocation)):
+            refuse_foreign(call, operand)
     for i in range(call.count):
         operand = &call.operands[i]
-        if not operand.is_view:
-            continue
-        if call.any_kind:
-            pass
-        elif call.queue:
-            check_reach(<Queue>call.queue, <View>operand.source, <str>operand.role, <Owner>call.domain)
-        else:
-            check_mappable(<View>operand.source, False, <str>operand.role, <Owner>call.domain)
-        if operand.mode & WRITES and (<View>operand.source).flags & READONLY:
+        if operand.allocation and not call.any_kind:
+            check_reach(<Queue>call.queue if call.queue else None, <View>operand.source, <str>operand.role, acting)
+        if operand.allocation and operand.mode & WRITES and (<View>operand.source).flags & READONLY:
             refuse_read_only(<View>operand.source, <str>operand.role)
-    return 1
+    i = 0
+    while i < call.count:
+        operand = &call.operands[i]
+        i += 1
+        if operand.allocation and is_obstructed(
+            <View>operand.source, &operand.layout, wanted_by(call, operand), <str>operand.role, acting, call.deadline
+        ):
+            i = 0
+    return 0
 
 
 cdef int admit(Call* call) except -1:
     """Checks every buffer operand. With no stream, it also holds them until `end`."""
+    cdef PyObject* name = call.name
     cdef Operand* operand
-    cdef int i = 0
+    cdef bint plain = call.queue == NULL
+    cdef int i
+    if not choose_domain(call):
+        return 0
     with cython.critical_section(books):
-        if not check_operands(call):
-            return 0
-        while i < call.count:
-            operand = &call.operands[i]
-            i += 1
-            if operand.is_view and is_obstructed(
-                <View>operand.source, &operand.layout, wanted_by(call, operand), <str>operand.role,
-                <Owner>call.domain, call.deadline,
-            ):
-                i = 0
-        if call.queue:
-            return 0
         for i in range(call.count):
+            plain &= is_plainly_usable(call, &call.operands[i])
+        if not plain:
+            check_operands(call)
+        for i in range(0 if call.queue else call.count):
             operand = &call.operands[i]
-            if operand.is_view:
-                take_hold(
-                    &operand.hold, (<View>operand.source).allocation, &operand.layout, wanted_by(call, operand),
-                    <str>call.name,
-                )
-    for i in range(call.count):
+            if operand.allocation:
+                take_hold(&operand.hold, operand.allocation, &operand.layout, wanted_by(call, operand), <object>name)
+    for i in range(0 if plain or call.queue else call.count):
         operand = &call.operands[i]
-        if operand.is_view and operand.mode & READS:
+        if operand.allocation and operand.mode & READS:
             check_undamaged(<View>operand.source, &operand.layout)
     return 0
 
@@ -203,8 +212,8 @@ cdef PyObject* result_place(Call* call) noexcept:
     cdef Allocation* allocation
     cdef int i
     for i in range(call.count):
-        if call.operands[i].is_view:
-            allocation = (<View>call.operands[i].source).allocation
+        allocation = call.operands[i].allocation
+        if allocation:
             if allocation.flags & DEVICE_ONLY:
                 return PyList_GET_ITEM(places, allocation.place)
             if first == NULL:
@@ -218,15 +227,16 @@ cdef PyObject* result_place(Call* call) noexcept:
 
 
 cdef inline object new_memory(Call* call, int code, Py_ssize_t* shape, int ndim, bint fortran, Place place):
-    if call.domain == NULL:
+    cdef PyObject* domain = call.domain
+    if domain == NULL:
         return new_array(code, shape, ndim, fortran)
-    return new_buffer(<Owner>call.domain, place, code, shape, ndim, fortran, (<Owner>call.domain).default_alignment, False)
+    return new_buffer(<Owner>domain, place, code, shape, ndim, fortran, (<Owner>domain).default_alignment, False)
 
 
 cdef Operand* add_result(Call* call, int code, Py_ssize_t* shape, int ndim, bint fortran, Place place) except NULL:
     """A fresh buffer in the acting domain, or an ndarray if there is none. `place` may be None."""
     cdef PyObject* chosen = result_place(call) if place is None and call.domain else <PyObject*>place
-    return append(call, new_memory(call, code, shape, ndim, fortran, <Place>chosen), code, RESULT, WRITES | FRESH)
+    return append(call, new_memory(call, code, shape, ndim, fortran, <Place>chosen), call.domain != NULL, code, RESULT, WRITES | FRESH)
 
 
 cdef Operand* result_or_out(Call* call, Operand* out, int code, Py_ssize_t* shape, int ndim, bint fortran) except NULL:
@@ -255,20 +265,19 @@ cdef object new_scratch(Call* call, int code, Py_ssize_t* shape, int ndim, bint 
 cdef int run(Call* call, Runner runner) except -1:
     """Runs the admitted call now, or queues it on its stream."""
     cdef Operand* operand
-    cdef Layout written
     cdef int i
     if call.queue:
         return enqueue(call, runner)
     runner(call)
-    for i in range(call.count if call.domain else 0):
-        operand = &call.operands[i]
-        if operand.is_view:
-            if operand.mode & WRITES:
-                written = layout_of(<View>operand.source)
-                note_overwritten(<View>operand.source, &written)
-            if call.counted:
-                with cython.critical_section(books):
-                    count_mapping(ledger_of((<View>operand.source).allocation), operand.mode & READS, operand.mode & WRITES != 0)
+    if call.domain == NULL:
+        return 0
+    with cython.critical_section(books):
+        for i in range(call.count):
+            operand = &call.operands[i]
+            if operand.allocation and call.counted:
+                count_mapping(ledger_of(operand.allocation), operand.mode & READS, operand.mode & WRITES != 0)
+            if operand.hold.allocation and operand.mode & WRITES and operand.allocation.flags & DAMAGED:
+                note_overwritten(<View>operand.source, &operand.hold.layout)
     return 0
 
 
@@ -323,15 +332,19 @@ cdef int enqueue(Call* call, Runner runner) except -1:
     if call.domain == NULL:
         raise TypeError(f"{<str>call.name} with stream= needs a buffer or domain= to hold its result")
     for i in range(call.count):
-        if call.operands[i].mode & WRITES and not call.operands[i].is_view:
+        if call.operands[i].mode & WRITES and not call.operands[i].allocation:
             raise TypeError(f"with stream=, {<str>call.operands[i].role} must be a buffer: an ndarray cannot be guarded")
     make_room(&task.call, call.count)
     task.runner, task.domain = runner, <object>call.domain
     task.call.name, task.call.domain, task.call.options = call.name, call.domain, call.options
     for i in range(call.count):
         operand = &call.operands[i]
-        view = <View>operand.source if operand.is_view else guardable_copy(call, operand)
-        append(&task.call, shadow_of(view), operand.code, <str>operand.role, operand.mode)
+        if call.any_kind and not operand.allocation and element_count(&operand.layout) == 1:
+            # The value of a fill, which must work in a domain that is at its limit.
+            append(&task.call, (<object>operand.source).copy(), False, operand.code, <str>operand.role, READS)
+            continue
+        view = <View>operand.source if operand.allocation else guardable_copy(call, operand)
+        append(&task.call, shadow_of(view), True, operand.code, <str>operand.role, operand.mode)
         if operand.mode & READS:
             reads.append(view)
         if operand.mode & WRITES:

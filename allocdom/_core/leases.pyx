@@ -2,6 +2,8 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.object cimport PyObject
+from cpython.type cimport PyType_Modified
 
 from allocdom._core.access cimport (
     check_mappable, check_undamaged, deadline_of, drop_hold, is_obstructed, note_overwritten, take_hold,
@@ -15,6 +17,17 @@ from allocdom._core.system cimport books
 from allocdom._core.view cimport array_over, layout_of
 
 cnp.import_array()
+
+
+cdef extern from "Python.h":
+    ctypedef struct CallableType "PyTypeObject":
+        Py_ssize_t tp_vectorcall_offset
+        void* tp_call
+        unsigned long tp_flags
+        PyObject* tp_dict
+    enum: Py_TPFLAGS_HAVE_VECTORCALL
+    Py_ssize_t PyVectorcall_NARGS(size_t count)
+    object PyVectorcall_Call(object function, object arguments, object keywords)
 
 cdef str GUARD = "a guard"
 cdef str EXPORT = "an export"
@@ -83,15 +96,10 @@ cdef cnp.ndarray leased_array(Lease lease, bint writable):
 cdef class Guard:
     """A `with` block that yields an ndarray. It is also that array's lease."""
 
-    def __enter__(self):
-        return enter(self)
-
-    def __exit__(self, error_type, error, traceback, /):
-        leave(self)
-
     def __dealloc__(self):
+        cdef PyObject* view = <PyObject*>self.view
         if self.leasing:
-            end_lease(self.view, &self.hold)
+            end_lease(<View>view, &self.hold)
 
 
 cdef Guard new_guard(View view, bint writing, object wait):
@@ -99,11 +107,16 @@ cdef Guard new_guard(View view, bint writing, object wait):
     guard.view = view
     guard.writing = writing
     guard.wait = wait
+    guard.vectorcall = <void*>enter_or_leave
     return guard
 
 
 cdef object enter(Guard guard):
-    cdef View view = guard.view
+    cdef PyObject* borrowed = <PyObject*>guard.view
+    return enter_view(guard, <View>borrowed)
+
+
+cdef inline object enter_view(Guard guard, View view):
     if view is None or guard.hold.allocation:
         raise RuntimeError("this guard is already open: call read() or write() for each block")
     cdef Layout layout = layout_of(view)
@@ -123,3 +136,44 @@ cdef void leave(Guard guard) noexcept:
         guard.writable_array = None
     with cython.critical_section(books):
         drop_hold(&guard.hold)
+
+
+cdef object enter_or_leave(Guard guard, PyObject** arguments, size_t count, PyObject* keywords):
+    if PyVectorcall_NARGS(count) == 0:
+        return enter(guard)
+    leave(guard)
+
+
+def enter_guard(Guard guard not None, /):
+    return enter(guard)
+
+
+def leave_guard(Guard guard not None, error_type, error, traceback, /):
+    leave(guard)
+
+
+@cython.final
+cdef class GuardMethod:
+    """`__enter__` or `__exit__`. Bound to a guard it is that guard, which spares `with` two allocations."""
+
+    cdef object unbound
+
+    def __cinit__(self, unbound):
+        self.unbound = unbound
+
+    def __get__(self, guard, cls):
+        return guard if type(guard) is Guard and (<Guard>guard).vectorcall else self.unbound
+
+
+cdef int make_guards_callable() except -1:
+    cdef Guard sample = Guard.__new__(Guard)
+    cdef CallableType* cls = <CallableType*>Guard
+    cls.tp_vectorcall_offset = <char*>&sample.vectorcall - <char*><PyObject*>sample
+    cls.tp_call = <void*>PyVectorcall_Call
+    cls.tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL
+    (<dict>cls.tp_dict).update(__enter__=GuardMethod(enter_guard), __exit__=GuardMethod(leave_guard))
+    PyType_Modified(Guard)
+    return 0
+
+
+make_guards_callable()

@@ -29,6 +29,11 @@ cdef list all_pools():
     return [pool for pool in [reference() for reference in list(pool_references)] if pool is not None]
 
 
+def check_all_pools():
+    for pool in all_pools():
+        pool.check()
+
+
 cdef void flush(Pool pool, bint large) noexcept:
     cdef Cache* cache = &pool.caches[large]
     cdef Slot* slot

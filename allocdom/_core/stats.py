@@ -54,10 +54,7 @@ class DomainStats(NamedTuple):
 
     def as_dict(self) -> dict[str, Any]:
         """The fields as plain Python values."""
-        return {
-            name: dict(value) if isinstance(value, Mapping) else value
-            for name, value in self._asdict().items()
-        }
+        return {name: dict(value) if isinstance(value, Mapping) else value for name, value in self._asdict().items()}
 
     def __repr__(self) -> str:
         return _describe(self, {"live_allocations", "total_allocations", "reads", "writes", "refusals"})

@@ -1,4 +1,5 @@
 cimport numpy as cnp
+from cpython.object cimport Py_TYPE, PyTypeObject
 from libc.stdint cimport uint64_t
 
 from allocdom._core.allocation cimport Allocation
@@ -24,6 +25,8 @@ cdef class View:
     cdef Py_ssize_t dims[2]  # the shape, then the strides: the object is allocated as long as they need
 
 
+cdef PyTypeObject* buffer_type
+
 cdef void set_buffer_type(type cls) noexcept
 cdef View new_buffer(
     Owner owner, Place place, int code, Py_ssize_t* shape, int ndim, bint fortran, uint64_t alignment, bint zeroed
@@ -34,6 +37,10 @@ cdef cnp.ndarray array_over(Layout* layout, int code, bint writable, object base
 cdef cnp.ndarray new_array(int code, Py_ssize_t* shape, int ndim, bint fortran)
 cdef int refuse_freed(View view, object role) except -1
 cdef str describe(View view, object role)
+
+
+cdef inline bint is_buffer(object value) noexcept:
+    return Py_TYPE(value) == buffer_type
 
 
 cdef inline Layout layout_of(View view) noexcept:

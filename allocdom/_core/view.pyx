@@ -28,7 +28,14 @@ cdef extern from "numpy/arrayobject.h":
     ) except NULL
     cnp.ndarray take_array "(PyArrayObject*)"(PyObject* new_reference)
 
-cdef PyTypeObject* buffer_type = NULL
+cdef enum:
+    SPARE_DIMS = 4
+    SPARES = 16
+
+# The memory of views that have died, by number of dimensions.
+cdef PyObject* spares[SPARE_DIMS][SPARES]
+cdef int spare_count[SPARE_DIMS]
+
 cdef Py_ssize_t header_size = (<PyTypeObject*>View).tp_basicsize - 2 * sizeof(Py_ssize_t)
 cdef Py_ssize_t weak_list_offset = View.__weakrefoffset__
 
@@ -45,7 +52,13 @@ cdef inline PyObject** weak_list(PyObject* view) noexcept:
 
 cdef inline PyObject* blank_view(int ndim, int code, int flags) except NULL:
     """Room for exactly `ndim` dimensions, which Cython's own constructor cannot give. Not yet an object."""
-    cdef PyObject* memory = <PyObject*>PyObject_Malloc(header_size + 2 * ndim * sizeof(Py_ssize_t))
+    cdef PyObject* memory
+    with cython.critical_section(books):
+        if ndim < SPARE_DIMS and spare_count[ndim]:
+            spare_count[ndim] -= 1
+            memory = spares[ndim][spare_count[ndim]]
+        else:
+            memory = <PyObject*>PyObject_Malloc(header_size + 2 * ndim * sizeof(Py_ssize_t))
     if memory == NULL:
         raise MemoryError
     weak_list(memory)[0] = NULL
@@ -65,12 +78,16 @@ cdef inline void attach(View view, Allocation* allocation) noexcept:
 cdef void destroy(PyObject* memory) noexcept:
     """Stands in for Cython's destructor, which would cost as much as the whole allocation."""
     cdef Allocation* allocation = (<View>memory).allocation
-    cdef int flags = (<View>memory).flags
+    cdef int flags = (<View>memory).flags, ndim = (<View>memory).dimensions
     if weak_list(memory)[0]:
         PyObject_ClearWeakRefs(memory)
-    PyObject_Free(memory)
-    if allocation:
-        with cython.critical_section(books):
+    with cython.critical_section(books):
+        if ndim < SPARE_DIMS and spare_count[ndim] < SPARES:
+            spares[ndim][spare_count[ndim]] = memory
+            spare_count[ndim] += 1
+        else:
+            PyObject_Free(memory)
+        if allocation:
             allocation.buffers -= flags & COUNTED != 0 and allocation.buffers > 0
             allocation.leases -= flags & EXPORTED != 0
             drop_view(allocation)

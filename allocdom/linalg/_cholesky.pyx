@@ -20,8 +20,8 @@ from allocdom.errors import NotPositiveDefiniteError
 cnp.import_array()
 
 # The largest order for each kernel, found by measuring.
-cdef Py_ssize_t LANES_UP_TO = 16
-cdef Py_ssize_t COMPLEX_LANES_UP_TO = 48
+cdef Py_ssize_t LANES_UP_TO = 32
+cdef Py_ssize_t COMPLEX_LANES_UP_TO = 80
 cdef Py_ssize_t BLOCKED_UP_TO = 336
 
 
@@ -43,7 +43,7 @@ cdef int factor_batch(Batch* batch, Operand* a, Operand* factor, Layout* codes) 
     if batch.job.saw_nonfinite:
         return 0
     if lanes:
-        return run_batch(batch, batch.job.kernels.cholesky_lanes, nanoseconds, width)
+        return run_batch(batch, batch.job.kernels.cholesky_lanes, nanoseconds, width * (4 if n <= 8 else 1))
     if not batch.for_blas:
         return run_batch(batch, batch.job.kernels.cholesky_blocked, nanoseconds, 1)
     load_lapack()

@@ -6,19 +6,24 @@ cimport numpy as cnp
 from libc.limits cimport INT_MAX
 
 from allocdom._compute.batch cimport (
-    BY_COLUMNS, BY_ROWS, COLUMN, EITHER, MATRIX, ROW, Batch, Core, Order, begin_batch, finish_batch, is_lapack_code, run_batch,
-    set_input, set_output, transpose_part,
+    BY_COLUMNS, BY_ROWS, COLUMN, EITHER, MATRIX, ROW, Batch, Core, begin_batch, finish_batch, is_lapack_code, order_of, run_batch,
+    set_input, set_output, stack_as_it_is, transpose_part,
 )
+from allocdom._compute.kernels cimport Job, Stack
 from allocdom._compute.lapack cimport blas_matmul, load_lapack
+from allocdom._compute.variants cimport kernels_for
 from allocdom._core.dtypes cimport descr_of, dtype_code
 from allocdom._core.gate cimport (
-    READS, WRITES, Call, Operand, add_operand, admit, begin, configure, end, new_scratch, result_or_out, run,
+    FRESH, READS, WRITES, Call, Operand, add_operand, admit, begin, configure, end, new_scratch, result_or_out, run,
 )
 from allocdom._core.layout cimport MAX_DIMS, Dims, Layout, as_tuple, element_count
 from allocdom._core.view cimport array_over
-from allocdom.linalg._rules cimport batch_shape, promoted_code
+from allocdom.linalg._rules cimport batch_shape
 
 cnp.import_array()
+
+cdef enum:
+    TINY = 32
 
 # The most multiplications for which our kernel beats BLAS, found by measuring.
 cdef double SIMD_UP_TO = 64 * 64 * 64
@@ -68,6 +73,24 @@ cdef void add_core_axes(Layout* layout, bint row, bint column, Dims* dims) noexc
 
 
 cdef int run_matmul(Call* call) except -1:
+    """One tiny product takes less time than planning a batch, so it goes straight to the kernel."""
+    cdef Stack stacks[3]
+    cdef Job job
+    cdef double workspace[TINY * TINY]
+    cdef int code = call.options.code
+    if not (
+        (code == cnp.NPY_DOUBLE or code == cnp.NPY_FLOAT) and call.operands[2].mode & FRESH
+        and stack_as_it_is(&stacks[0], &call.operands[0], code) and stack_as_it_is(&stacks[1], &call.operands[1], code)
+        and stack_as_it_is(&stacks[2], &call.operands[2], code)
+        and max(stacks[0].rows, stacks[1].rows, stacks[1].columns) <= TINY
+    ):
+        return run_planned(call)
+    job.parts, job.alpha[0], job.beta[0] = 1, call.options.alpha[0], 0
+    kernels_for(code == cnp.NPY_DOUBLE).matmul(&job, stacks, 1, workspace)
+    return 0
+
+
+cdef int run_planned(Call* call) except -1:
     cdef Operand* a = &call.operands[0]
     cdef Operand* b = &call.operands[1]
     cdef Operand* c = &call.operands[2]
@@ -90,15 +113,16 @@ cdef int run_matmul(Call* call) except -1:
     cdef double products = <double>m * max(n * parts, width) * k * parts
     batch.for_blas = (
         products > (SIMD_UP_TO if batch.count == 1 else BATCHED_SIMD_UP_TO) or k > SIMD_DEPTH
-        or (min(m, n) == 1 and m * n * k > 1024) or (parts == 2 and (n * k > 4096 or batch.job.alpha[1] or batch.job.beta[1]))
+        or (batch.count == 1 and n > TINY and order_of(b, b_core) == BY_COLUMNS)
+        or (min(m, n) == 1 and m * n * k > 1024) or max(m, n) * k * parts * parts > 1 << 15 or batch.job.alpha[1] or batch.job.beta[1]
     )
-    cdef int left = EITHER if batch.for_blas or parts == 1 else BY_ROWS, right = EITHER if batch.for_blas else BY_ROWS
+    cdef bint any_order = batch.for_blas or parts == 1
     if set_output(&batch, 2, c, MATRIX, EITHER, NULL) == BY_ROWS:
-        set_input(&batch, 0, a, a_core, <Order>left)
-        set_input(&batch, 1, b, b_core, <Order>right)
+        set_input(&batch, 0, a, a_core, EITHER if any_order else BY_ROWS)
+        set_input(&batch, 1, b, b_core, EITHER if any_order else BY_ROWS)
     else:  # The transposed product is stored by rows.
-        set_input(&batch, 0, b, b_core, EITHER if left == EITHER else BY_COLUMNS)
-        set_input(&batch, 1, a, a_core, EITHER if right == EITHER else BY_COLUMNS)
+        set_input(&batch, 0, b, b_core, EITHER if any_order else BY_COLUMNS)
+        set_input(&batch, 1, a, a_core, EITHER if any_order else BY_COLUMNS)
         for slot in range(3):
             transpose_part(&batch, slot)
 
@@ -115,7 +139,7 @@ cdef int set_factor(double* parts, object factor, int code) except -1:
     """Returns the dtype to compute in: a Python number widens it as little as in NumPy's arithmetic."""
     if not isinstance(factor, (int, float, complex, np.number)):
         raise TypeError(f"alpha and beta must be numbers, not {type(factor).__name__}")
-    value = complex(factor)
+    cdef object weak, value = complex(factor)
     parts[0], parts[1] = value.real, value.imag
     if isinstance(factor, (complex, np.complexfloating)):
         weak = 1j
@@ -163,7 +187,9 @@ def matmul(a, b, out=None, *, alpha=1, beta=0, domain=None, stream=None, wait=Fa
     try:
         configure(&call, domain, stream, wait)
         left, right = add_operand(&call, a, "a", READS), add_operand(&call, b, "b", READS)
-        code = left.code if left.code == right.code else promoted_code(left.code, right.code)
+        code = left.code
+        if code != right.code or not is_lapack_code(code):
+            code = dtype_code(np.matmul.resolve_dtypes((descr_of(code), descr_of(right.code), None))[2])
         call.options.alpha[0] = 1
         call.options.alpha[1] = call.options.beta[0] = call.options.beta[1] = 0
         if alpha is not ONE:
@@ -179,7 +205,8 @@ def matmul(a, b, out=None, *, alpha=1, beta=0, domain=None, stream=None, wait=Fa
         product = result_or_out(&call, product, code, shape, ndim, False)
         call.options.code = code
         run(&call, run_matmul)
-        result = <object>product.source
-        return result[()] if ndim == 0 and out is None and not product.is_view else result
+        if ndim == 0 and out is None and not product.allocation:
+            return (<object>product.source)[()]
+        return <object>product.source
     finally:
         end(&call)

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCES := $(shell find allocdom -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
+CYTHON_SOURCES := $(filter-out %.h,$(SOURCES))
+
+.PHONY: build demo test lint bench clean
+
+build: $(VENV)/built
+
+$(VENV)/installed: pyproject.toml setup.py
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --upgrade "setuptools>=77" "cython>=3.1" "numpy>=2"
+	rm -rf build
+	$(BIN)/pip install --quiet --no-build-isolation --editable .
+	touch $@ $(VENV)/built
+
+$(VENV)/built: $(VENV)/installed $(SOURCES)
+	$(BIN)/python setup.py --quiet build_ext --inplace
+	touch $@
+
+# Installs one of the extras in pyproject.toml, without building the package again.
+.PRECIOUS: $(VENV)/extra-%
+$(VENV)/extra-%: $(VENV)/installed
+	$(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]["$*"], sep="\n")' > $@.txt
+	$(BIN)/pip install --quiet --requirement $@.txt
+	touch $@
+
+demo: build
+	$(BIN)/python examples/demo.py $(MATRIX)
+
+test: build $(VENV)/extra-test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: build $(VENV)/extra-test $(VENV)/extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CYTHON_SOURCES)
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest allocdom --ignore-missing-stub --mypy-config-file pyproject.toml
+
+bench: build $(VENV)/extra-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+clean:
+	rm -rf build dist $(VENV) *.egg-info
+	find allocdom -name '*.so' -delete

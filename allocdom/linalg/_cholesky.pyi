@@ -1,0 +1,30 @@
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from allocdom._core.buffer import Buffer
+from allocdom._core.domain import Domain
+from allocdom._core.types import AnyStream, Array, Wait
+
+def cholesky(
+    a: ArrayLike,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    out: Buffer | Array | None = None,
+    domain: Domain | None = None,
+    stream: AnyStream = None,
+    wait: Wait = False,
+) -> Any: ...
+def cholesky_ex(
+    a: ArrayLike,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    out: Buffer | Array | None = None,
+    domain: Domain | None = None,
+    stream: AnyStream = None,
+    wait: Wait = False,
+) -> tuple[Any, Any]: ...

@@ -1,0 +1,50 @@
+import gc
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import allocdom as ad
+from allocdom._compute.variants import use_variant
+from allocdom._core.allocation import count_live_allocations
+from allocdom._core.pool import check_all_pools
+from allocdom._core.system import instruction_sets
+
+LONG = bool(os.environ.get("ALLOCDOM_LONG_TESTS"))
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=3000 if LONG else 100,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_leaks():
+    before = count_live_allocations()
+    yield
+    if count_live_allocations() > before:
+        gc.collect()  # Caught exceptions form cycles with their frames.
+    assert count_live_allocations() <= before, "the test leaked allocations"
+    check_all_pools()
+
+
+@pytest.fixture
+def dom():
+    return ad.Domain("test")
+
+
+@pytest.fixture
+def manual():
+    return ad.testing.ManualStream("manual")
+
+
+@pytest.fixture(params=instruction_sets())
+def variant(request):
+    chosen = ad.simd_variant()
+    use_variant(request.param)
+    yield request.param
+    use_variant(chosen)

@@ -1,0 +1,21 @@
+import re
+
+from support import run_python
+
+MATRIX = "%%MatrixMarket matrix coordinate real symmetric\n2 2 3\n1 1 {}\n2 1 2\n2 2 3\n"
+
+
+def test_demo(tmp_path):
+    (tmp_path / "good.mtx").write_text(MATRIX.format(4))
+    output = run_python("examples/demo.py", tmp_path).stdout
+    residuals = [float(residual) for residual in re.findall(r"residual (\S+)", output)]
+    assert len(residuals) == 2 and max(residuals) < 1e-15
+    assert all(word in output for word in ("ForeignDomainError", "BusyError", "peak_reserved"))
+
+
+def test_demo_names_what_is_wrong_with_a_file(tmp_path):
+    (tmp_path / "indefinite.mtx").write_text(MATRIX.format(-4))
+    (tmp_path / "lopsided.mtx").write_text(MATRIX.format(4).replace("symmetric", "general"))
+    result = run_python("examples/demo.py", tmp_path, tmp_path / "missing.mtx", check=False)
+    assert result.returncode == 1
+    assert re.search(r"indefinite.*not positive definite.*\n.*lopsided.*not symmetric\n.*missing", result.stderr)
