@@ -30,7 +30,8 @@ demo: build
 	$(BIN)/python examples/demo.py $(MATRIX)
 
 test: build $(VENV)/extra-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest tests/cuda
 
 lint: build $(VENV)/extra-test $(VENV)/extra-lint
 	$(BIN)/ruff check .

@@ -4,13 +4,14 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from cpython.buffer cimport PyObject_CheckBuffer
 from libc.stdint cimport uint64_t
 
 from allocdom._core.allocation cimport Allocation, adopt_memory, find_allocation
 from allocdom._core.dtypes cimport dtype_code, dtype_table
-from allocdom._core.layout cimport check_inside, extent
+from allocdom._core.layout cimport Dims, check_inside, checked_nbytes, extent, pack_strides, parse_integers, parse_shape
 from allocdom._core.leases cimport Guard, Lease
-from allocdom._core.places cimport host_place
+from allocdom._core.places cimport find_place, host_place
 from allocdom._core.pool cimport Pool, all_pools
 from allocdom._core.system cimport books
 from allocdom._core.tree cimport Node, find_overlap, insert, remove
@@ -98,6 +99,20 @@ cdef View adopt_layout(Owner owner, Place place, Layout* layout, int code, bint 
     return view
 
 
+def adopt_strided(Owner owner, size_t address, shape, strides, dtype, kind, device, bint readonly, keeper):
+    """For the protocols that other modules speak. With no `strides`, the elements are packed in C order."""
+    cdef Dims dims
+    cdef int code = dtype_code(dtype), ndim = parse_shape(shape, dims.shape)
+    cdef Layout layout = Layout(<char*>address, &dims.shape[0], &dims.strides[0], ndim, dtype_table[code].itemsize)
+    if checked_nbytes(dims.shape, ndim, layout.itemsize) and address == 0:
+        raise ValueError("an array that is not empty has a null pointer")
+    if strides is None:
+        pack_strides(&layout, False)
+    elif parse_integers(strides, dims.strides, "strides") != ndim:
+        raise ValueError(f"the shape {shape} and the strides {strides} differ in length")
+    return adopt_layout(owner, find_place(kind, device), &layout, code, readonly, keeper)
+
+
 cdef View adopt_object(Owner owner, object source):
     cdef Layout layout
     cdef View view
@@ -109,16 +124,13 @@ cdef View adopt_object(Owner owner, object source):
     if isinstance(source, cnp.ndarray):
         array = np.asarray(source)
     else:
-        for adopter in adopters:
-            view = adopter(owner, source)
-            if view is not None:
-                return view
-        try:
-            # The memoryview also stops a bytearray or an mmap from being resized or closed.
-            array = np.asarray(memoryview(source))
-        except TypeError:
-            raise TypeError(
-                f"cannot adopt {type(source).__name__}: it exports no memory. Domain.array copies any array-like."
-            ) from None
+        if not PyObject_CheckBuffer(source) or hasattr(source, "__dlpack__"):
+            for adopter in adopters:
+                view = adopter(owner, source)
+                if view is not None:
+                    return view
+            raise TypeError(f"cannot adopt {type(source).__name__}: it exports no memory. Domain.array makes a copy.")
+        # The memoryview also stops a bytearray or an mmap from being resized or closed.
+        array = np.asarray(memoryview(source))
     layout = layout_of_array(array)
     return adopt_layout(owner, host_place, &layout, dtype_code(array.dtype), not array.flags.writeable, array)

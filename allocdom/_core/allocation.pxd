@@ -43,6 +43,7 @@ ctypedef bint (*AllocationVisitor)(Allocation* allocation, void* context) noexce
 # These run under `books`.
 cdef Allocation* allocate(Owner owner, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed) except NULL
 cdef Allocation* adopt_memory(Owner owner, Place place, char* address, uint64_t nbytes, object keeper) except NULL
+cdef Allocation* take_over(Allocation* pending, Owner owner) except? NULL
 cdef void settle(Allocation* allocation) noexcept
 cdef void drop_view(Allocation* allocation) noexcept
 cdef Allocation* find_allocation(AllocationVisitor accept, void* context) noexcept

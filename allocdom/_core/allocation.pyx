@@ -97,6 +97,23 @@ cdef Allocation* adopt_memory(Owner owner, Place place, char* address, uint64_t 
     return record
 
 
+cdef Allocation* take_over(Allocation* pending, Owner owner) except? NULL:
+    """A new allocation with a pending one's block, or NULL if that would pass the owner's limit."""
+    cdef Pool pool = <Pool>pending.keeper
+    if spare_records == NULL:
+        add_chunk()
+    refund(ledger_of(pending), NULL, pending.kind, pending.nbytes)
+    if not try_charge(&owner.ledger, pending.kind, pending.nbytes):
+        try_charge(ledger_of(pending), pending.kind, pending.nbytes)
+        return NULL
+    pool.pending -= pending.nbytes
+    pool.hits += 1
+    pending.flags &= ~PENDING
+    Py_XDECREF(pending.keeper)
+    pending.keeper = NULL
+    return new_record(owner, place_of(pending), pending.address, pending.nbytes, pool)
+
+
 cdef void update_pending(Allocation* allocation) noexcept:
     cdef bint pending = first_from(allocation.holds, <uint64_t>STREAM_READ << BAND_SHIFT) != NULL
     if pending != (allocation.flags & PENDING != 0) and not allocation.flags & ADOPTED:

@@ -69,6 +69,12 @@ cdef inline Py_ssize_t size_of(View view) noexcept:
     return element_count(&layout)
 
 
+cdef object cuda_operator(View view, str name, type error):
+    if not place_of(view.allocation).cuda_reaches:
+        raise error(f"{name} is for CUDA memory, and this buffer is {place_of(view.allocation).kind}")
+    return operator_table[name]
+
+
 cdef int check_request(View view, int flags) except -1:
     if dtype_table[view.code].format == NULL:
         raise BufferError(f"the buffer protocol has no format for {descr_of(view.code)}: use numpy.asarray")
@@ -341,6 +347,26 @@ cdef class Buffer(View):
         """Ends the allocation for every buffer on it. The memory goes back once no array or stream uses it."""
         with cython.critical_section(books):
             free_allocation(self)
+
+    def prefetch(self, location=None, *, stream=None):
+        """Moves managed memory to a GPU (its own by default), or to "host". With no stream, it waits."""
+        cuda_operator(self, "prefetch", ValueError)(self, location, stream)
+
+    def advise(self, advice, location=None):
+        """Tells the driver how managed memory will be used: "read_mostly", "preferred_location" or "accessed_by"."""
+        cuda_operator(self, "advise", ValueError)(self, advice, location)
+
+    @property
+    def __cuda_array_interface__(self):
+        if self.kind == "pinned":  # Libraries would take it for device memory, and skip the host's protocols.
+            raise AttributeError("pinned memory is offered to CUDA consumers by allocdom.interop.as_cuda")
+        return cuda_operator(self, "cuda_array_interface", AttributeError)(self)
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        return operator_table["dlpack"](self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self):
+        return operator_table["dlpack_device"](self)
 
     def __matmul__(self, other):
         return operator_table["matmul"](self, other)

@@ -204,6 +204,8 @@ cdef class Domain(Owner):
         address = operator.index(address)
         if not (0 < address or address == length == 0) or address + length > 2 * largest_size:
             raise ValueError(f"{address:#x} is not an address of {length} bytes")
+        if length:
+            place.check_pointer(address)
         cdef Layout layout = Layout(<char*><size_t>address, &length, &stride, 1, 1)
         return adopt_layout(self, place, &layout, cnp.NPY_UBYTE, readonly, owner)
 

@@ -45,6 +45,7 @@ cdef struct Call:
     double deadline
     bint any_domain    # it may join unrelated domains
     bint any_kind      # it only moves data, so it can reach all memory
+    bint borrows       # a result has a block that earlier work on the queue still uses
     bint counted       # in the domains' reads and writes
     int count
     Operand* operands
@@ -56,7 +57,6 @@ cdef class Task(Work):
     cdef Call call
     cdef Runner runner
     cdef object domain
-    cdef list keep
 
 
 cdef int set_context(Call* call, object domain, object stream) except -1
@@ -77,7 +77,7 @@ cdef inline void begin(Call* call, str name) noexcept:
     call.name = <PyObject*>name
     call.domain = call.queue = call.scratch = NULL
     call.deadline = 0
-    call.any_domain = call.any_kind = False
+    call.any_domain = call.any_kind = call.borrows = False
     call.counted = True
     call.count = 0
     call.operands = call.storage

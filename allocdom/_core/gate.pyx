@@ -19,18 +19,19 @@ from allocdom._core.access cimport (
 )
 from allocdom._core.allocation cimport (
     DAMAGED, DEVICE_ONLY, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE, Access, Allocation, ledger_of, place_of,
+    take_over,
 )
 from allocdom._core.budget cimport Owner, count_mapping, descends_from
 from allocdom._core.copying cimport copy_elements
 from allocdom._core.dtypes cimport UNSTORABLE, array_code, descr_of, dtype_code
-from allocdom._core.layout cimport as_tuple, element_count, same_shape
+from allocdom._core.layout cimport Dims, as_tuple, checked_nbytes, element_count, pack_strides, same_shape
 from allocdom._core.places cimport host_place, places
 from allocdom._core.system cimport books
 from allocdom._core.view cimport (
-    READONLY, View, check_not_freed, is_buffer, layout_of, layout_of_array, new_array, new_buffer, owner_of,
-    shadow_of,
+    COUNTED, READONLY, View, check_not_freed, is_buffer, layout_of, layout_of_array, new_array, new_buffer, owner_of,
+    shadow_of, view_of,
 )
-from allocdom._core.work cimport Queue, as_queue, check_reach, claim, start
+from allocdom._core.work cimport Queue, as_queue, check_reach, claim, find_lendable, start
 
 from allocdom.errors import ForeignDomainError
 
@@ -233,9 +234,31 @@ cdef inline object new_memory(Call* call, int code, Py_ssize_t* shape, int ndim,
     return new_buffer(<Owner>domain, place, code, shape, ndim, fortran, (<Owner>domain).default_alignment, False)
 
 
+cdef View borrow_block(Call* call, int code, Py_ssize_t* shape, int ndim, bint fortran, Place place):
+    """Without this, a loop that drops its results would need memory for the whole depth of the queue."""
+    cdef Dims dims
+    cdef Layout layout = Layout(NULL, shape, &dims.strides[0], ndim, descr_of(code).itemsize)
+    cdef Py_ssize_t nbytes = checked_nbytes(shape, ndim, layout.itemsize)
+    cdef Allocation* allocation
+    (<Queue>call.queue).advance()
+    pack_strides(&layout, fortran)
+    with cython.critical_section(books):
+        allocation = find_lendable(<Queue>call.queue, place, <Owner>call.domain, nbytes) if place.cuda_reaches else NULL
+        allocation = take_over(allocation, <Owner>call.domain) if allocation else NULL
+        if allocation == NULL:
+            return None
+        call.borrows = True
+        layout.data = allocation.address
+        return view_of(allocation, &layout, code, COUNTED)
+
+
 cdef Operand* add_result(Call* call, int code, Py_ssize_t* shape, int ndim, bint fortran, Place place) except NULL:
     """A fresh buffer in the acting domain, or an ndarray if there is none. `place` may be None."""
     cdef PyObject* chosen = result_place(call) if place is None and call.domain else <PyObject*>place
+    if call.queue and call.domain and (<Queue>call.queue).device_place is not None:
+        borrowed = borrow_block(call, code, shape, ndim, fortran, <Place>chosen)
+        if borrowed is not None:
+            return append(call, borrowed, True, code, RESULT, WRITES | FRESH)
     return append(call, new_memory(call, code, shape, ndim, fortran, <Place>chosen), call.domain != NULL, code, RESULT, WRITES | FRESH)
 
 
@@ -283,6 +306,8 @@ cdef int run(Call* call, Runner runner) except -1:
 
 cdef void end(Call* call) noexcept:
     cdef int i
+    if call.borrows:  # It was never queued, so nothing holds the block for the earlier work.
+        (<Queue>call.queue).keep_until_idle([<object>call.operands[i].source for i in range(call.count)])
     if call.domain:
         with cython.critical_section(books):
             for i in range(call.count):
@@ -310,7 +335,7 @@ cdef class Task(Work):
     cdef int deliver(self, object error) except -1:
         end(&self.call)
         begin(&self.call, RESULT)
-        self.domain = self.keep = None
+        self.domain = None
         return 0
 
 
@@ -352,4 +377,5 @@ cdef int enqueue(Call* call, Runner runner) except -1:
     with cython.critical_section(books):
         claim(task, <Queue>call.queue, reads, writes, call.deadline)
         start(task)
+    call.borrows = False
     return 0

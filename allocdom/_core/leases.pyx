@@ -14,7 +14,7 @@ from allocdom._core.allocation cimport (
 from allocdom._core.budget cimport count_mapping
 from allocdom._core.layout cimport Layout
 from allocdom._core.system cimport books
-from allocdom._core.view cimport array_over, layout_of
+from allocdom._core.view cimport array_over, check_not_freed, layout_of, shadow_of
 
 cnp.import_array()
 
@@ -76,6 +76,13 @@ cdef Lease new_lease(View view):
         view.allocation.leases += 1
     lease.view = view
     return lease
+
+
+def lease_of(View buffer):
+    """Keeps the buffer's memory, without keeping the buffer."""
+    with cython.critical_section(books):
+        check_not_freed(buffer, None)
+        return new_lease(shadow_of(buffer))
 
 
 cdef Lease new_export(View view, bint writing, object wait):

@@ -16,7 +16,10 @@ cdef class Place:
 
     cdef Source new_source(self)
     cdef Place staging_place(self)
-    cdef int copy_now(self, Layout* target, Place target_place, Layout* source, Place source_place) except -1
+    cdef int copy_now(
+        self, Layout* target, int target_code, Place target_place, Layout* source, int source_code, Place source_place,
+        list leases,
+    ) except -1
 
 
 cdef list places

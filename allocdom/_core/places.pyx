@@ -26,12 +26,21 @@ cdef class Place:
     cdef Source new_source(self):
         return HostSource()
 
+    def check_pointer(self, address):
+        """Raises if the memory at the address is known to belong elsewhere."""
+
     cdef Place staging_place(self):
         """Where the host puts data that is on its way here."""
         return self
 
-    cdef int copy_now(self, Layout* target, Place target_place, Layout* source, Place source_place) except -1:
-        """For memory that the host cannot map: copies between layouts of one shape and item size, and waits."""
+    cdef int copy_now(
+        self, Layout* target, int target_code, Place target_place, Layout* source, int source_code, Place source_place,
+        list leases,
+    ) except -1:
+        """For memory that the host cannot map: copies, broadcasting, and waits.
+
+        It converts only host memory. If it cannot tell that the copy has ended, it keeps the `leases`.
+        """
         raise NotImplementedError
 
 

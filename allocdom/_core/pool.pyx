@@ -29,6 +29,11 @@ cdef list all_pools():
     return [pool for pool in [reference() for reference in list(pool_references)] if pool is not None]
 
 
+def collect_pending_work():
+    """Waits for the CUDA work that holds dropped blocks."""
+    collect_pending(True)
+
+
 def check_all_pools():
     for pool in all_pools():
         pool.check()
@@ -87,12 +92,12 @@ cdef class Pool:
         flush_all(self)
 
     cdef uint64_t take_uncached(self, uint64_t size, uint64_t alignment, bint zeroed) except? 1:
+        self.heap.source.check_usable()
         if size >= LARGE_BLOCK:
             flush(self, True)  # Best fit needs to see every large gap.
         cdef uint64_t address = self.heap.take_committed(size, alignment)
-        if address == 0 and (self.pending or self.caches[0].filled or self.caches[1].filled):
-            if self.pending:
-                collect_pending(False)
+        if address == 0:
+            collect_pending(False)
             flush_all(self)
             address = self.heap.take_committed(size, alignment)
         if address:

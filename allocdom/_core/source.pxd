@@ -12,6 +12,7 @@ cdef class Source:
     cdef uint64_t max_cached   # the default for pools
     cdef bint commits_zeros    # the host can touch committed memory, and finds zeros
 
+    cdef int check_usable(self) except -1
     cdef uint64_t range_size(self, uint64_t needed, uint64_t held) noexcept
     cdef uint64_t acquire(self, uint64_t size) except 0
     cdef int commit(self, uint64_t address, uint64_t size) except -1

@@ -14,6 +14,9 @@ cdef class Source:
     pool would hand the granule to another thread meanwhile.
     """
 
+    cdef int check_usable(self) except -1:
+        return 0
+
     cdef uint64_t range_size(self, uint64_t needed, uint64_t held) noexcept:
         """How large a range to acquire for `needed` bytes, when the pool's ranges total `held`."""
         if held + needed <= SMALL_POOL:

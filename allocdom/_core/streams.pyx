@@ -174,7 +174,7 @@ cdef bint is_stalled(Work work, set seen) except -1:
     cdef Work other
     if work.finished:
         return False
-    if isinstance(work.queue, ManualStream) or work.needs_this_thread():
+    if not work.queue.runs_by_itself() or work.needs_this_thread():
         return True
     for other in list(work.queue.unfinished):
         if other not in seen:
@@ -192,6 +192,9 @@ cdef class ManualStream(HostQueue):
 
     cdef int launch(self, Work work) except -1:
         return 0
+
+    cdef bint runs_by_itself(self) noexcept:
+        return False
 
     cdef int leave_behind(self) except -1:
         return 0 if self.runner in (0, current_thread()) else HostQueue.leave_behind(self)

@@ -139,3 +139,14 @@ def instruction_sets():
     if os.uname().machine == "aarch64":
         return ("neon",)
     return ("baseline",) + ("avx2",) * cpu_has_avx2() + ("avx512",) * cpu_has_avx512()
+
+
+def describe_host():
+    """The CPU's name, and the total and available memory in bytes."""
+    def fields(path):
+        with open(path) as lines:
+            return {key.strip(): value.strip() for key, _, value in [line.partition(":") for line in lines]}
+
+    memory = fields("/proc/meminfo")
+    total, available = [1024 * int(memory[key].split()[0]) for key in ("MemTotal", "MemAvailable")]
+    return fields("/proc/cpuinfo").get("model name", os.uname().machine), total, available

@@ -16,7 +16,8 @@ from allocdom._core.gate cimport (
     READS, WRITES, Call, Operand, add_operand, add_result, admit, begin, configure, end, new_scratch,
     place_of_operand, run,
 )
-from allocdom._core.layout cimport Dims, Layout, as_tuple, element_count
+from allocdom._core.layout cimport Layout, as_tuple, element_count
+from allocdom._core.leases cimport new_lease
 from allocdom._core.places cimport host_place
 from allocdom._core.system cimport books
 
@@ -31,38 +32,31 @@ cdef extern from "numpy/arrayobject.h":
 ctypedef long double complex Element
 
 
-cdef bint stretch(Layout* source, Layout* target, Py_ssize_t* strides) noexcept:
-    """The strides that broadcast the source to the target's shape. False if there are none."""
+cdef bint broadcasts(Layout* source, Layout* target) noexcept:
     cdef int axis, offset = target.ndim - source.ndim
-    for axis in range(target.ndim):
-        strides[axis] = 0
     for axis in range(source.ndim):
-        if source.shape[axis] != 1:
-            if axis + offset < 0 or source.shape[axis] != target.shape[axis + offset]:
-                return False
-            strides[axis + offset] = source.strides[axis]
+        if source.shape[axis] != 1 and (axis + offset < 0 or source.shape[axis] != target.shape[axis + offset]):
+            return False
     return True
 
 
 cdef int copy_unmapped(Call* call, Operand* target, Operand* source) except -1:
-    """A copy with device memory on one side or both. The host does any casting."""
+    """A copy with device memory on one side or both."""
     cdef Place target_place = place_of_operand(target), source_place = place_of_operand(source)
-    cdef Layout current = source.layout, staged
-    cdef Dims dims
-    if target.code != source.code:
-        if not source_place.host_maps:
-            new_scratch(call, source.code, current.shape, current.ndim, False, &staged)
-            source_place.copy_now(&staged, host_place, &current, source_place)
-            current, source_place = staged, host_place
-        if target_place.host_maps:
-            return copy_elements(&target.layout, target.code, &current, source.code)
-        new_scratch(call, target.code, current.shape, current.ndim, False, &staged)
-        copy_elements(&staged, target.code, &current, source.code)
-        current, source_place = staged, host_place
-    stretch(&current, &target.layout, dims.strides)
-    current = Layout(current.data, target.layout.shape, &dims.strides[0], target.layout.ndim, current.itemsize)
+    cdef Layout current = source.layout
+    cdef int i
+    leases = [new_lease(<View>call.operands[i].source) for i in range(2) if call.operands[i].allocation]
+    if target.code != source.code:  # Only the host knows every dtype.
+        if source_place.host_maps:
+            source_place = host_place
+        elif target_place.host_maps:
+            target_place = host_place
+        else:
+            new_scratch(call, source.code, current.shape, current.ndim, False, &current)
+            source_place.copy_now(&current, source.code, host_place, &source.layout, source.code, source_place, leases)
+            source_place = host_place
     return (source_place if target_place.host_maps else target_place).copy_now(
-        &target.layout, target_place, &current, source_place
+        &target.layout, target.code, target_place, &current, source.code, source_place, leases
     )
 
 
@@ -79,13 +73,13 @@ cdef int run_copy(Call* call) except -1:
 cdef int copy_into(Call* call, object target, object source, bint any_cast) except -1:
     cdef Operand* src = add_operand(call, source, "src", READS)
     cdef Operand* dst = add_operand(call, target, "dst", WRITES)
-    cdef Dims dims
     admit(call)
-    if not stretch(&src.layout, &dst.layout, dims.strides):
+    if not broadcasts(&src.layout, &dst.layout):
         shapes = as_tuple(src.layout.shape, src.layout.ndim), as_tuple(dst.layout.shape, dst.layout.ndim)
         raise ValueError(f"cannot copy shape {shapes[0]} into shape {shapes[1]}")
     if src.code != dst.code and not (any_cast or np.can_cast(descr_of(src.code), descr_of(dst.code), "same_kind")):
         raise TypeError(f"copying {descr_of(src.code)} into {descr_of(dst.code)} would lose data: use astype() first")
+    call.options.code = dst.code
     return run(call, run_copy)
 
 
@@ -133,6 +127,7 @@ cdef object duplicate(object source, Owner domain, Place place, int code, bint f
         else:
             call.domain = <PyObject*>domain
             result = <object>add_result(&call, code, operand.layout.shape, operand.layout.ndim, fortran, place).source
+        call.options.code = code
         run(&call, run_copy)
         return result
     finally:

@@ -1,6 +1,7 @@
 from libc.stdint cimport uint64_t
 
 from allocdom._core.access cimport Event, Hold
+from allocdom._core.allocation cimport Allocation
 from allocdom._core.budget cimport Owner
 from allocdom._core.places cimport Place
 from allocdom._core.system cimport pthread_t
@@ -40,6 +41,8 @@ cdef class Queue:
     cdef int launch(self, Work work) except -1
     cdef int advance(self) except -1
     cdef int pause(self, Work work, double seconds) except -1
+    cdef bint runs_by_itself(self) noexcept
+    cdef void keep_until_idle(self, list keepers) noexcept
     cdef Work newest(self)
     cdef int leave_behind(self) except -1
 
@@ -56,4 +59,5 @@ cdef object inherited_failure(Work work)
 cdef int finish(Work work, object error, object failure) except -1
 cdef int wait_for(Event event, double deadline) except -1
 cdef bint is_busy(View view) except -1
+cdef Allocation* find_lendable(Queue queue, Place place, Owner owner, uint64_t nbytes) except? NULL
 cdef int fail_unfinished(Queue queue, str reason) except -1

@@ -13,9 +13,9 @@ from allocdom._core.gate cimport (
 )
 from allocdom._core.layout cimport Layout, element_count
 from allocdom._core.view cimport array_over
-from allocdom.linalg._rules cimport codes_array, lapack_code, name_failures, refuse_nonfinite, square_size
+from allocdom.linalg._rules cimport codes_array, lapack_code, square_size
 
-from allocdom.errors import NotPositiveDefiniteError
+from allocdom.linalg._rules import nonfinite_error, not_positive_definite
 
 cnp.import_array()
 
@@ -70,19 +70,11 @@ cdef int run_cholesky(Call* call) except -1:
     batch.job.lower, batch.job.check_finite = call.options.lower, call.options.check_finite
     factor_batch(&batch, a, factor, &codes)
     if batch.job.saw_nonfinite:
-        refuse_nonfinite(call)
+        raise nonfinite_error(<str>call.name)
     finish_batch(&batch)
     if batch.job.saw_failure and call.options.raises:
         raise not_positive_definite(<str>call.name, codes_array(&codes))
     return 0
-
-
-cpdef object not_positive_definite(str name, object codes):
-    order = codes[codes != 0].flat[0]
-    return NotPositiveDefiniteError(
-        f"{name}: {name_failures(codes)} not positive definite (first at the leading minor of order {order})",
-        info=codes,
-    )
 
 
 cdef object factorize(

@@ -6,6 +6,4 @@ cdef int lapack_code(int code) except -1
 cdef int promoted_code(int first, int second) except -1
 cdef Py_ssize_t square_size(Call* call, Operand* operand) except -1
 cdef int batch_shape(Call* call, Layout* a, int a_core, Layout* b, int b_core, Py_ssize_t* shape) except -1
-cdef int refuse_nonfinite(Call* call) except -1
 cdef object codes_array(Layout* codes)
-cdef str name_failures(object codes)

@@ -9,6 +9,8 @@ from allocdom._core.dtypes cimport descr_of, dtype_code
 from allocdom._core.layout cimport as_tuple, broadcast_into
 from allocdom._core.view cimport array_over
 
+from allocdom.errors import NotPositiveDefiniteError
+
 cnp.import_array()
 
 cdef Py_ssize_t NAMED_FAILURES = 8
@@ -55,8 +57,8 @@ cdef int batch_shape(Call* call, Layout* a, int a_core, Layout* b, int b_core, P
     return ndim
 
 
-cdef int refuse_nonfinite(Call* call) except -1:
-    raise ValueError(f"{<str>call.name}: array must not contain infs or NaNs")
+def nonfinite_error(str name):
+    return ValueError(f"{name}: array must not contain infs or NaNs")
 
 
 cdef object codes_array(Layout* codes):
@@ -74,3 +76,11 @@ cdef str name_failures(object codes):
         return f"matrix {names[0]} of the batch is"
     rest = f" and {len(failed) - len(names)} more" if len(failed) > len(names) else ""
     return f"matrices {', '.join(names)}{rest} of the batch are"
+
+
+def not_positive_definite(str name, codes):
+    order = codes[codes != 0].flat[0]
+    return NotPositiveDefiniteError(
+        f"{name}: {name_failures(codes)} not positive definite (first at the leading minor of order {order})",
+        info=codes,
+    )

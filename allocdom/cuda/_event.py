@@ -1,0 +1,73 @@
+"""CUDA events."""
+
+import ctypes
+
+from allocdom._core.types import AnyStream
+from allocdom.cuda._driver import Context, Function, driver
+from allocdom.cuda._stream import Stream
+from allocdom.errors import CudaError
+
+_NOT_READY = 600
+_NO_TIMING = 2
+
+
+class Event:
+    """A point in a CUDA stream. With `timing`, two of them measure the time between."""
+
+    def __init__(self, timing: bool = False) -> None:
+        self.timing = timing
+        self._context: Context | None = None
+        self._handle = 0
+
+    def record(self, stream: AnyStream) -> "Event":
+        """Marks the work queued on the stream so far, and returns this event."""
+        target = Stream.wrap(stream)
+        if self._context not in (None, target.context):
+            raise ValueError(f"this event belongs to another GPU than stream {target.name!r}")
+        with target.context:
+            target.refuse_capture()
+            if self._context is None:
+                self._handle = driver.cuEventCreate(0 if self.timing else _NO_TIMING)
+                self._context = target.context
+            driver.cuEventRecord(self._handle, target.handle)
+        return self
+
+    def query(self) -> bool:
+        """Whether the marked work has ended. An event that was never recorded has."""
+        try:
+            self._call(driver.cuEventQuery, self._handle)
+        except CudaError as error:
+            if error.code != _NOT_READY:
+                raise
+            return False
+        return True
+
+    def synchronize(self) -> None:
+        """Waits for the marked work."""
+        self._call(driver.cuEventSynchronize, self._handle)
+
+    def precede(self, stream: AnyStream) -> None:
+        """Makes work queued on the stream from now on come after the marked work. The host does not wait."""
+        target = Stream.wrap(stream)
+        if self._context is not None:
+            with target.context:
+                driver.cuStreamWaitEvent(target.handle, self._handle, 0)
+
+    def elapsed_time(self, end: "Event") -> float:
+        """Milliseconds from this event to `end`, as in CUDA and PyTorch. Waits for both."""
+        if not all(event.timing and event._context for event in (self, end)):
+            raise ValueError("both events must be made with timing=True, and recorded")
+        self.synchronize()
+        end.synchronize()
+        milliseconds = ctypes.c_float()
+        self._call(driver.cuEventElapsedTime, ctypes.addressof(milliseconds), self._handle, end._handle)
+        return milliseconds.value
+
+    def _call(self, function: Function, *arguments: int) -> None:
+        if self._context is not None:
+            with self._context:
+                function(*arguments)
+
+    def __del__(self) -> None:
+        if self._context is not None:
+            self._context.destroy(driver.cuEventDestroy, self._handle)

@@ -1,0 +1,87 @@
+"""The CUDA functions that we call. A test checks them against the toolkit's headers.
+
+Each letter is an argument: `i` is 32 bits wide, `q` 64 bits or a pointer. `I` and `Q` point to a result of that
+width, which the call returns.
+"""
+
+# The version picks the signature, so it is fixed here and never the driver's own.
+DRIVER = {
+    "cuCtxGetCurrent": (4000, "Q"),
+    "cuCtxGetDevice": (2000, "I"),
+    "cuCtxPopCurrent": (4000, "Q"),
+    "cuCtxPushCurrent": (4000, "q"),
+    "cuCtxRecordEvent": (12050, "qq"),
+    "cuCtxSynchronize": (2000, ""),
+    "cuDeviceGet": (2000, "Ii"),
+    "cuDeviceGetAttribute": (2000, "Iii"),
+    "cuDeviceGetCount": (2000, "I"),
+    "cuDeviceGetName": (2000, "qii"),
+    "cuDevicePrimaryCtxRetain": (7000, "Qi"),
+    "cuDriverGetVersion": (2020, "I"),
+    "cuEventCreate": (2000, "Qi"),
+    "cuEventDestroy": (4000, "q"),
+    "cuEventElapsedTime": (2000, "qqq"),
+    "cuEventQuery": (2000, "q"),
+    "cuEventRecord": (2000, "qq"),
+    "cuEventSynchronize": (2000, "q"),
+    "cuFuncGetParamInfo": (12040, "qqQQ"),
+    "cuGetErrorName": (6000, "iQ"),
+    "cuLaunchKernel": (4000, "qiiiiiiiqqq"),
+    "cuMemAddressFree": (10020, "qq"),
+    "cuMemAddressReserve": (10020, "Qqqqq"),
+    "cuMemAdvise": (8000, "qqii"),
+    "cuMemAlloc": (3020, "Qq"),
+    "cuMemAllocManaged": (6000, "Qqi"),
+    "cuMemCreate": (10020, "Qqqq"),
+    "cuMemFree": (3020, "q"),
+    "cuMemFreeHost": (2000, "q"),
+    "cuMemGetAllocationGranularity": (10020, "Qqi"),
+    "cuMemGetInfo": (3020, "QQ"),
+    "cuMemHostAlloc": (2020, "Qqi"),
+    "cuMemHostGetDevicePointer": (3020, "Qqi"),
+    "cuMemHostRegister": (6050, "qqi"),
+    "cuMemHostUnregister": (4000, "q"),
+    "cuMemMap": (10020, "qqqqq"),
+    "cuMemPrefetchAsync": (8000, "qqiq"),
+    "cuMemRelease": (10020, "q"),
+    "cuMemSetAccess": (10020, "qqqq"),
+    "cuMemUnmap": (10020, "qq"),
+    "cuMemcpy2DAsync": (3020, "qq"),
+    "cuMemcpyAsync": (4000, "qqqq"),
+    "cuMemcpyPeerAsync": (4000, "qqqqqq"),
+    "cuMemsetD32Async": (3020, "qiqq"),
+    "cuModuleGetFunction": (2000, "Qqq"),
+    "cuModuleLoadData": (2000, "Qq"),
+    "cuPointerGetAttribute": (4000, "qiq"),
+    "cuStreamCreate": (2000, "Qi"),
+    "cuStreamDestroy": (4000, "q"),
+    "cuStreamGetCtx": (9020, "qQ"),
+    "cuStreamGetId": (12000, "qQ"),
+    "cuStreamIsCapturing": (10000, "qI"),
+    "cuStreamSynchronize": (2000, "q"),
+    "cuStreamWaitEvent": (3020, "qqi"),
+    "cuThreadExchangeStreamCaptureMode": (10010, "q"),
+}
+
+# `?` stands for the type letter: S, D, C or Z.
+CUBLAS = {
+    "cublasCreate_v2": "Q",
+    "cublasSetStream_v2": "qq",
+    "cublas?gemm_v2": "qiiiiiqqiqiqqi",
+    "cublas?gemmStridedBatched": "qiiiiiqqiqqiqqqiqi",
+    "cublas?getrfBatched": "qiqiqqi",
+    "cublas?getrsBatched": "qiiiqiqqiqi",
+    "cublas?trsm_v2": "qiiiiiiqqiqi",
+    "cublas?trsmBatched": "qiiiiiiqqiqii",
+}
+
+CUSOLVER = {
+    "cusolverDnCreate": "Q",
+    "cusolverDnSetStream": "qq",
+    "cusolverDn?getrf": "qiiqiqqq",
+    "cusolverDn?getrf_bufferSize": "qiiqiI",
+    "cusolverDn?getrs": "qiiiqiqqiq",
+    "cusolverDn?potrf": "qiiqiqiq",
+    "cusolverDn?potrf_bufferSize": "qiiqiI",
+    "cusolverDn?potrfBatched": "qiiqiqi",
+}

@@ -1,0 +1,146 @@
+/* Doubles of cuBLAS and cuSOLVER. They compute with the LAPACK that the tests hand in, and scribble where the
+   real ones may: in the workspace, and in the triangle that a factorization does not use. */
+#include "double.h"
+#include <stdlib.h>
+#include <string.h>
+
+enum Routine { GEMM, TRSM, POTRF, GETRF, GETRS, ROUTINES };
+enum { WORKSPACE = 24, BAD_VALUE = 7 };
+
+void (*double_lapack[ROUTINES][4])();
+
+typedef struct { int device; Stream *stream; } Handle;
+
+/* One matrix, a strided batch, or (with step -1) an array of pointers. */
+typedef struct { void *data; int rows, columns, ld; int64_t step; } Matrices;
+#define POINTERS -1
+
+typedef struct {
+    enum Routine routine;
+    int type, count, flags[4];
+    Matrices a, b, c;
+    int *pivots, *info;
+    char *workspace;
+    double alpha[2], beta[2];
+} Problem;
+
+static size_t size_of(int type) { return (size_t[]){4, 8, 8, 16}[type]; }
+
+static void *matrix(const Problem *p, const Matrices *m, int i) {
+    return m->step == POINTERS ? ((void **)m->data)[i] : (char *)m->data + i * m->step * size_of(p->type);
+}
+
+static void scribble_on_other_triangle(const Problem *p, char *a) {
+    for (int column = 0; column < p->a.rows; column++)
+        for (int row = 0; row < p->a.rows; row++)
+            if (p->flags[0] ? row > column : row < column)
+                memset(a + ((size_t)column * p->a.ld + row) * size_of(p->type), 0xFF, size_of(p->type));
+}
+
+static void run(void *payload) {
+    Problem *p = payload;
+    void (*routine)() = double_lapack[p->routine][p->type];
+    int *f = p->flags, ignored;
+    if (p->workspace) memset(p->workspace, 0xFF, WORKSPACE * size_of(p->type));
+    for (int i = 0; i < p->count; i++) {
+        void *a = matrix(p, &p->a, i), *b = matrix(p, &p->b, i), *c = matrix(p, &p->c, i);
+        int *pivots = p->pivots + (size_t)i * p->a.rows, depth = f[0] ? p->a.rows : p->a.columns;
+        if (p->routine == GEMM)
+            routine(&"NTC"[f[0]], &"NTC"[f[1]], &p->c.rows, &p->c.columns, &depth, p->alpha, a, &p->a.ld, b, &p->b.ld,
+                    p->beta, c, &p->c.ld);
+        else if (p->routine == TRSM)
+            routine(&"LR"[f[0]], &"LU"[f[1]], &"NTC"[f[2]], &"NU"[f[3]], &p->b.rows, &p->b.columns, p->alpha, a,
+                    &p->a.ld, b, &p->b.ld);
+        else if (p->routine == POTRF) {
+            routine(&"LU"[f[0]], &p->a.rows, a, &p->a.ld, p->info + i);
+            scribble_on_other_triangle(p, a);
+        } else if (p->routine == GETRF)
+            routine(&p->a.rows, &p->a.rows, a, &p->a.ld, pivots, p->info + i);
+        else
+            routine(&"NTC"[f[0]], &p->a.rows, &p->b.columns, a, &p->a.ld, pivots, b, &p->b.ld, p->info ? p->info : &ignored);
+    }
+}
+
+static int submit(const char *name, Handle *handle, Problem p, const void *alpha, const void *beta) {
+    Range ranges[MOST_RANGES];
+    int count = 0;
+    size_t size = size_of(p.type);
+    if (handle->device != double_device()) return double_violation(1, name, "the handle is of another context");
+    for (Matrices *m = &p.a; m <= &p.c; m++) {
+        if (!m->data) continue;
+        if (m->rows < 1 || m->columns < 1 || m->ld < m->rows || (uint64_t)m->data % (m->step == POINTERS ? 8 : size))
+            return double_violation(BAD_VALUE, name, "bad size, leading dimension or alignment");
+        uint64_t elements = (p.count - 1) * m->step + (uint64_t)(m->columns - 1) * m->ld + m->rows;
+        ranges[count++] = (Range){(uint64_t)m->data, m->step == POINTERS ? 8ull * p.count : elements * size};
+    }
+    if (p.pivots) ranges[count++] = (Range){(uint64_t)p.pivots, 4ull * p.count * p.a.rows};
+    if (p.info) ranges[count++] = (Range){(uint64_t)p.info, 4ull * p.count};
+    if (p.workspace) ranges[count++] = (Range){(uint64_t)p.workspace, WORKSPACE * size};
+    for (int i = 0; i < count; i++)
+        if (!double_reachable(ranges[i], handle->device)) return double_violation(BAD_VALUE, name, "out of range");
+    if (alpha) memcpy(p.alpha, alpha, size);
+    if (beta) memcpy(p.beta, beta, size);
+    return double_enqueue(name, handle->stream, run, &p, sizeof p, ranges, count);
+}
+
+static int create(Handle **handle) {
+    *handle = malloc(sizeof **handle);
+    **handle = (Handle){double_device(), NULL};
+    return 0;
+}
+
+int cublasCreate_v2(Handle **handle) { ENTER_IN_CONTEXT(); return create(handle); }
+int cusolverDnCreate(Handle **handle) { ENTER_IN_CONTEXT(); return create(handle); }
+int cublasSetStream_v2(Handle *handle, Stream *stream) { ENTER(); handle->stream = stream; return 0; }
+int cusolverDnSetStream(Handle *handle, Stream *stream) { ENTER(); handle->stream = stream; return 0; }
+
+#define SUBMIT(type_, alpha_, beta_, ...) \
+    { ENTER_IN_CONTEXT(); return submit(__func__, h, (Problem){.type = type_, __VA_ARGS__}, alpha_, beta_); }
+#define GEMM_OF(count_, step_a, step_b, step_c) \
+    .routine = GEMM, .count = count_, .flags = {ta, tb}, .a = {a, ta ? k : m, ta ? m : k, lda, step_a}, \
+    .b = {b, tb ? n : k, tb ? k : n, ldb, step_b}, .c = {c, m, n, ldc, step_c}
+#define TRSM_OF(count_, step) \
+    .routine = TRSM, .count = count_, .flags = {side, uplo, trans, unit}, \
+    .a = {a, side ? n : m, side ? n : m, lda, step}, .b = {b, m, n, ldb, step}
+
+#define ROUTINES_FOR(X, T) \
+    int cublas##X##gemm_v2(Handle *h, int ta, int tb, int m, int n, int k, void *alpha, void *a, int lda, void *b, \
+                           int ldb, void *beta, void *c, int ldc) SUBMIT(T, alpha, beta, GEMM_OF(1, 0, 0, 0)) \
+    int cublas##X##gemmStridedBatched(Handle *h, int ta, int tb, int m, int n, int k, void *alpha, void *a, int lda, \
+                                      int64_t sa, void *b, int ldb, int64_t sb, void *beta, void *c, int ldc, \
+                                      int64_t sc, int count) SUBMIT(T, alpha, beta, GEMM_OF(count, sa, sb, sc)) \
+    int cublas##X##trsm_v2(Handle *h, int side, int uplo, int trans, int unit, int m, int n, void *alpha, void *a, \
+                           int lda, void *b, int ldb) SUBMIT(T, alpha, NULL, TRSM_OF(1, 0)) \
+    int cublas##X##trsmBatched(Handle *h, int side, int uplo, int trans, int unit, int m, int n, void *alpha, \
+                               void *a, int lda, void *b, int ldb, int count) \
+        SUBMIT(T, alpha, NULL, TRSM_OF(count, POINTERS)) \
+    int cublas##X##getrfBatched(Handle *h, int n, void *a, int lda, int *pivots, int *info, int count) \
+        SUBMIT(T, NULL, NULL, .routine = GETRF, .count = count, .a = {a, n, n, lda, POINTERS}, .pivots = pivots, \
+               .info = info) \
+    int cublas##X##getrsBatched(Handle *h, int trans, int n, int columns, void *a, int lda, int *pivots, void *b, \
+                                int ldb, int *host_info, int count) { \
+        *host_info = 0; \
+        SUBMIT(T, NULL, NULL, .routine = GETRS, .count = count, .flags = {trans}, .a = {a, n, n, lda, POINTERS}, \
+               .b = {b, n, columns, ldb, POINTERS}, .pivots = pivots) } \
+    int cusolverDn##X##potrf_bufferSize(Handle *h, int uplo, int n, void *a, int lda, int *length) \
+        { ENTER(); *length = WORKSPACE; return 0; } \
+    int cusolverDn##X##getrf_bufferSize(Handle *h, int m, int n, void *a, int lda, int *length) \
+        { ENTER(); *length = WORKSPACE; return 0; } \
+    int cusolverDn##X##potrf(Handle *h, int uplo, int n, void *a, int lda, void *workspace, int length, int *info) \
+        SUBMIT(T, NULL, NULL, .routine = POTRF, .count = 1, .flags = {uplo}, .a = {a, n, n, lda}, .info = info, \
+               .workspace = workspace) \
+    int cusolverDn##X##potrfBatched(Handle *h, int uplo, int n, void *a, int lda, int *info, int count) \
+        SUBMIT(T, NULL, NULL, .routine = POTRF, .count = count, .flags = {uplo}, .a = {a, n, n, lda, POINTERS}, \
+               .info = info) \
+    int cusolverDn##X##getrf(Handle *h, int m, int n, void *a, int lda, void *workspace, int *pivots, int *info) \
+        SUBMIT(T, NULL, NULL, .routine = GETRF, .count = 1, .a = {a, m, n, lda}, .pivots = pivots, .info = info, \
+               .workspace = workspace) \
+    int cusolverDn##X##getrs(Handle *h, int trans, int n, int columns, void *a, int lda, int *pivots, void *b, \
+                             int ldb, int *info) \
+        SUBMIT(T, NULL, NULL, .routine = GETRS, .count = 1, .flags = {trans}, .a = {a, n, n, lda}, \
+               .b = {b, n, columns, ldb}, .pivots = pivots, .info = info)
+
+ROUTINES_FOR(S, 0)
+ROUTINES_FOR(D, 1)
+ROUTINES_FOR(C, 2)
+ROUTINES_FOR(Z, 3)
