@@ -40,7 +40,7 @@ KERNEL_FLAGS = [
     "-ffp-contract=fast",
     "-fno-tree-vectorize",
     "-fno-tree-loop-distribute-patterns",
-    "--param=max-completely-peeled-insns=1000",
+    "--param=max-completely-peeled-insns=1000", "--param=max-completely-peel-times=24",
 ]
 INSTRUCTION_SETS = {
     "x86_64": {

@@ -78,6 +78,12 @@ class NotPositiveDefiniteError(AllocdomError, np.linalg.LinAlgError):
     info: Any = None
 
 
+class SingularMatrixError(AllocdomError, np.linalg.LinAlgError):
+    """A system has no unique solution. For each matrix of the batch, `info` is 0 or the number of its zero pivot."""
+
+    info: Any = None
+
+
 class CudaError(AllocdomError, RuntimeError):
     """The CUDA function named `call` returned `code`."""
 

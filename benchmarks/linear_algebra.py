@@ -112,3 +112,50 @@ def batched_matmul(full):
     steps = [(4, 1), (8, 2), (16, 1.6), (32, 1.3), (np.inf, 0.97)]
     for n, form in itertools.product([2, 4, 7, 8, 16, 23, 32, 64], untriangular_forms(full)):
         yield _matmul(form, (batch_size(n),), n, target_for(n, steps))
+
+
+def _substitution(form, batch, n, target, name):
+    factor = linalg.cholesky(form.positive_definite(*batch, n), form.lower)
+    a, b = np.asarray(factor, order=form.order), form.random(*batch, n, 1)
+    contest = Contest(form.interface, a=a, b=b)
+    if name == "cho_solve":
+        call = f"({{a}}, {form.lower}), {{b}}"
+        contest.torch(lambda torch: torch.cholesky_solve, f"{{b}}, {{a}}, upper={not form.lower}")
+        contest.jax(lambda jax: lambda a, b: jax.scipy.linalg.cho_solve((a, form.lower), b))
+    else:
+        call = f"{{a}}, {{b}}, lower={form.lower}"
+        contest.torch(lambda torch: torch.linalg.solve_triangular, f"{{a}}, {{b}}, upper={not form.lower}")
+        contest.jax(lambda jax: lambda a, b: jax.scipy.linalg.solve_triangular(a, b, lower=form.lower))
+    if not batch:  # SciPy takes a batch in a Python loop, a hundred times slower than the others.
+        contest.plain("scipy", getattr(scipy.linalg, name), call)
+    ours = contest.ours(getattr(linalg, name), call)
+    return form.case(f"{name} {a.shape}", contest, ours, target, 2 * a.size, a.nbytes)
+
+
+def substitution(full):
+    for name, n, form in itertools.product(["cho_solve", "solve_triangular"], [4, 16, 45, 128, 512], forms(full)):
+        yield _substitution(form, (), n, 10 if n <= 16 else 2, name)
+
+
+def batched_cho_solve(full):
+    for n, form in itertools.product([3, 8, 16, 37, 64], forms(full)):
+        yield _substitution(form, (batch_size(n),), n, 5 if n <= 8 else 2.5, "cho_solve")
+
+
+def _general(form, batch, n, target, name):
+    a = form.random(*batch, n, n)
+    operands = {"a": a, "b": form.random(*batch, n, 1)} if name == "solve" else {"a": a}
+    contest, call = Contest(form.interface, **operands), ", ".join(f"{{{each}}}" for each in operands)
+    contest.plain("scipy", getattr(scipy.linalg, name), call)
+    contest.plain("numpy", getattr(np.linalg, name), call)
+    contest.torch(lambda torch: getattr(torch.linalg, name), call)
+    contest.jax(lambda jax: getattr(jax.numpy.linalg, name))
+    case = form.case(f"{name} {a.shape}", contest, contest.ours(getattr(linalg, name), call), target, a.size * n, a.nbytes)
+    case.label = case.label.replace(" upper", "")
+    return case
+
+
+def general(full):
+    shapes = [((10_001,), 3), ((10_001,), 8), ((257,), 24), ((), 5), ((), 20), ((), 60), ((), 400)]
+    for name, (batch, n), form in itertools.product(["solve", "inv"], shapes, untriangular_forms(full)):
+        yield _general(form, batch, n, 3 if batch and n <= 8 else 0.97, name)

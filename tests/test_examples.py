@@ -19,3 +19,12 @@ def test_demo_names_what_is_wrong_with_a_file(tmp_path):
     result = run_python("examples/demo.py", tmp_path, tmp_path / "missing.mtx", check=False)
     assert result.returncode == 1
     assert re.search(r"indefinite.*not positive definite.*\n.*lopsided.*not symmetric\n.*missing", result.stderr)
+
+
+def test_kalman_tracker():
+    output = run_python("examples/kalman.py", "--tracks", 300, "--steps", 5).stdout
+    assert output.count("agrees with NumPy") == output.count("pool growth after the first step: 0 B") == 2
+
+
+def test_gaussian_process():
+    assert "agrees with SciPy" in run_python("examples/gaussian_process.py", "--points", 200).stdout

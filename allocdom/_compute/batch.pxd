@@ -56,15 +56,19 @@ cdef inline bint is_lapack_code(int code) noexcept:
 
 
 cdef inline bint stack_as_it_is(Stack* stack, Operand* operand, int code) noexcept:
-    """For the shortest way to a kernel: whether the operand is one real, aligned matrix by rows or columns."""
+    """For the shortest way to a kernel: whether the operand is one real, aligned matrix by rows or columns.
+
+    A vector counts as a column.
+    """
     cdef Layout* layout = &operand.layout
     cdef int shift = 3 if code == cnp.NPY_DOUBLE else 2
-    if operand.code != code or layout.ndim != 2:
+    cdef int last = layout.ndim - 1
+    if operand.code != code or not 0 <= last <= 1:
         return False
-    stack.data, stack.rows, stack.columns, stack.step = layout.data, layout.shape[0], layout.shape[1], 0
-    stack.row_stride, stack.column_stride = layout.strides[0] >> shift, layout.strides[1] >> shift
+    stack.data, stack.rows, stack.columns, stack.step = layout.data, layout.shape[0], layout.shape[1] if last else 1, 0
+    stack.row_stride, stack.column_stride = layout.strides[0] >> shift, layout.strides[1] >> shift if last else 1
     return (stack.column_stride == 1 or stack.row_stride == 1) and not (
-        (<size_t>layout.data | layout.strides[0] | layout.strides[1]) & ((1 << shift) - 1)
+        (<size_t>layout.data | layout.strides[0] | layout.strides[last]) & ((1 << shift) - 1)
     )
 
 

@@ -11,19 +11,60 @@ cdef struct Stack:
     Py_ssize_t row_stride, column_stride
     Py_ssize_t step
 
+cdef enum Method:
+    TRIANGULAR
+    FACTORED  # by Cholesky, already
+    POSITIVE
+    GENERAL
+
+# Besides LAPACK's own codes, a solver may report these.
+cdef enum:
+    DOUBTFUL = -1
+    ILL_CONDITIONED = -2
+
+cdef enum:
+    SPARE_PER_ROW = 2048  # bytes of `Job.spare`
+
 cdef struct Kernels
 
 cdef struct Job:
     Kernels* kernels
     int parts  # real numbers in an element
     bint double_precision
-    bint lower, check_finite, unit_diagonal, conjugate
+    bint lower, check_finite, unit_diagonal, conjugate, inverts
+    int method
+    void* factor  # room for one matrix, or NULL if it may be factored where it is
+    void* spare
     double alpha[2]
     double beta[2]
     # Set by kernels, on any thread.
     bint saw_nonfinite, saw_failure, saw_doubt
 
 ctypedef void (*Kernel)(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil
+
+# The functions of rows. Activations come first.
+cdef enum:
+    RELU, SILU, GELU, GELU_TANH, SOFTMAX, LAYER_NORM, RMS_NORM, ADD, SUBTRACT, MULTIPLY
+
+cdef enum:
+    AS_COMPUTED, FLOAT16, BFLOAT16
+
+cdef enum:
+    STRIP = 64
+
+# Rows of `length` elements, `total` in all, so that the last may be short. Strides are in bytes.
+cdef struct Rows:
+    int function, storage
+    char* source
+    char* target
+    char* weight
+    char* bias
+    Py_ssize_t source_stride, target_stride, weight_stride
+    Py_ssize_t length, total
+    Py_ssize_t columns  # above 1, a row's elements are this far apart, and each item is a STRIP of rows
+    double epsilon
+
+ctypedef void (*RowKernel)(void* rows, Py_ssize_t start, Py_ssize_t stop, void* workspace) noexcept nogil
 
 cdef struct Kernels:
     int width
@@ -34,6 +75,11 @@ cdef struct Kernels:
     Kernel matmul
     Kernel cholesky_lanes
     Kernel cholesky_blocked
+    Kernel solve_lanes
+    Kernel solve_small
+    Kernel log_determinants
+    RowKernel transform_rows
+    RowKernel combine_rows
 
 
 cdef inline bint by_rows(Stack* stack, int parts) noexcept nogil:

@@ -126,14 +126,16 @@ cdef inline void scan_group(Job* job, Stack* stack, index first, index count) no
 cdef void report(Job* job, Stack* result, Stack* info, index matrix, int code) noexcept nogil:
     """Records LAPACK's code for one matrix. A result that failed becomes NaN, so that it cannot pass for good."""
     (<int*>info.data)[matrix * info.step] = code
-    if code:
+    if code < 0:
+        job.saw_doubt = True
+    elif code:
         job.saw_failure = True
         fill_matrix(result, matrix, job.parts, <real>NAN)
 
 
 cdef inline void report_lanes(Job* job, Stack* result, Stack* info, index first, int count, vec codes) noexcept nogil:
     cdef int lane
-    if sum_lanes(codes) == 0:
+    if not any_less(splat(0), absolute(codes)):
         for lane in range(count):
             (<int*>info.data)[(first + lane) * info.step] = 0
     else:

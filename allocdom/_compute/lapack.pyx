@@ -11,28 +11,6 @@ from libc.math cimport isfinite
 
 from allocdom._compute.kernels cimport as_stored, by_rows, flip, matrix_at
 
-ctypedef const char* Flag
-ctypedef void (*Potrf)(Flag, int*, void*, int*, int*) noexcept nogil
-ctypedef void (*Gemm)(Flag, Flag, int*, int*, int*, void*, void*, int*, void*, int*, void*, void*, int*) noexcept nogil
-ctypedef void (*Gemv)(Flag, int*, int*, void*, void*, int*, void*, int*, void*, void*, int*) noexcept nogil
-ctypedef void (*Syrk)(Flag, Flag, int*, int*, void*, void*, int*, void*, void*, int*) noexcept nogil
-ctypedef void (*Trsm)(Flag, Flag, Flag, Flag, int*, int*, void*, void*, int*, void*, int*) noexcept nogil
-ctypedef float (*Sdot)(int*, void*, int*, void*, int*) noexcept nogil
-ctypedef double (*Ddot)(int*, void*, int*, void*, int*) noexcept nogil
-
-cdef struct Routines:
-    Potrf potrf
-    Gemm gemm
-    Gemv gemv
-    Syrk syrk
-    Syrk herk
-    Trsm trsm
-
-# A scalar of any of the four types.
-cdef union Scalar:
-    float single[2]
-    double double_[2]
-
 cdef Routines routines[4]
 cdef Sdot sdot = NULL
 cdef Ddot ddot = NULL
@@ -63,32 +41,22 @@ cdef int load_lapack() except -1:
             syrk=<Syrk>pointer_to(table, f"{prefix}syrk"),
             herk=<Syrk>pointer_to(table, f"{prefix}syrk" if prefix in "sd" else f"{prefix}herk"),
             trsm=<Trsm>pointer_to(table, f"{prefix}trsm"),
+            trsv=<Trsv>pointer_to(table, f"{prefix}trsv"),
+            getrf=<Getrf>pointer_to(table, f"{prefix}getrf"),
+            getrs=<Getrs>pointer_to(table, f"{prefix}getrs"),
+            getri=<Getri>pointer_to(table, f"{prefix}getri"),
+            gecon=<Estimator>pointer_to(table, f"{prefix}gecon"),
+            pocon=<Estimator>pointer_to(table, f"{prefix}pocon"),
+            lange=pointer_to(table, f"{prefix}lange"),
+            lanhe=pointer_to(table, f"{prefix}lansy" if prefix in "sd" else f"{prefix}lanhe"),
         )
     sdot = <Sdot>pointer_to(table, "sdot")
     ddot = <Ddot>pointer_to(table, "ddot")
     return 0
 
 
-cdef inline Routines* routines_for(Job* job) noexcept nogil:
+cdef Routines* routines_for(Job* job) noexcept nogil:
     return &routines[2 * (job.parts - 1) + job.double_precision]
-
-
-cdef inline Scalar scalar(Job* job, double real, double imaginary) noexcept nogil:
-    cdef Scalar value
-    if job.double_precision:
-        value.double_[0], value.double_[1] = real, imaginary
-    else:
-        value.single[0], value.single[1] = <float>real, <float>imaginary
-    return value
-
-
-cdef inline double real_at(Job* job, void* data, Py_ssize_t offset) noexcept nogil:
-    return (<double*>data)[offset] if job.double_precision else (<float*>data)[offset]
-
-
-cdef inline int leading(Job* job, Stack* stack) noexcept nogil:
-    """BLAS's leading dimension."""
-    return max(as_stored(stack, job.parts).row_stride // job.parts, as_stored(stack, job.parts).columns)
 
 
 cdef void mirror_lower(Job* job, Stack* c) noexcept nogil:

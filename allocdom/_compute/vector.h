@@ -26,12 +26,14 @@
 
 #if REAL_BITS == 32
 typedef float real;
-typedef int32_t whole;
+typedef uint32_t whole;
+#define EPSILON 0x1p-23f
 #define real_sqrt sqrtf
 #define TYPED(name) X86(name##_ps)
 #else
 typedef double real;
-typedef int64_t whole;
+typedef uint64_t whole;
+#define EPSILON 0x1p-52
 #define real_sqrt sqrt
 #define TYPED(name) X86(name##_pd)
 #endif
@@ -42,6 +44,7 @@ typedef int64_t whole;
 typedef real vec __attribute__((vector_size(VECTOR_BYTES), may_alias));
 typedef whole ivec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real unaligned_vec __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
+typedef uint16_t shorts __attribute__((vector_size(2 * WIDTH), aligned(2), may_alias));
 
 #define LANES_2(F, x, at) F(at, x), F(at + 1, x)
 #define LANES_4(F, x, at) LANES_2(F, x, at), LANES_2(F, x, at + 2)
@@ -79,8 +82,11 @@ HELPER vec load(const real *p) { return *(const unaligned_vec *)p; }
 HELPER void store(real *p, vec v) { *(unaligned_vec *)p = v; }
 HELPER ivec bits_of(vec v) { return (ivec)v; }
 HELPER vec from_bits(ivec bits) { return (vec)bits; }
-HELPER ivec less(vec a, vec b) { return a < b; }
-HELPER ivec equal(vec a, vec b) { return a == b; }
+HELPER ivec shifted_left(ivec bits, int count) { return bits << count; }
+HELPER ivec shifted_right(ivec bits, int count) { return bits >> count; }
+HELPER vec absolute(vec v) { return (vec)((ivec)v & ((whole)-1 >> 1)); }
+HELPER ivec load_shorts(const uint16_t *p) { return __builtin_convertvector(*(const shorts *)p, ivec); }
+HELPER void store_shorts(uint16_t *p, ivec bits) { *(shorts *)p = __builtin_convertvector(bits, shorts); }
 
 /* Blocks of `span` lanes: neighbours swapped, and the even or odd ones of a and b in turn. */
 HELPER vec swap_blocks(vec v, int span) { return BY_SPAN(v, v, PARTNER, span); }
@@ -96,7 +102,30 @@ HELPER vec if_less(vec a, vec b, vec yes, vec no) {
 #elif defined(__AVX2__)
     return TYPED(blendv)(no, yes, (vec)(a < b));
 #else
-    return (vec)(((ivec)yes & (a < b)) | ((ivec)no & ~(a < b)));
+    return (vec)(((ivec)yes & (ivec)(a < b)) | ((ivec)no & ~(ivec)(a < b)));
+#endif
+}
+
+/* If either is NaN, it gives a. */
+HELPER vec larger(vec a, vec b) {
+#if defined(X86)
+    return TYPED(max)(b, a);
+#else
+    return if_less(a, b, b, a);
+#endif
+}
+
+HELPER int any_less(vec a, vec b) {
+#if defined(__AVX512F__) && REAL_BITS == 32
+    return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ) != 0;
+#elif defined(__AVX512F__)
+    return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ) != 0;
+#elif defined(__AVX2__)
+    return TYPED(movemask)((vec)(a < b)) != 0;
+#else
+    int any = 0;
+    for (int lane = 0; lane < WIDTH; lane++) any |= a[lane] < b[lane];
+    return any;
 #endif
 }
 
@@ -114,7 +143,7 @@ HELPER vec load_first(const real *p, int count) {
 #if defined(__AVX512F__)
     return TYPED(maskz_loadu)((1u << count) - 1, p);
 #elif defined(__AVX2__)
-    return TYPED(maskload)(p, (__m256i)((ivec){LANES(NUMBER, 0)} < count));
+    return TYPED(maskload)(p, (__m256i)(lane_numbers() < (real)count));
 #else
 #define IF_THERE(lane, p) ((lane) < count ? p[lane] : 0)
     return count == WIDTH ? load(p) : (vec){LANES(IF_THERE, p)};

@@ -1,9 +1,15 @@
+from libc.math cimport fabs, log, sqrt
+from libc.stdint cimport uint16_t
+from libc.string cimport memcpy, memset
+
+
 # Cython takes the vector types for numbers, and the C compiler gives their operators meaning.
 cdef extern from "vector.h" nogil:
     enum: WIDTH, REGISTERS, REAL_BITS
     const double INFINITY
     const double NAN
     ctypedef double real
+    const real EPSILON
     ctypedef double vec
     ctypedef long long ivec
     real real_sqrt(real x)
@@ -21,6 +27,13 @@ cdef extern from "vector.h" nogil:
     vec even_blocks(vec a, vec b, int span)
     vec odd_blocks(vec a, vec b, int span)
     vec if_less(vec a, vec b, vec yes, vec no)
+    bint any_less(vec a, vec b)
+    vec larger(vec a, vec b)
+    vec absolute(vec v)
+    ivec shifted_left(ivec bits, int count)
+    ivec shifted_right(ivec bits, int count)
+    ivec load_shorts(const uint16_t* p)
+    void store_shorts(uint16_t* p, ivec bits)
     vec vec_sqrt(vec v)
     void prefetch "__builtin_prefetch"(const void* address)
 

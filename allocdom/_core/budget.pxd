@@ -17,7 +17,7 @@ cdef class Owner:
     cdef readonly Owner parent
     cdef readonly object limit
     cdef Ledger ledger
-    cdef int depth
+    cdef readonly int depth
     cdef dict pools  # by place; a root and its descendants share it
     cdef Place default_place
     cdef Pool default_pool

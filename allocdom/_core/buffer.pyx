@@ -2,6 +2,8 @@
 
 import operator
 
+import numpy as np
+
 cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport (
@@ -32,6 +34,7 @@ cnp.import_array()
 # The layers above put the functions behind a buffer's operators here.
 operators = {}
 cdef dict operator_table = operators
+cdef tuple COMPARISONS = (np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal)
 
 
 cdef inline Layout scratch_layout(Dims* dims) noexcept:
@@ -325,6 +328,14 @@ cdef class Buffer(View):
     def __complex__(self):
         return complex(self.item())
 
+    def __index__(self):
+        if self.dimensions:
+            raise TypeError("only a 0-d buffer can be an index")
+        return operator.index(self.item())
+
+    def __format__(self, specification):
+        return format(self.item(), specification) if specification else repr(self)
+
     def __bool__(self):
         return bool(self.item())
 
@@ -368,6 +379,42 @@ cdef class Buffer(View):
     def __dlpack_device__(self):
         return operator_table["dlpack_device"](self)
 
+    def __add__(self, other):
+        return operator_table["add"](self, other)
+
+    def __radd__(self, other):
+        return operator_table["add"](other, self)
+
+    def __iadd__(self, other):
+        return operator_table["add"](self, other, self)
+
+    def __sub__(self, other):
+        return operator_table["subtract"](self, other)
+
+    def __rsub__(self, other):
+        return operator_table["subtract"](other, self)
+
+    def __isub__(self, other):
+        return operator_table["subtract"](self, other, self)
+
+    def __mul__(self, other):
+        return operator_table["multiply"](self, other)
+
+    def __rmul__(self, other):
+        return operator_table["multiply"](other, self)
+
+    def __imul__(self, other):
+        return operator_table["multiply"](self, other, self)
+
+    def __truediv__(self, other):
+        return operator_table["divide"](self, other)
+
+    def __rtruediv__(self, other):
+        return operator_table["divide"](other, self)
+
+    def __itruediv__(self, other):
+        return operator_table["divide"](self, other, self)
+
     def __matmul__(self, other):
         return operator_table["matmul"](self, other)
 
@@ -377,7 +424,31 @@ cdef class Buffer(View):
     def __imatmul__(self, other):
         return operator_table["matmul"](self, other, self)
 
-    __array_priority__ = 100  # so that `ndarray @ buffer` goes through the gate
+    def __pow__(self, other, modulus):
+        return np.power(self, other)
+
+    def __rpow__(self, other, modulus):
+        return np.power(other, self)
+
+    def __ipow__(self, other):
+        return np.power(self, other, self)
+
+    def __neg__(self):
+        return np.negative(self)
+
+    def __abs__(self):
+        return np.absolute(self)
+
+    def __richcmp__(self, other, int relation):
+        if not isinstance(other, (View, cnp.ndarray, np.generic, int, float, complex, list, tuple)):
+            return NotImplemented
+        return COMPARISONS[relation](self, other)
+
+    def __hash__(self):
+        return id(self)
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
+        return operator_table["ufunc"](ufunc, method, inputs, kwargs)
 
 
 set_buffer_type(Buffer)

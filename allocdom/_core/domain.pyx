@@ -20,6 +20,7 @@ from allocdom._core.system cimport books
 from allocdom._core.transfer cimport assign
 from allocdom._core.view cimport View, new_buffer
 
+from allocdom._core.numpy_handler import NumpyAllocator
 from allocdom._core.sizes import parse_size
 
 cnp.import_array()
@@ -208,6 +209,10 @@ cdef class Domain(Owner):
             place.check_pointer(address)
         cdef Layout layout = Layout(<char*><size_t>address, &length, &stride, 1, 1)
         return adopt_layout(self, place, &layout, cnp.NPY_UBYTE, readonly, owner)
+
+    def numpy_allocator(self):
+        """A `with` block in which NumPy's own arrays come from this domain, and stay charged to it while they live."""
+        return NumpyAllocator(self)
 
     def stats(self):
         """A `DomainStats` snapshot, children included."""

@@ -27,9 +27,8 @@ cdef struct Operand:
 # The settings of all operations. Each reads the ones that it has set.
 cdef struct Options:
     int code  # the dtype to compute in
-    int variant
-    bint lower, check_finite, unit_diagonal, raises, vector_a, vector_b
-    int axis
+    int method, transposition, axis
+    bint lower, check_finite, unit_diagonal, raises, inverts, vector, has_weight, has_bias
     double alpha[2]
     double beta[2]
 
@@ -42,7 +41,9 @@ cdef struct Call:
     PyObject* domain   # the acting domain, or NULL; borrowed
     PyObject* queue    # or NULL
     PyObject* scratch  # a list, or NULL
+    PyObject* payload  # for the runner, or NULL; borrowed
     double deadline
+    bint host_only     # it has no CUDA form
     bint any_domain    # it may join unrelated domains
     bint any_kind      # it only moves data, so it can reach all memory
     bint borrows       # a result has a block that earlier work on the queue still uses
@@ -56,13 +57,14 @@ cdef struct Call:
 cdef class Task(Work):
     cdef Call call
     cdef Runner runner
-    cdef object domain
+    cdef object domain, name, payload
 
 
 cdef int set_context(Call* call, object domain, object stream) except -1
 cdef int make_room(Call* call, Py_ssize_t operands) except -1
 cdef Operand* add_operand(Call* call, object value, str role, int mode) except NULL
 cdef int admit(Call* call) except -1
+cdef PyObject* result_place(Call* call) noexcept
 cdef Operand* add_result(Call* call, int code, Py_ssize_t* shape, int ndim, bint fortran, Place place) except NULL
 cdef Operand* result_or_out(Call* call, Operand* out, int code, Py_ssize_t* shape, int ndim, bint fortran) except NULL
 cdef int run(Call* call, Runner runner) except -1
@@ -75,9 +77,9 @@ cdef bint can_overwrite(Call* call, object value) noexcept
 cdef inline void begin(Call* call, str name) noexcept:
     """Must be followed by `end`, whatever happens in between."""
     call.name = <PyObject*>name
-    call.domain = call.queue = call.scratch = NULL
+    call.domain = call.queue = call.scratch = call.payload = NULL
     call.deadline = 0
-    call.any_domain = call.any_kind = call.borrows = False
+    call.any_domain = call.any_kind = call.borrows = call.host_only = False
     call.counted = True
     call.count = 0
     call.operands = call.storage

@@ -33,11 +33,12 @@ from allocdom._core.view cimport (
 )
 from allocdom._core.work cimport Queue, as_queue, check_reach, claim, find_lendable, start
 
-from allocdom.errors import ForeignDomainError
+from allocdom.errors import ForeignDomainError, NotHostAccessibleError
 
 cnp.import_array()
 
 cdef str RESULT = "result"
+cdef str ON_THE_GPU = "Use CuPy or PyTorch through DLPack, or a cuda.Kernel"
 
 
 cdef int set_context(Call* call, object domain, object stream) except -1:
@@ -168,6 +169,9 @@ cdef int check_operands(Call* call) except -1:
             refuse_foreign(call, operand)
     for i in range(call.count):
         operand = &call.operands[i]
+        if operand.allocation != NULL and call.host_only and operand.allocation.flags & DEVICE_ONLY:
+            problem = f"is device memory, and {<str>call.name} runs only on the host. {ON_THE_GPU}, or copy it with to('host')."
+            raise refusal(NotHostAccessibleError, <View>operand.source, <str>operand.role, acting, problem, {})
         if operand.allocation and not call.any_kind:
             check_reach(<Queue>call.queue if call.queue else None, <View>operand.source, <str>operand.role, acting)
         if operand.allocation and operand.mode & WRITES and (<View>operand.source).flags & READONLY:
@@ -335,7 +339,7 @@ cdef class Task(Work):
     cdef int deliver(self, object error) except -1:
         end(&self.call)
         begin(&self.call, RESULT)
-        self.domain = None
+        self.domain = self.payload = None
         return 0
 
 
@@ -354,6 +358,8 @@ cdef int enqueue(Call* call, Runner runner) except -1:
     cdef Operand* operand
     cdef list reads = [], writes = []
     cdef int i
+    if call.host_only and (<Queue>call.queue).device_place is not None:
+        raise TypeError(f"{<str>call.name} does not run on a CUDA stream. {ON_THE_GPU}.")
     if call.domain == NULL:
         raise TypeError(f"{<str>call.name} with stream= needs a buffer or domain= to hold its result")
     for i in range(call.count):
@@ -361,6 +367,8 @@ cdef int enqueue(Call* call, Runner runner) except -1:
             raise TypeError(f"with stream=, {<str>call.operands[i].role} must be a buffer: an ndarray cannot be guarded")
     make_room(&task.call, call.count)
     task.runner, task.domain = runner, <object>call.domain
+    task.name, task.payload = <object>call.name, <object>call.payload if call.payload else None
+    task.call.payload = call.payload
     task.call.name, task.call.domain, task.call.options = call.name, call.domain, call.options
     for i in range(call.count):
         operand = &call.operands[i]

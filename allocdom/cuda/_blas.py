@@ -13,7 +13,7 @@ from allocdom.cuda._kernel import launch_helper
 from allocdom.cuda._region import Region
 from allocdom.cuda._stream import Launch
 from allocdom.errors import CudaError
-from allocdom.linalg._rules import nonfinite_error
+from allocdom.linalg._failures import nonfinite_error
 
 LOWER, UPPER = 0, 1
 PLAIN, TRANSPOSED, ADJOINT = 0, 1, 2

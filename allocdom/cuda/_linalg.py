@@ -9,7 +9,7 @@ from allocdom.cuda._blas import LOWER, PLAIN, TRANSPOSED, UPPER, Routine, batch_
 from allocdom.cuda._copies import copy_region, fill_by_memset
 from allocdom.cuda._region import Region
 from allocdom.cuda._stream import Launch
-from allocdom.linalg._rules import not_positive_definite
+from allocdom.linalg._failures import not_positive_definite
 
 # The batched routines are meant for small matrices. This is a guess: it has not been measured.
 BATCHED_UP_TO = 512

@@ -314,8 +314,6 @@ cdef int launch_task(Launch launch, Task task) except -1:
     cdef Operand* operand
     cdef int i
     name = <str>task.call.name
-    if name not in launchers:
-        raise TypeError(f"{name} does not run on a CUDA stream. Use CuPy, PyTorch or a cuda.Kernel for it.")
     regions = []
     for i in range(task.call.count):
         operand = &task.call.operands[i]

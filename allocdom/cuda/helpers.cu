@@ -60,7 +60,7 @@ extern "C" __global__ void check_diagonals(int *codes, const REAL *triangles, in
         codes[i] = 0;
         for (index_t j = n - 1; j >= 0; j--) {
             const REAL *element = triangles + (i * n * n + j * (n + 1)) * PARTS;
-            if (element[0] == 0 && element[PARTS - 1] == 0) codes[i] = (int)j + 1;
+            if (!(fabs((double)element[0]) + fabs((double)element[PARTS - 1]) > 0)) codes[i] = (int)j + 1;
         }
     }
 }
@@ -79,7 +79,7 @@ extern "C" __global__ void clean_factors(REAL *factors, const int *codes, index_
 extern "C" __global__ void log_determinants(REAL *results, const REAL *factors, index_t n, index_t count) {
     FOR_EACH(i, count) {
         double sum = 0;
-        for (index_t j = 0; j < n; j++) sum += log((double)factors[(i * n * n + j * (n + 1)) * PARTS]);
+        for (index_t j = 0; j < n; j++) sum += log(fabs((double)factors[(i * n * n + j * (n + 1)) * PARTS]));
         results[i] = (REAL)(2 * sum);
     }
 }

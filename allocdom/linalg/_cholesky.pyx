@@ -15,7 +15,7 @@ from allocdom._core.layout cimport Layout, element_count
 from allocdom._core.view cimport array_over
 from allocdom.linalg._rules cimport codes_array, lapack_code, square_size
 
-from allocdom.linalg._rules import nonfinite_error, not_positive_definite
+from allocdom.linalg._failures import nonfinite_error, not_positive_definite
 
 cnp.import_array()
 
@@ -124,3 +124,8 @@ def cholesky_ex(a, lower=False, overwrite_a=False, check_finite=True, *, out=Non
     The factor of a matrix that failed is all NaN.
     """
     return factorize("cholesky_ex", a, lower, overwrite_a, check_finite, out, domain, stream, wait, False)
+
+
+def cho_factor(a, lower=False, overwrite_a=False, check_finite=True, *, out=None, domain=None, stream=None, wait=False):
+    """The pair `(cholesky(a, lower), lower)`, for `cho_solve` and `cho_logdet`."""
+    return factorize("cho_factor", a, lower, overwrite_a, check_finite, out, domain, stream, wait, True), bool(lower)

@@ -16,7 +16,7 @@ from allocdom._core.dtypes cimport descr_of, dtype_code
 from allocdom._core.gate cimport (
     FRESH, READS, WRITES, Call, Operand, add_operand, admit, begin, configure, end, new_scratch, result_or_out, run,
 )
-from allocdom._core.layout cimport MAX_DIMS, Dims, Layout, as_tuple, element_count
+from allocdom._core.layout cimport MAX_DIMS, Dims, Layout, as_tuple, element_count, may_share
 from allocdom._core.view cimport array_over
 from allocdom.linalg._rules cimport batch_shape
 
@@ -72,6 +72,13 @@ cdef void add_core_axes(Layout* layout, bint row, bint column, Dims* dims) noexc
     layout.shape, layout.strides, layout.ndim = &dims.shape[0], &dims.strides[0], lead + 2
 
 
+cdef inline bint is_apart(Call* call) noexcept:
+    cdef Layout* out = &call.operands[2].layout
+    return call.operands[2].mode & FRESH or not (
+        may_share(out, &call.operands[0].layout) or may_share(out, &call.operands[1].layout)
+    )
+
+
 cdef int run_matmul(Call* call) except -1:
     """One tiny product takes less time than planning a batch, so it goes straight to the kernel."""
     cdef Stack stacks[3]
@@ -79,13 +86,13 @@ cdef int run_matmul(Call* call) except -1:
     cdef double workspace[TINY * TINY]
     cdef int code = call.options.code
     if not (
-        (code == cnp.NPY_DOUBLE or code == cnp.NPY_FLOAT) and call.operands[2].mode & FRESH
+        (code == cnp.NPY_DOUBLE or code == cnp.NPY_FLOAT) and call.operands[0].layout.ndim == 2 and is_apart(call)
         and stack_as_it_is(&stacks[0], &call.operands[0], code) and stack_as_it_is(&stacks[1], &call.operands[1], code)
         and stack_as_it_is(&stacks[2], &call.operands[2], code)
-        and max(stacks[0].rows, stacks[1].rows, stacks[1].columns) <= TINY
+        and stacks[2].column_stride == 1 and max(stacks[0].rows, stacks[1].rows, stacks[1].columns) <= TINY
     ):
         return run_planned(call)
-    job.parts, job.alpha[0], job.beta[0] = 1, call.options.alpha[0], 0
+    job.parts, job.alpha[0], job.beta[0] = 1, call.options.alpha[0], call.options.beta[0]
     kernels_for(code == cnp.NPY_DOUBLE).matmul(&job, stacks, 1, workspace)
     return 0
 
@@ -137,6 +144,9 @@ cdef int run_planned(Call* call) except -1:
 
 cdef int set_factor(double* parts, object factor, int code) except -1:
     """Returns the dtype to compute in: a Python number widens it as little as in NumPy's arithmetic."""
+    if is_lapack_code(code) and (type(factor) is float or type(factor) is int):
+        parts[0] = factor
+        return code
     if not isinstance(factor, (int, float, complex, np.number)):
         raise TypeError(f"alpha and beta must be numbers, not {type(factor).__name__}")
     cdef object weak, value = complex(factor)

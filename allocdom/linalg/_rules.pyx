@@ -1,4 +1,4 @@
-"""SciPy's rules for dtypes and shapes, and the errors that all routines share."""
+"""SciPy's rules for dtypes and shapes."""
 
 import numpy as np
 
@@ -9,11 +9,8 @@ from allocdom._core.dtypes cimport descr_of, dtype_code
 from allocdom._core.layout cimport as_tuple, broadcast_into
 from allocdom._core.view cimport array_over
 
-from allocdom.errors import NotPositiveDefiniteError
-
 cnp.import_array()
 
-cdef Py_ssize_t NAMED_FAILURES = 8
 cdef Py_ssize_t ones[2]
 cdef Py_ssize_t zeros[2]
 ones[:] = [1, 1]
@@ -40,7 +37,7 @@ cdef Py_ssize_t square_size(Call* call, Operand* operand) except -1:
         layout[0] = Layout(layout.data, &ones[0], &zeros[0], 2, layout.itemsize)
     if layout.ndim < 2 or layout.shape[layout.ndim - 1] != layout.shape[layout.ndim - 2]:
         raise ValueError(
-            f"{<str>call.name} expected a square matrix or a batch of them, but {<str>operand.role} has shape "
+            f"Expected a square matrix or a batch of them in {<str>call.name}, but {<str>operand.role} has shape "
             f"{as_tuple(layout.shape, layout.ndim)}"
         )
     return layout.shape[layout.ndim - 1]
@@ -57,30 +54,6 @@ cdef int batch_shape(Call* call, Layout* a, int a_core, Layout* b, int b_core, P
     return ndim
 
 
-def nonfinite_error(str name):
-    return ValueError(f"{name}: array must not contain infs or NaNs")
-
-
 cdef object codes_array(Layout* codes):
     """A copy, as an ndarray."""
     return array_over(codes, cnp.NPY_INT, False, None).copy()
-
-
-cdef str name_failures(object codes):
-    """The subject of a sentence about the matrices whose code is not 0."""
-    if codes.ndim == 0:
-        return "the matrix is"
-    failed = np.argwhere(codes)
-    names = [str(index[0] if codes.ndim == 1 else tuple(index)) for index in failed[:NAMED_FAILURES].tolist()]
-    if len(failed) == 1:
-        return f"matrix {names[0]} of the batch is"
-    rest = f" and {len(failed) - len(names)} more" if len(failed) > len(names) else ""
-    return f"matrices {', '.join(names)}{rest} of the batch are"
-
-
-def not_positive_definite(str name, codes):
-    order = codes[codes != 0].flat[0]
-    return NotPositiveDefiniteError(
-        f"{name}: {name_failures(codes)} not positive definite (first at the leading minor of order {order})",
-        info=codes,
-    )

@@ -1,0 +1,162 @@
+"""The solving kernel for large matrices. To factor one it needs `job.factor` and `job.spare`."""
+
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.string cimport memset
+
+from allocdom._compute.kernels cimport (
+    FACTORED, GENERAL, ILL_CONDITIONED, POSITIVE, SPARE_PER_ROW, TRIANGULAR, by_rows, flip, matrix_at,
+)
+from allocdom._compute.lapack cimport (
+    Flag, Scalar, factor_in_panels, leading, real_at, routines_for, scalar,
+)
+
+
+ctypedef double (*DoubleNorm)(Flag, void*, int*, void*, int*, void*) noexcept nogil
+ctypedef float (*SingleNorm)(Flag, void*, int*, void*, int*, void*) noexcept nogil
+
+
+cdef void substitute(Job* job, Stack* t, bint lower, bint conjugate, bint unit, Stack* x) noexcept nogil:
+    """x = t^-1 x, where `conjugate` is applied to t."""
+    cdef Scalar one = scalar(job, 1, 0)
+    cdef bint t_by_rows = by_rows(t, job.parts), from_right = by_rows(x, job.parts) and x.columns > 1
+    cdef int n = t.rows, columns = x.columns, ld = leading(job, t), x_ld = leading(job, x)
+    cdef int step = max(x.row_stride // job.parts, 1)
+    cdef Flag triangle = "U" if lower == t_by_rows else "L"
+    cdef Flag diagonal = "U" if unit else "N"
+    # BLAS can conjugate only together with a transposition, so otherwise x is conjugated instead.
+    cdef bint transposes = t_by_rows != from_right, around = conjugate and job.parts == 2 and not transposes
+    cdef Flag operation = "N" if not transposes else "C" if conjugate else "T"
+    if around:
+        conjugate_matrix(job, x)
+    if columns == 1:
+        routines_for(job).trsv(triangle, operation, diagonal, &n, t.data, &ld, x.data, &step)
+    elif from_right:
+        routines_for(job).trsm("R", triangle, operation, diagonal, &columns, &n, &one, t.data, &ld, x.data, &x_ld)
+    else:
+        routines_for(job).trsm("L", triangle, operation, diagonal, &n, &columns, &one, t.data, &ld, x.data, &x_ld)
+    if around:
+        conjugate_matrix(job, x)
+
+
+cdef void conjugate_matrix(Job* job, Stack* x) noexcept nogil:
+    cdef Stack stored = x[0]
+    cdef Py_ssize_t i, j, at
+    if not by_rows(x, 2):
+        flip(&stored)
+    for i in range(stored.rows):
+        for j in range(stored.columns):
+            at = i * stored.row_stride + 2 * j + 1
+            if job.double_precision:
+                (<double*>x.data)[at] *= -1
+            else:
+                (<float*>x.data)[at] *= -1
+
+
+cdef void solve_with_factor(Job* job, Stack* factor, Stack* x) noexcept nogil:
+    cdef Stack below = factor[0]
+    if not job.lower:
+        flip(&below)
+    substitute(job, &below, True, not job.lower, False, x)
+    flip(&below)
+    substitute(job, &below, False, job.lower, False, x)
+
+
+cdef int first_zero_pivot(Job* job, Stack* t) noexcept nogil:
+    cdef Py_ssize_t j, at
+    cdef double size
+    for j in range(t.rows):
+        at = j * (t.row_stride + t.column_stride)
+        size = real_at(job, t.data, at)
+        size = size if size or job.parts == 1 else real_at(job, t.data, at + 1)
+        if not (size > 0 or size < 0):
+            return j + 1
+    return 0
+
+
+cdef void set_identity(Job* job, Stack* x) noexcept nogil:
+    cdef Py_ssize_t size = 4 << job.double_precision, line = max(x.row_stride, x.column_stride), i
+    for i in range(x.rows):
+        memset(<char*>x.data + i * line * size, 0, x.rows * job.parts * size)
+        if job.double_precision:
+            (<double*>x.data)[i * (line + job.parts)] = 1
+        else:
+            (<float*>x.data)[i * (line + job.parts)] = 1
+
+
+cdef inline Scalar norm_of(Job* job, Stack* a, Flag triangle) noexcept nogil:
+    """The 1-norm, of a Hermitian matrix if a triangle is named."""
+    cdef int n = a.rows, ld = leading(job, a)
+    cdef void* routine = routines_for(job).lanhe if triangle else routines_for(job).lange
+    cdef void* second = <void*>triangle if triangle else <void*>&n
+    if job.double_precision:
+        return scalar(job, (<DoubleNorm>routine)("1", second, &n, a.data, &ld, job.spare), 0)
+    return scalar(job, (<SingleNorm>routine)("1", second, &n, a.data, &ld, job.spare), 0)
+
+
+cdef int factor_and_solve(Job* job, Stack* a, Stack* x, void* workspace) noexcept nogil:
+    """`a` is overwritten. For a general system x is stored by columns, and for an inverse like `a`."""
+    cdef int n = a.rows, ld = leading(job, a), columns = x.columns, x_ld = max(x.column_stride // job.parts, n), code
+    cdef int ignored, work_length = SPARE_PER_ROW * n // 32
+    cdef Flag triangle = "U" if job.lower == by_rows(a, job.parts) else "L"
+    cdef Scalar norm = norm_of(job, a, triangle if job.method == POSITIVE else NULL), reciprocal = scalar(job, 1, 0)
+    cdef char* second = <char*>job.spare + 32 * n
+    cdef int* pivots = <int*>(<char*>job.spare + (SPARE_PER_ROW - 4) * n)
+    if job.method == POSITIVE:
+        code = factor_in_panels(job, a, workspace)
+        if code:
+            return code
+        routines_for(job).pocon(triangle, &n, a.data, &ld, &norm, &reciprocal, job.spare, second, &ignored)
+        solve_with_factor(job, a, x)
+    else:
+        routines_for(job).getrf(&n, &n, a.data, &ld, pivots, &code)
+        code = first_zero_pivot(job, a)
+        if code:
+            return code
+        routines_for(job).gecon("1", &n, a.data, &ld, &norm, &reciprocal, job.spare, second, &ignored)
+        if job.inverts:
+            routines_for(job).getri(&n, a.data, &ld, pivots, job.spare, &work_length, &ignored)
+        else:
+            routines_for(job).getrs(
+                "T" if by_rows(a, job.parts) else "N", &n, &columns, a.data, &ld, pivots, x.data, &x_ld, &ignored
+            )
+    return 0 if real_at(job, &reciprocal, 0) >= (DBL_EPSILON if job.double_precision else FLT_EPSILON) else ILL_CONDITIONED
+
+
+cdef inline void copy_matrix(Job* job, Stack* target, Stack* source) noexcept nogil:
+    cdef Stack pair[2]
+    pair[0], pair[1] = source[0], target[0]
+    if target.data != source.data:
+        job.kernels.pack(job, pair, 1, NULL)
+
+
+cdef void lapack_solve(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil:
+    cdef Stack a, b, x, factor
+    cdef Py_ssize_t i
+    cdef int code
+    for i in range(count):
+        a, b, x = matrix_at(job, &stacks[0], i), matrix_at(job, &stacks[1], i), matrix_at(job, &stacks[2], i)
+        if job.check_finite:
+            job.kernels.scan(job, &a, 1, NULL)
+            if not job.inverts:
+                job.kernels.scan(job, &b, 1, NULL)
+            if job.saw_nonfinite:
+                return
+        if not job.inverts:
+            copy_matrix(job, &x, &b)
+        if job.method == TRIANGULAR or job.method == FACTORED:
+            code = 0 if job.unit_diagonal else first_zero_pivot(job, &a)
+            if job.method == TRIANGULAR:
+                substitute(job, &a, job.lower, job.conjugate, job.unit_diagonal, &x)
+            else:
+                solve_with_factor(job, &a, &x)
+        else:
+            factor = x if job.inverts and job.method == GENERAL else a
+            if job.factor:
+                factor = Stack(job.factor, a.rows, a.rows, a.rows * job.parts, job.parts, 0)
+                if job.method == GENERAL or not by_rows(&a, job.parts):
+                    flip(&factor)
+            copy_matrix(job, &factor, &a)
+            if job.inverts and job.method == POSITIVE:
+                set_identity(job, &x)
+            code = factor_and_solve(job, &factor, &x, workspace)
+        job.kernels.report(job, &stacks[2], &stacks[3], i, code)

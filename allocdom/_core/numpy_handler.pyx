@@ -1,0 +1,252 @@
+"""NumPy's allocator (NEP 49), served from a domain's host pool."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_Fetch, PyErr_NormalizeException
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF, _Py_REFCNT
+from libc.stdint cimport uint8_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, strcpy
+
+from allocdom._core.allocation cimport Allocation, allocate, drop_view
+from allocdom._core.dtypes cimport UNSTORABLE, array_code
+from allocdom._core.layout cimport Layout, element_count, largest_size
+from allocdom._core.places cimport Place, host_place
+from allocdom._core.system cimport books
+from allocdom._core.view cimport COUNTED, layout_of_array, view_of
+
+cnp.import_array()
+
+
+cdef extern from "numpy/arrayobject.h":
+    ctypedef struct PyDataMemAllocator:
+        void* ctx
+        void* (*malloc)(void*, size_t) noexcept nogil
+        void* (*calloc)(void*, size_t, size_t) noexcept nogil
+        void* (*realloc)(void*, void*, size_t) noexcept nogil
+        void (*free)(void*, void*, size_t) noexcept nogil
+    ctypedef struct PyDataMem_Handler:
+        char name[127]
+        uint8_t version
+        PyDataMemAllocator allocator
+    object PyDataMem_SetHandler(object capsule)
+
+cdef extern from "Python.h":
+    bint PyGILState_Check() nogil
+    object PyCapsule_New(void* pointer, const char* name, void (*destructor)(PyObject*) noexcept)
+    void* PyCapsule_GetPointer(PyObject* capsule, const char* name)
+
+# These two call functions that need the GIL, where it is known to be held.
+ctypedef void* (*Obtain)(void*, size_t, bint) noexcept nogil
+ctypedef void (*Discard)(void*) noexcept nogil
+
+# NumPy gives back only an address, and sometimes a wrong size. This hash table finds the record.
+cdef Allocation** slots = NULL
+cdef size_t slot_mask = 0, slots_used = 0
+
+
+cdef inline size_t home_of(void* address) noexcept:
+    return (<size_t>address * 0x9E3779B97F4A7C15ULL >> 32) & slot_mask
+
+
+cdef inline size_t slot_of(void* address) noexcept:
+    cdef size_t slot = home_of(address)
+    while slots[slot] and slots[slot].address != address:
+        slot = (slot + 1) & slot_mask
+    return slot
+
+
+cdef int resize_table(size_t count) except -1:
+    global slots, slot_mask
+    cdef Allocation** old = slots
+    cdef size_t old_count = slot_mask + 1 if old else 0, i
+    cdef Allocation** larger = <Allocation**>calloc(count, sizeof(Allocation*))
+    if larger == NULL:
+        raise MemoryError
+    slots, slot_mask = larger, count - 1
+    for i in range(old_count):
+        if old[i]:
+            slots[slot_of(old[i].address)] = old[i]
+    free(old)
+    return 0
+
+
+cdef inline void vacate(size_t hole) noexcept:
+    """Moves later entries up, so that no search stops early at the hole."""
+    cdef size_t slot = (hole + 1) & slot_mask
+    while slots[slot]:
+        if (slot - home_of(slots[slot].address)) & slot_mask >= (slot - hole) & slot_mask:
+            slots[hole], hole = slots[slot], slot
+        slot = (slot + 1) & slot_mask
+    slots[hole] = NULL
+
+
+cdef void* obtain_or_raise(Owner owner, size_t nbytes, bint zeroed) except NULL:
+    global slots_used
+    cdef PyObject* place = <PyObject*>host_place
+    cdef Allocation* allocation
+    if nbytes > <size_t>largest_size:
+        raise MemoryError
+    with cython.critical_section(books):
+        if 2 * slots_used > slot_mask:
+            resize_table(4 * (slot_mask + 1))
+        allocation = allocate(owner, <Place>place, nbytes, owner.default_alignment, zeroed)
+        allocation.views = allocation.leases = 1
+        slots[slot_of(allocation.address)] = allocation
+        slots_used += 1
+    return allocation.address
+
+
+cdef void note_refusal(Handler handler) noexcept:
+    cdef PyObject* parts[3]
+    cdef int i
+    PyErr_Fetch(&parts[0], &parts[1], &parts[2])
+    PyErr_NormalizeException(&parts[0], &parts[1], &parts[2])
+    handler.refusal = <object>parts[1]
+    for i in range(3):
+        Py_XDECREF(parts[i])
+
+
+ctypedef void* (*Unchecked)(Owner, size_t, bint) noexcept
+
+
+cdef void* obtain(void* handler, size_t nbytes, bint zeroed) noexcept:
+    cdef PyObject* owner = <PyObject*>(<Handler>handler).owner
+    # A `try` would cost more than the allocation, so the error is picked up by hand.
+    cdef void* address = (<Unchecked>obtain_or_raise)(<Owner>owner, nbytes, zeroed)
+    if address == NULL:
+        note_refusal(<Handler>handler)
+    return address
+
+
+cdef void discard(void* address) noexcept:
+    global slots_used
+    cdef size_t slot
+    cdef Allocation* allocation
+    with cython.critical_section(books):
+        slot = slot_of(address)
+        allocation = slots[slot]
+        if allocation:
+            vacate(slot)
+            slots_used -= 1
+            allocation.leases -= 1
+            drop_view(allocation)
+
+
+cdef inline void* obtain_anywhere(void* handler, size_t nbytes, bint zeroed) noexcept nogil:
+    if PyGILState_Check():
+        return (<Obtain><void*>obtain)(handler, nbytes, zeroed)
+    return obtain_with_gil(handler, nbytes, zeroed)
+
+
+cdef void* obtain_with_gil(void* handler, size_t nbytes, bint zeroed) noexcept with gil:
+    return obtain(handler, nbytes, zeroed)
+
+
+cdef void* numpy_malloc(void* handler, size_t nbytes) noexcept nogil:
+    return obtain_anywhere(handler, nbytes, False)
+
+
+cdef void* numpy_calloc(void* handler, size_t count, size_t size) noexcept nogil:
+    return NULL if size and count > <size_t>-1 // size else obtain_anywhere(handler, count * size, True)
+
+
+cdef void numpy_free(void* handler, void* address, size_t wrong_size) noexcept nogil:
+    if PyGILState_Check():
+        (<Discard><void*>discard)(address)
+    else:
+        discard_with_gil(address)
+
+
+cdef void discard_with_gil(void* address) noexcept with gil:
+    discard(address)
+
+
+cdef void* numpy_realloc(void* handler, void* address, size_t nbytes) noexcept with gil:
+    cdef void* moved = obtain(handler, nbytes, False)
+    if moved and address:
+        with cython.critical_section(books):
+            nbytes = min(nbytes, slots[slot_of(address)].nbytes)
+        memcpy(moved, address, nbytes)
+        discard(address)
+    return moved
+
+
+@cython.final
+cdef class Handler:
+    """Every array keeps its handler's capsule, which keeps this, which keeps the domain."""
+
+    def __cinit__(self, Owner owner):
+        cdef PyDataMem_Handler* table = <PyDataMem_Handler*>&self.table[0]
+        self.owner = owner
+        strcpy(table.name, "allocdom")
+        table.version = 1
+        table.allocator = PyDataMemAllocator(<void*>self, numpy_malloc, numpy_calloc, numpy_realloc, numpy_free)
+
+
+cdef void drop_handler(PyObject* capsule) noexcept:
+    Py_DECREF(<object>(<PyDataMem_Handler*>PyCapsule_GetPointer(capsule, "mem_handler")).allocator.ctx)
+
+
+cdef object capsule_of(Handler handler):
+    capsule = PyCapsule_New(&handler.table[0], "mem_handler", drop_handler)
+    Py_INCREF(handler)
+    return capsule
+
+
+cdef object install(object capsule):
+    """Makes it this context's handler, and returns the one before."""
+    return PyDataMem_SetHandler(capsule)
+
+
+cdef View claim_array(cnp.ndarray array, Owner owner):
+    """A buffer on the array's own allocation, if the owner made it for this array alone. Otherwise None.
+
+    The caller holds the only reference to the array, and drops it next.
+    """
+    cdef PyObject* base = cnp.PyArray_BASE(array)
+    cdef PyObject* root = base if base else <PyObject*>array
+    cdef Layout layout = layout_of_array(array)
+    cdef Allocation* allocation
+    cdef int code = array_code(array)
+    if base and not (cnp.PyArray_CheckExact(<object>base) and _Py_REFCNT(base) == 1):
+        return None
+    if code == UNSTORABLE or not (cnp.PyArray_CHKFLAGS(<cnp.ndarray>root, cnp.NPY_ARRAY_OWNDATA) and cnp.PyArray_ISALIGNED(array)):
+        return None
+    with cython.critical_section(books):
+        allocation = slots[slot_of(cnp.PyArray_DATA(<cnp.ndarray>root))]
+        if allocation == NULL or allocation.domain != <PyObject*>owner or allocation.buffers:
+            return None
+        if allocation.nbytes != <size_t>(element_count(&layout) * layout.itemsize):
+            return None
+        allocation.buffers = 1  # so that it does not look freed
+        view = view_of(allocation, &layout, code, COUNTED)
+        allocation.buffers -= 1
+    return view
+
+
+@cython.final
+cdef class NumpyAllocator:
+    """A `with` block in which NumPy's arrays come from a domain."""
+
+    cdef Owner owner
+    cdef object previous
+
+    def __cinit__(self, Owner owner not None):
+        self.owner = owner
+
+    def __enter__(self):
+        if self.previous is not None:
+            raise RuntimeError("this block is already open: call numpy_allocator() for each block")
+        self.previous = install(capsule_of(Handler(self.owner)))
+        return self.owner
+
+    def __exit__(self, error_type, error, trace, /):
+        previous, self.previous = self.previous, None
+        if previous is not None:
+            install(previous)
+
+
+assert sizeof(PyDataMem_Handler) <= 24 * sizeof(void*)
+resize_table(256)

@@ -1,0 +1,63 @@
+"""Log-determinants from Cholesky factors."""
+
+import numpy as np
+
+cimport numpy as cnp
+
+from allocdom._compute.batch cimport EITHER, MATRIX, Batch, begin_batch, run_batch, set_codes, set_input
+from allocdom._core.copying cimport copy_elements
+from allocdom._core.gate cimport (
+    FRESH, READS, WRITES, Call, Operand, add_operand, admit, begin, configure, end, new_scratch, result_or_out, run,
+)
+from allocdom._core.layout cimport Layout, element_count
+from allocdom._core.view cimport array_over
+from allocdom.linalg._rules cimport lapack_code, square_size
+
+cnp.import_array()
+
+
+cdef inline int real_code(int code) noexcept:
+    return cnp.NPY_FLOAT if code == cnp.NPY_FLOAT or code == cnp.NPY_CFLOAT else cnp.NPY_DOUBLE
+
+
+cdef int run_logdet(Call* call) except -1:
+    cdef Operand* factor = &call.operands[0]
+    cdef Operand* result = &call.operands[1]
+    cdef Layout values = result.layout
+    cdef Batch batch
+    cdef Py_ssize_t n = square_size(call, factor)
+    if element_count(&factor.layout) == 0:
+        array_over(&values, result.code, True, None).fill(0)
+        return 0
+    if not result.mode & FRESH:
+        new_scratch(call, real_code(call.options.code), values.shape, values.ndim, False, &values)
+    begin_batch(&batch, call, values.shape, values.ndim)
+    set_input(&batch, 0, factor, MATRIX, EITHER)
+    set_codes(&batch, 1, &values)
+    run_batch(&batch, batch.job.kernels.log_determinants, 8 + 2 * n, 1)
+    return 0 if result.mode & FRESH else copy_elements(&result.layout, result.code, &values, real_code(batch.code))
+
+
+def cho_logdet(c_and_lower, *, out=None, domain=None, stream=None, wait=False):
+    """`log(det(a))` for each matrix, given what `cho_factor(a)` returns, or just the factor."""
+    cdef Call call
+    cdef Operand* factor
+    cdef Operand* result = NULL
+    is_pair = isinstance(c_and_lower, (tuple, list)) and len(c_and_lower) == 2 and np.ndim(c_and_lower[0]) >= 2
+    is_pair = is_pair and np.ndim(c_and_lower[1]) < np.ndim(c_and_lower[0])
+    begin(&call, "cho_logdet")
+    try:
+        configure(&call, domain, stream, wait)
+        factor = add_operand(&call, c_and_lower[0] if is_pair else c_and_lower, "c", READS)
+        if out is not None:
+            result = add_operand(&call, out, "out", WRITES)
+        admit(&call)
+        square_size(&call, factor)
+        call.options.code = lapack_code(factor.code)
+        result = result_or_out(&call, result, real_code(call.options.code), factor.layout.shape, factor.layout.ndim - 2, False)
+        run(&call, run_logdet)
+        if out is None and not (result.allocation or result.layout.ndim):
+            return (<object>result.source)[()]
+        return <object>result.source
+    finally:
+        end(&call)

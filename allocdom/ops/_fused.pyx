@@ -1,0 +1,212 @@
+"""Activations and normalizations, each in one pass over memory."""
+
+import operator
+
+import numpy as np
+
+cimport numpy as cnp
+
+from allocdom._compute.kernels cimport (
+    AS_COMPUTED, BFLOAT16, FLOAT16, GELU, GELU_TANH, LAYER_NORM, RELU, RMS_NORM, SILU, SOFTMAX, STRIP, Kernels, Rows,
+)
+from allocdom._compute.variants cimport kernels_for
+from allocdom._core.copying cimport copy_elements
+from allocdom._core.dtypes cimport descr_of, dtype_table
+from allocdom._core.gate cimport (
+    FRESH, READS, WRITES, Call, Operand, add_operand, admit, begin, configure, end, new_scratch, result_or_out, run,
+)
+from allocdom._core.layout cimport Layout, as_tuple, element_count, is_packed, may_share, same_elements, same_shape
+from allocdom._core.threads cimport WORKSPACE_BYTES, run_items
+
+from allocdom._core.guarded import Guarded
+
+cnp.import_array()
+
+cdef Py_ssize_t PIECE = 4096  # elements that an activation handles at a time
+
+
+cdef bint split_into_rows(Layout* layout, int first, Py_ssize_t* stride) noexcept:
+    """Whether the axes from `first` are contiguous and aligned, and those before step evenly from row to row."""
+    cdef Layout row = Layout(layout.data, layout.shape + first, layout.strides + first, layout.ndim - first, layout.itemsize)
+    cdef Py_ssize_t rows = 1
+    cdef int axis
+    stride[0] = element_count(&row) * layout.itemsize
+    for axis in range(first - 1, -1, -1):
+        if layout.shape[axis] > 1:
+            if rows == 1:
+                stride[0] = layout.strides[axis]
+            elif layout.strides[axis] != rows * stride[0]:
+                return False
+            rows *= layout.shape[axis]
+    return is_packed(&row, False) and not (<size_t>layout.data | stride[0]) % layout.itemsize
+
+
+cdef char* packed_input(Call* call, Operand* operand, int code) except NULL:
+    cdef Layout layout = operand.layout
+    if operand.code != code or not is_packed(&layout, False) or <size_t>layout.data % layout.itemsize:
+        new_scratch(call, code, layout.shape, layout.ndim, False, &layout)
+        copy_elements(&layout, code, &operand.layout, operand.code)
+    return layout.data
+
+
+cdef bint clashes(Call* call, Operand* out) noexcept:
+    cdef Operand* x = &call.operands[0]
+    cdef int i
+    for i in range(0 if out.mode & FRESH else call.count - 1):
+        if may_share(&call.operands[i].layout, &out.layout) and not (i == 0 and same_elements(&x.layout, &out.layout)):
+            return True
+    return False
+
+
+cdef int storage_of(int code, Py_ssize_t length, Py_ssize_t columns) except -1:
+    if dtype_table[code].itemsize != 2 or columns > 1 or 4 * length > WORKSPACE_BYTES - 64:
+        return AS_COMPUTED
+    return FLOAT16 if code == cnp.NPY_FLOAT16 else BFLOAT16
+
+
+cdef int run_fused(Call* call) except -1:
+    """The operands are x, any weight, any bias and the result. Rows run from `options.axis`."""
+    cdef Operand* x = &call.operands[0]
+    cdef Operand* out = &call.operands[call.count - 1]
+    cdef Layout target = out.layout
+    cdef int function = call.options.method, first = call.options.axis, axis
+    cdef int computed = cnp.NPY_DOUBLE if dtype_table[call.options.code].itemsize > 4 else cnp.NPY_FLOAT, stored
+    cdef Rows rows
+    rows.function, rows.epsilon, rows.total = function, call.options.alpha[0], element_count(&x.layout)
+    if rows.total == 0:
+        return 0
+    cdef bint flat = function < SOFTMAX and not (is_packed(&x.layout, False) or is_packed(&target, False))
+    flat = flat and is_packed(&x.layout, True) and is_packed(&target, True) and x.code == out.code == computed
+    if function < SOFTMAX:
+        first = 0 if is_packed(&x.layout, False) and is_packed(&target, False) else max(x.layout.ndim - 1, 0)
+    rows.length = rows.columns = 1
+    for axis in range(first, x.layout.ndim):
+        if function == SOFTMAX and axis > first:
+            rows.columns *= x.layout.shape[axis]
+        else:
+            rows.length *= x.layout.shape[axis]
+    if rows.columns > 1:
+        first = 0  # Strips are cut from packed memory.
+    cdef bint in_pieces = function < SOFTMAX and (first == 0 or flat)
+    rows.storage = storage_of(call.options.code, PIECE if in_pieces else rows.length, rows.columns)
+    stored = computed if rows.storage == AS_COMPUTED else call.options.code
+
+    rows.source = x.layout.data
+    if not flat and not (x.code == stored and split_into_rows(&x.layout, first, &rows.source_stride)):
+        rows.source, rows.source_stride = packed_input(call, x, stored), rows.length * dtype_table[stored].itemsize
+    cdef bint staged = clashes(call, out) or not (flat or out.code == stored and split_into_rows(&target, first, &rows.target_stride))
+    if staged:
+        new_scratch(call, stored, target.shape, target.ndim, flat, &target)
+        rows.target_stride = rows.length * target.itemsize
+    rows.target = target.data
+    if in_pieces:
+        rows.length = PIECE
+        rows.source_stride = rows.target_stride = PIECE * target.itemsize
+    rows.weight = packed_input(call, &call.operands[1], computed) if call.options.has_weight else NULL
+    rows.bias = packed_input(call, &call.operands[call.count - 2], computed) if call.options.has_bias else NULL
+
+    cdef Kernels* kernels = kernels_for(computed == cnp.NPY_DOUBLE)
+    cdef Py_ssize_t size = rows.length * rows.columns
+    cdef Py_ssize_t count = (rows.total + size - 1) // size * ((rows.columns + STRIP - 1) // STRIP)
+    run_items(kernels.transform_rows, &rows, count, 10 + 2.0 * rows.total / count / kernels.width, 1)
+    return copy_elements(&out.layout, out.code, &target, stored) if staged else 0
+
+
+cdef int result_code(Call* call, int code) except -1:
+    if code == cnp.NPY_FLOAT or code == cnp.NPY_DOUBLE:
+        return code
+    cdef cnp.dtype descr = descr_of(code)
+    if descr.kind == ord("c"):
+        raise TypeError(f"{<str>call.name} takes real numbers, not {descr}")
+    return cnp.NPY_DOUBLE if descr.kind in b"biu" else code
+
+
+cdef int first_normalized_axis(Call* call) except -1:
+    """A norm covers the axes that its weight or bias has, or the last."""
+    cdef Layout* x = &call.operands[0].layout
+    cdef int count = call.options.has_weight + call.options.has_bias, i
+    cdef int first = x.ndim - (call.operands[1].layout.ndim if count else 1)
+    cdef Operand* operand
+    for i in range(count):
+        operand = &call.operands[1 + i]
+        result_code(call, operand.code)
+        if not 0 <= first < x.ndim or not same_shape(&operand.layout, x.shape + first, x.ndim - first):
+            raise ValueError(
+                f"{<str>call.name}: {<str>operand.role} has shape {as_tuple(operand.layout.shape, operand.layout.ndim)}, "
+                f"which is not the last axes of x, {as_tuple(x.shape, x.ndim)}"
+            )
+    return max(first, 0)
+
+
+cdef object fused(str name, int function, x, weight, bias, Py_ssize_t axis, double eps, out, domain, stream, wait):
+    cdef Call call
+    cdef Operand* source
+    cdef Operand* result = NULL
+    cdef Layout* layout
+    if not eps >= 0:
+        raise ValueError(f"eps must not be negative, but is {eps}")
+    begin(&call, name)
+    try:
+        configure(&call, domain, stream, wait)
+        call.host_only = True
+        call.options.method, call.options.alpha[0] = function, eps
+        call.options.has_weight, call.options.has_bias = weight is not None, bias is not None
+        source = add_operand(&call, x, "x", READS)
+        layout = &source.layout
+        if weight is not None:
+            add_operand(&call, weight, "weight", READS)
+        if bias is not None:
+            add_operand(&call, bias, "bias", READS)
+        if out is not None:
+            result = add_operand(&call, out, "out", WRITES)
+        admit(&call)
+        call.options.code = result_code(&call, source.code)
+        if function == SOFTMAX:
+            if not -max(layout.ndim, 1) <= axis < max(layout.ndim, 1):
+                raise np.exceptions.AxisError(axis, layout.ndim)
+            call.options.axis = max(axis + layout.ndim if axis < 0 else axis, 0)
+        elif function > SOFTMAX:
+            call.options.axis = first_normalized_axis(&call)
+        fortran = function < SOFTMAX and is_packed(layout, True) and not is_packed(layout, False)
+        result = result_or_out(&call, result, call.options.code, layout.shape, layout.ndim, fortran)
+        run(&call, run_fused)
+        return <object>result.source
+    finally:
+        end(&call)
+
+
+def relu(x, *, out=None, domain=None, stream=None, wait=False):
+    """`max(x, 0)`. NaN stays NaN, and integers stay integers."""
+    if getattr(x, "dtype", None) is not None and x.dtype.kind in "iu":
+        return maximum(x, 0, out=out, domain=domain, stream=stream, wait=wait)
+    return fused("relu", RELU, x, None, None, 0, 0, out, domain, stream, wait)
+
+
+def silu(x, *, out=None, domain=None, stream=None, wait=False):
+    """`x * sigmoid(x)`."""
+    return fused("silu", SILU, x, None, None, 0, 0, out, domain, stream, wait)
+
+
+def gelu(x, approximate="none", *, out=None, domain=None, stream=None, wait=False):
+    """`x` times the normal distribution function of `x`, or with `approximate="tanh"` the tanh form of that."""
+    if approximate not in ("none", "tanh", False, True):
+        raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
+    return fused("gelu", GELU_TANH if approximate in ("tanh", True) else GELU, x, None, None, 0, 0, out, domain, stream, wait)
+
+
+def softmax(x, axis=-1, *, out=None, domain=None, stream=None, wait=False):
+    """`exp(x)` over its sum along `axis`. `-inf` masks an element; a row that is all masked gives NaN."""
+    return fused("softmax", SOFTMAX, x, None, None, operator.index(axis), 0, out, domain, stream, wait)
+
+
+def layer_norm(x, weight, bias=None, double eps=1e-5, *, out=None, domain=None, stream=None, wait=False):
+    """`(x - mean) / sqrt(variance + eps) * weight + bias`, over the last axes: those that `weight` has."""
+    return fused("layer_norm", LAYER_NORM, x, weight, bias, 0, eps, out, domain, stream, wait)
+
+
+def rms_norm(x, weight, double eps=1e-6, *, out=None, domain=None, stream=None, wait=False):
+    """`x / sqrt(mean(x ** 2) + eps) * weight`, over the last axes: those that `weight` has."""
+    return fused("rms_norm", RMS_NORM, x, weight, None, 0, eps, out, domain, stream, wait)
+
+
+maximum = Guarded(np.maximum)

@@ -1,0 +1,63 @@
+"""Fused kernels, and the cost of `guarded`."""
+
+import statistics
+
+import numpy as np
+import scipy.linalg
+
+import allocdom as ad
+from allocdom import linalg, ops
+from benchmarks.peers import Contest
+from benchmarks.timing import Case, race
+
+RNG = np.random.default_rng(0)
+
+
+def _fused(name, shape, dtype, interface):
+    arrays = {"x": RNG.standard_normal(shape).astype(dtype)}
+    if name.endswith("norm"):
+        arrays["w"] = RNG.standard_normal(shape[-1]).astype(dtype)
+    contest = Contest(interface, **arrays)
+    ours, theirs, in_jax = {
+        "softmax": ("{x}", "{x}, -1", lambda nn: nn.softmax),
+        "layer_norm": ("{x}, {w}", f"{{x}}, {shape[-1:]}, {{w}}", lambda nn: lambda x, w: nn.standardize(x) * w),
+        "rms_norm": (
+            "{x}, {w}",
+            f"{{x}}, {shape[-1:]}, {{w}}, 1e-6",
+            lambda nn: lambda x, w: x * ((x * x).mean(-1, keepdims=True) + 1e-6) ** -0.5 * w,
+        ),
+        "gelu": ("{x}", "{x}", lambda nn: lambda x: nn.gelu(x, approximate=False)),
+        "silu": ("{x}", "{x}", lambda nn: nn.silu),
+    }[name]
+    contest.torch(lambda torch: getattr(torch.nn.functional, name), theirs)
+    contest.jax(lambda jax: in_jax(jax.nn))
+    nbytes, target = arrays["x"].nbytes, 1.2 if (shape, dtype) == ((512, 768), "f") else 0.97
+    label = f"{name} {shape} {np.dtype(dtype).name} {interface}"
+    statement = contest.ours(getattr(ops, name), ours)
+    return Case(label, statement, contest.statements, contest.names, target, 2 * nbytes, threaded=nbytes > 1 << 16)
+
+
+def fused(full):
+    problems = [((512, 768), "f", "buffer"), ((512, 768), "f", "array"), ((512, 768), "d", "buffer")]
+    problems += [((512, 768), "e", "buffer"), ((1, 100), "f", "buffer"), ((20_000, 10), "f", "buffer")]
+    for problem in problems:
+        for name in ("softmax", "layer_norm", "rms_norm", "gelu", "silu"):
+            if (case := _fused(name, *problem)).peers:
+                yield case
+
+
+def guarded_overhead():
+    small, large = np.eye(4) + 1, np.ones(20_000)
+    rows = {
+        "numpy.sqrt, 4 × 4": (np.sqrt, ad.guarded(np.sqrt), small),
+        "numpy.sqrt, 20,000": (np.sqrt, ad.guarded(np.sqrt), large),
+        "argmax, 4 × 4": (np.argmax, ops.argmax, small),
+        "lu_factor, 4 × 4": (scipy.linalg.lu_factor, linalg.lu_factor, small),
+        "det, 4 × 4": (scipy.linalg.det, linalg.det, small),
+        "qr, 4 × 4": (scipy.linalg.qr, linalg.qr, small),
+    }
+    for label, (plain, ours, array) in rows.items():
+        names = {"plain": plain, "ours": ours, "array": array, "buffer": ad.Domain().array(array)}
+        rounds = race({"plain": "plain(array)", "ours": "ours(buffer)"}, names, False)
+        extra = statistics.median(o - p for p, o in zip(*rounds.values(), strict=True))
+        print(f"{label:24} {extra * 1e6:+.2f} µs over {statistics.median(rounds['plain']) * 1e6:.2f} µs, target 1 µs")

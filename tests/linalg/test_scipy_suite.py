@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import pytest
+import scipy.linalg
+from support import ROOT, run_python
+
+TESTS = Path(scipy.linalg.__file__).parent / "tests"
+CLASSES = {
+    "test_basic.py": ["TestSolve", "TestSolveTriangular"],
+    "test_decomp_cholesky.py": ["TestCholesky", "TestOverwrite", "TestChoFactor"],
+}
+
+
+@pytest.mark.skipif(not TESTS.is_dir(), reason="SciPy's tests are not installed")
+def test_scipys_own_tests_pass_on_our_routines():
+    chosen = [
+        f"{TESTS / file}::{name}"
+        for file, names in CLASSES.items()
+        for name in names
+        if f"class {name}" in (TESTS / file).read_text()
+    ]
+    options = ["-q", "--tb=short", "-c", "/dev/null", "-p", "no:cacheprovider", "-p", "scipy_stand_in"]
+    output = run_python("-m", "pytest", *options, *chosen, PYTHONPATH=str(ROOT / "tests")).stdout
+    assert "stand-ins called: 5" in output

@@ -1,0 +1,182 @@
+import warnings
+
+import numpy as np
+import pytest
+import scipy.linalg
+from support import DTYPES, LAYOUTS, S, assert_close, positive_definite, random_array
+
+import allocdom as ad
+from allocdom import linalg
+
+# A batch, an order and the right-hand side's last axes, for every kernel.
+PROBLEMS = [
+    ((), 1, (1,)), ((), 3, ()), ((), 7, (5,)), ((), 12, (2,)), ((), 30, ()), ((), 70, ()), ((), 70, (9,)),
+    ((), 140, (1,)), ((19,), 2, (1,)), ((2, 9), 6, (3,)), ((17,), 20, (1,)), ((3,), 66, (2,)), ((18,), 5, ()),
+]  # fmt: skip
+every_problem = pytest.mark.parametrize(("batch", "n", "columns"), PROBLEMS)
+every_dtype = pytest.mark.parametrize("dtype", DTYPES)
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def well_conditioned(batch, n, dtype):
+    """Needs pivoting: its large elements are off the diagonal."""
+    return np.roll(random_array((*batch, n, n), dtype) / n + 2 * np.eye(n, dtype=dtype), 1, -1)
+
+
+def right_side(batch, n, columns, dtype):
+    return random_array((*batch, n, *columns) if columns else (n,), dtype, 1)
+
+
+def forms(a, b):
+    names = list(LAYOUTS)
+    for i, name in enumerate(names):
+        yield LAYOUTS[name](a), LAYOUTS[names[2 * i % 7]](b) if b.ndim > 1 else np.repeat(b, i + 1)[:: i + 1]
+
+
+def with_rubbish_outside(triangle, lower):
+    rubbish = np.triu(np.full_like(triangle, 77), 1)
+    return np.tril(triangle) + rubbish if lower else np.triu(triangle) + rubbish.mT
+
+
+@every_dtype
+@every_problem
+def test_solve_and_inv(variant, dtype, batch, n, columns):
+    a, b = well_conditioned(batch, n, dtype), right_side(batch, n, columns, dtype)
+    for given, right in forms(a, b):
+        assert_close(linalg.solve(given, right), np.linalg.solve(a, b))
+        assert_close(linalg.inv(given), np.linalg.inv(a))
+        if not np.iscomplexobj(a):
+            assert_close(linalg.solve(given, right, transposed=True), np.linalg.solve(a.mT, b))
+        np.testing.assert_array_equal(given, a)
+
+
+@every_dtype
+@every_problem
+@pytest.mark.parametrize("lower", [False, True])
+def test_positive_definite_systems(variant, dtype, batch, n, columns, lower):
+    a, b = positive_definite(batch, n, dtype), right_side(batch, n, columns, dtype)
+    expected = np.linalg.solve(a, b)
+    for given, right in forms(with_rubbish_outside(a, lower), b):
+        assert_close(linalg.solve(given, right, lower, assume_a="pos"), expected)
+        assert_close(linalg.inv(given, assume_a="pos", lower=lower), np.linalg.inv(a))
+    factor, flag = linalg.cho_factor(a, lower)
+    for given, right in forms(with_rubbish_outside(factor, lower), b):
+        assert_close(linalg.cho_solve((given, flag), right), expected)
+        assert_close(np.asarray(linalg.cho_logdet((given, flag))), np.asarray(np.linalg.slogdet(a)[1]))
+
+
+@every_dtype
+@every_problem
+@pytest.mark.parametrize(("lower", "unit"), [(False, False), (True, False), (True, True)])
+def test_triangular_systems(variant, dtype, batch, n, columns, lower, unit):
+    given = random_array((*batch, n, n), dtype) / n + 2 * np.eye(n, dtype=dtype)
+    a, b = np.tril(given) if lower else np.triu(given), right_side(batch, n, columns, dtype)
+    if unit:
+        a[..., range(n), range(n)], given[..., 0, 0] = 1, 0
+    for trans, effective in [(0, a), ("T", a.mT), ("C", a.conj().mT)]:
+        for t, right in forms(given, b):
+            assert_close(linalg.solve_triangular(t, right, trans, lower, unit), np.linalg.solve(effective, b))
+
+
+@every_problem
+def test_out_and_overwriting(dom, batch, n, columns):
+    a, b = well_conditioned(batch, n, float), right_side(batch, n, columns, float)
+    expected = np.linalg.solve(a, b)
+    if expected.ndim > 1:
+        for layout in LAYOUTS.values():
+            assert_close(linalg.solve(a, b, out=dom.adopt(layout(0 * expected))), expected)
+    frozen = [dom.array(each, order="F").as_readonly() for each in (a, b)]
+    assert_close(linalg.solve(*frozen, overwrite_a=True, overwrite_b=True), expected)
+    np.testing.assert_array_equal(frozen[0].numpy(), a)
+    assert_close(linalg.solve(*[each.copy("F") for each in frozen], overwrite_a=True, overwrite_b=True), expected)
+    for order in "CF":
+        same = dom.array(a, order=order)
+        assert_close(linalg.inv(same, out=same), np.linalg.inv(a))
+        same[...] = a
+        assert_close(linalg.solve(same, same, overwrite_a=True, overwrite_b=True), np.eye(n) + 0 * a)
+        same[...] = a
+        assert_close(linalg.solve(same, a, overwrite_a=True, out=same), np.eye(n) + 0 * a)
+
+
+def test_batches_broadcast(dom):
+    a, b = positive_definite((5, 1), 3), random_array((7, 3, 2))
+    assert_close(linalg.solve(dom.array(a), b), np.linalg.solve(a, b))
+    assert_close(linalg.cho_solve(scipy.linalg.cho_factor(a[0, 0]), b), np.linalg.solve(a[0, 0], b))
+    with pytest.raises(ValueError, match=r"b\[..., None\]"):
+        linalg.solve(a[:, 0], np.ones((5, 3)))
+    with pytest.raises(ValueError, match="broadcast"):
+        linalg.solve(a[:, 0], b)
+    assert linalg.solve(dom.empty((0, 3, 3)), np.ones(3)).shape == (0, 3)
+    assert linalg.cho_logdet(dom.empty((2, 0, 0))).numpy().tolist() == [0, 0]
+
+
+ROUTINES = {
+    "solve": linalg.solve,
+    "pos": lambda a, b, **rest: linalg.solve(a, b, assume_a="pos", **rest),
+    "inv": lambda a, b, **rest: linalg.inv(a, **rest),
+    "cho_solve": lambda a, b, **rest: linalg.cho_solve((a, True), b, **rest),
+    "triangular": linalg.solve_triangular,
+}
+
+
+@every_dtype
+@pytest.mark.parametrize(("count", "n"), [(2, 4), (19, 4), (2, 70)])
+@pytest.mark.parametrize("name", ROUTINES)
+def test_failures_name_the_matrix(variant, dtype, count, n, name):
+    a, b = positive_definite((count,), n, dtype), np.ones(n, dtype)
+    a[1, 2], a[1, :, 2] = 0, 0
+    with pytest.raises(np.linalg.LinAlgError, match="matrix 1 of the batch is singular") as caught:
+        ROUTINES[name](a, b)
+    assert isinstance(caught.value, ad.AllocdomError) and np.flatnonzero(caught.value.info).tolist() == [1]
+    a[1] = np.eye(n)
+    a[1, 1, 1] = np.nan
+    with pytest.raises(ValueError, match="infs or NaNs"):
+        ROUTINES[name](a, b)
+    with pytest.raises(np.linalg.LinAlgError):
+        ROUTINES[name](a, b, check_finite=False)
+    if name != "inv":
+        b[-1] = np.inf
+        with pytest.raises(ValueError, match="infs or NaNs"):
+            ROUTINES[name](a[0], b)
+
+
+@pytest.mark.parametrize("dtype", "fdD")
+@pytest.mark.parametrize(("count", "n"), [(1, 10), (20, 10), (2, 70)])
+@pytest.mark.parametrize("assume_a", ["gen", "pos"])
+def test_ill_conditioned_matrices_warn_and_others_do_not(dtype, count, n, assume_a):
+    a, eps = np.tile(np.eye(n, dtype=dtype), (count, 1, 1)), np.finfo(dtype).eps
+    a[-1, 0, 0] = 4 * eps
+    linalg.solve(a, np.ones(n, dtype), assume_a=assume_a)
+    a[-1, 0, 0] = eps / 4
+    with pytest.warns(scipy.linalg.LinAlgWarning, match=f"matrix {count - 1} of"):
+        linalg.solve(a, np.ones(n, dtype), assume_a=assume_a)
+
+
+def test_ill_conditioning_that_no_pivot_shows():
+    kahan_like = np.eye(60) - np.triu(np.ones((60, 60)), 1)
+    with pytest.warns(scipy.linalg.LinAlgWarning):
+        linalg.inv(np.tile(kahan_like, (16, 1, 1)))
+
+
+@pytest.mark.parametrize("assume_a", ["sym", "her", "diagonal", "tridiagonal", "banded", "upper triangular", None])
+def test_other_structures(dom, manual, assume_a):
+    a, b = np.diag(np.arange(1.0, 81)), np.ones(80)
+    assert_close(linalg.solve(dom.array(a), b, assume_a=assume_a), 1 / np.arange(1.0, 81))
+    queued = linalg.solve(dom.array(a), b, assume_a=assume_a, stream=manual)
+    manual.synchronize()
+    assert_close(queued, 1 / np.arange(1.0, 81))
+
+
+def test_logdet_neither_overflows_nor_underflows():
+    for scale in (1e-300, 1e-30, 1e150):
+        assert linalg.cho_logdet(scale * np.eye(40)) == pytest.approx(80 * np.log(scale))
+    assert linalg.cho_logdet(linalg.cho_factor(S)) == pytest.approx(np.log(8))
+
+
+def test_queued_solves(dom):
+    with ad.Stream() as stream, warnings.catch_warnings():
+        factor = linalg.cho_factor(dom.array(S), stream=stream)
+        x = linalg.cho_solve(factor, [6.0, 5.0], stream=stream)
+        logdet = linalg.cho_logdet(factor, stream=stream)
+    assert_close(x, np.ones(2))
+    assert float(logdet) == pytest.approx(np.log(8))

@@ -1,0 +1,29 @@
+"""A pytest plugin that puts our routines in the place of SciPy's, before SciPy's own tests import them."""
+
+import functools
+
+import scipy.linalg
+
+from allocdom import linalg
+
+NAMES = ["cholesky", "cho_factor", "cho_solve", "solve_triangular", "solve"]
+calls = dict.fromkeys(NAMES, 0)
+
+
+def counted(name):
+    @functools.wraps(getattr(scipy.linalg, name))
+    def stand_in(*args, **kwargs):
+        calls[name] += 1
+        return getattr(linalg, name)(*args, **kwargs)
+
+    return stand_in
+
+
+def pytest_configure():
+    linalg.through_scipy("solve")  # Ours hands some structures to the original.
+    for name in NAMES:
+        setattr(scipy.linalg, name, counted(name))
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line(f"stand-ins called: {sum(map(bool, calls.values()))}")
