@@ -2,6 +2,9 @@
 
 import os
 import platform
+import shlex
+import subprocess
+import sysconfig
 from pathlib import Path
 
 import numpy
@@ -34,13 +37,14 @@ FLAGS = [
 ]
 # Wide copies of structs that were just filled field by field stall the processor.
 CORE_FLAGS = ["-O2", "-fno-tree-vectorize"]
-# Tiles stay in registers only if their loops are unrolled.
-KERNEL_FLAGS = [
-    "-O3",
-    "-ffp-contract=fast",
-    "-fno-tree-vectorize",
+KERNEL_FLAGS = ["-O3", "-ffp-contract=fast", "-fno-tree-vectorize"]
+# Unlike Clang, GCC has to be told to unroll tiles so that they stay in registers, and to interleave chains.
+GCC_KERNEL_FLAGS = [
+    "--param=max-completely-peeled-insns=1000",
+    "--param=max-completely-peel-times=24",
     "-fno-tree-loop-distribute-patterns",
-    "--param=max-completely-peeled-insns=1000", "--param=max-completely-peel-times=24",
+    "-fschedule-insns",
+    "-fsched-pressure",
 ]
 INSTRUCTION_SETS = {
     "x86_64": {
@@ -63,8 +67,14 @@ def extension(name, source, flags, depends=()):
     )
 
 
+def compiler_is_gcc():
+    command = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
+    return b"clang" not in subprocess.run([*command, "--version"], capture_output=True, check=True).stdout
+
+
 def kernel_variants(translated):
     """One extension for each variant, all from the one translated source."""
+    common = KERNEL_FLAGS + (GCC_KERNEL_FLAGS if compiler_is_gcc() else [])
     for instruction_set, flags in INSTRUCTION_SETS.items():
         for bits in (32, 64):
             name = f"simd_{instruction_set}_{bits}"
@@ -72,7 +82,7 @@ def kernel_variants(translated):
             text = f'#define REAL_BITS {bits}\n#define PyInit_simd PyInit_{name}\n#include "simd.c"\n'
             if not source.exists() or source.read_text() != text:
                 source.write_text(text)
-            yield extension(f"allocdom._compute.{name}", source, KERNEL_FLAGS + flags, [str(translated)])
+            yield extension(f"allocdom._compute.{name}", source, common + flags, [str(translated)])
 
 
 def extensions():

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from allocdom._compute.variants import simd_variant
 from allocdom._core.places import HOST_KINDS
-from allocdom._core.system import describe_host
+from allocdom._core.system import cpu_name, describe_memory
 
 
 class DeviceInfo(NamedTuple):
@@ -37,5 +37,5 @@ def devices() -> list[DeviceInfo]:
     """The CPU, then each GPU. Asking a GPU for its free memory creates its context."""
     from allocdom import cuda
 
-    name, total, free = describe_host()
-    return [DeviceInfo("cpu", 0, name, total, free, HOST_KINDS, simd=simd_variant()), *map(_gpu, range(cuda.device_count()))]
+    total, free = describe_memory()
+    return [DeviceInfo("cpu", 0, cpu_name(), total, free, HOST_KINDS, simd=simd_variant()), *map(_gpu, range(cuda.device_count()))]

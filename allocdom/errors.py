@@ -63,8 +63,12 @@ class FreedError(AllocdomError, ValueError):
 
 
 class OutOfMemoryError(AllocdomError, MemoryError):
-    """`domain` refused `requested` bytes. `limit` is None if the system ran out instead."""
+    """`domain` refused `requested` bytes. `limit` is None if the system ran out instead.
 
+    `holders` lists who holds the most, as (domain name, line or None, bytes).
+    """
+
+    holders: tuple[tuple[str, str | None, int], ...] = ()
     requested: int = 0
     in_use: int = 0
     limit: int | None = None
@@ -93,3 +97,11 @@ class CudaError(AllocdomError, RuntimeError):
 
 class CudaUnavailableError(AllocdomError, RuntimeError):
     """CUDA was asked for, and there is no usable driver or GPU."""
+
+
+class CorruptionError(AllocdomError, RuntimeError):
+    """A debug domain found memory changed where nothing had the right to change it."""
+
+
+class CorruptionWarning(RuntimeWarning):
+    """The same, found while a buffer was being dropped. `Domain.check` raises it later."""

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 
 import allocdom as ad
-from allocdom import linalg
+from allocdom.linalg import cho_factor, cho_solve, matmul
+from allocdom.ops import add, subtract
 
 F = np.eye(6) + 0.1 * np.eye(6, k=3)  # motion
 H = np.eye(3, 6)  # only positions are measured
@@ -20,13 +21,14 @@ def track(dom, measurements):
     batch = measurements.shape[1:-2]
     f, f_t, h, h_t, q, r = map(dom.array, (F, F.T, H, H.T, Q, R))
     x, p = dom.zeros((*batch, 6, 1)), dom.full((*batch, 6, 6), np.eye(6))
+    fp, hp, s = dom.empty_like(p), dom.empty((*batch, 3, 6)), dom.empty((*batch, 3, 3))
     for z in measurements:
-        x = f @ x
-        p = f @ p @ f_t + q
-        hp = h @ p
-        gain = linalg.cho_solve(linalg.cho_factor(hp @ h_t + r), hp).mT
-        x += gain @ (z - h @ x)
-        p -= gain @ hp
+        x = matmul(f, x)
+        add(matmul(matmul(f, p, fp), f_t, p), q, p)
+        add(matmul(matmul(h, p, hp), h_t, s), r, s)
+        gain = cho_solve(cho_factor(s), hp).mT
+        add(x, matmul(gain, subtract(z, matmul(h, x))), x)
+        matmul(gain, hp, p, alpha=-1, beta=1)
         yield x
 
 
@@ -67,12 +69,12 @@ def timed(states):
 def compare(title, measurements, in_numpy):
     dom = ad.Domain("tracker", limit="1GiB")
     buffer = dom.array(measurements)
-    reserved = [dom.pool().stats().reserved for _ in track(dom, buffer[:10])]
+    reserved = [dom.pool().stats().reserved for _ in track(dom, buffer)]
     runs = [(timed(track(dom, buffer)), timed(in_numpy(measurements))) for _ in range(7)]
     np.testing.assert_allclose(runs[0][0][0], runs[0][1][0], rtol=1e-8, atol=1e-10)
     ours, theirs = (np.median([run[side][1] for run in runs]) / len(measurements) for side in range(2))
     print(f"{title}: agrees with NumPy; {ours * 1e6:.1f} µs a step against {theirs * 1e6:.1f} µs, {theirs / ours:.1f}×")
-    print(f"  pool growth after the first step: {dom.pool().stats().reserved - reserved[0]} B")
+    print(f"  pool growth after the first step: {max(reserved) - reserved[0]} B")
 
 
 def main():

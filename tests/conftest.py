@@ -1,8 +1,8 @@
 import gc
-import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support import LONG
 
 import allocdom as ad
 from allocdom._compute.variants import use_variant
@@ -10,7 +10,6 @@ from allocdom._core.allocation import count_live_allocations
 from allocdom._core.pool import check_all_pools
 from allocdom._core.system import instruction_sets
 
-LONG = bool(os.environ.get("ALLOCDOM_LONG_TESTS"))
 settings.register_profile(
     "seeded",
     derandomize=True,

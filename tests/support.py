@@ -10,6 +10,7 @@ import numpy as np
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("ALLOCDOM_DATA", ROOT.parent / "shared" / "data"))
+LONG = bool(os.environ.get("ALLOCDOM_LONG_TESTS"))
 MiB = 1 << 20
 DTYPES = [np.float32, np.float64, np.complex64, np.complex128]
 S = np.array([[4.0, 2.0], [2.0, 3.0]])

@@ -10,7 +10,7 @@ def test_demo(tmp_path):
     output = run_python("examples/demo.py", tmp_path).stdout
     residuals = [float(residual) for residual in re.findall(r"residual (\S+)", output)]
     assert len(residuals) == 2 and max(residuals) < 1e-15
-    assert all(word in output for word in ("ForeignDomainError", "BusyError", "peak_reserved"))
+    assert all(word in output for word in ("ForeignDomainError", "BusyError", "reserved (peak"))
 
 
 def test_demo_names_what_is_wrong_with_a_file(tmp_path):

@@ -19,21 +19,26 @@ for term in range(9 if REAL_BITS == 32 else 23):
     TAIL[term] = <real>(SINGLE_TAIL[term] if REAL_BITS == 32 else DOUBLE_TAIL[term])
 
 
+cdef inline vec exp_near_zero(vec x) noexcept nogil:
+    """For |x| <= log(2) / 2: a minimax fit in single precision, and Taylor's series in double."""
+    cdef double coefficient = 1 / 6227020800.0
+    cdef vec series = splat(<real>coefficient)
+    cdef int k
+    if REAL_BITS == 32:
+        series = (splat(0.00138436534) * x + splat(0.0083741553)) * x + splat(0.041668002)
+        return (((series * x + splat(0.166664313)) * x + splat(0.499999942)) * x + splat(1)) * x + splat(1)
+    for k in range(13, 0, -1):
+        coefficient *= k
+        series = series * x + splat(<real>coefficient if k > 2 else 1)
+    return series
+
+
 cdef inline vec decay(vec x) noexcept nogil:
     """exp(x) for x <= 0, or NaN. Results too small to be normal numbers are 0."""
-    cdef int mantissa = 23 if REAL_BITS == 32 else 52, degree = 7 if REAL_BITS == 32 else 13, k
-    cdef double coefficient = 1 / 5040.0 if REAL_BITS == 32 else 1 / 6227020800.0
-    # Adding this rounds to a whole number, which is then found in the low bits.
-    cdef vec rounder = splat(<real>(1.5 * (1LL << mantissa)))
-    cdef vec shifted = x * splat(<real>1.4426950408889634) + rounder, power = shifted - rounder
+    cdef vec power = nearest_whole(x * splat(<real>1.4426950408889634))
     # The first part of log(2) is short, so that its product is exact.
     cdef vec rest = x - power * splat(<real>0.693359375) + power * splat(<real>2.1219444005469058e-4)
-    cdef vec series = splat(<real>coefficient)
-    for k in range(degree, 0, -1):
-        coefficient *= k
-        series = series * rest + splat(<real>coefficient if k > 2 else 1)
-    series *= from_bits(shifted_left(bits_of(shifted), mantissa) + bits_of(splat(1)))
-    return if_less(x, splat(<real>(-87.3 if REAL_BITS == 32 else -708.3)), splat(0), series)
+    return scale_unless_less(x, splat(<real>(-87.3 if REAL_BITS == 32 else -708.3)), exp_near_zero(rest), power)
 
 
 cdef inline vec times_sigmoid(vec x, vec argument) noexcept nogil:
@@ -42,12 +47,12 @@ cdef inline vec times_sigmoid(vec x, vec argument) noexcept nogil:
 
 
 cdef inline vec gelu_exact(vec x) noexcept nogil:
-    cdef vec size = if_less(splat(40), absolute(x), splat(40), absolute(x))
+    cdef vec size = smaller(absolute(x), splat(40))
     cdef vec inverse = splat(1) / (size + splat(4)), s = (size - splat(4)) * inverse, series = splat(TAIL[0])
     cdef int k
     for k in range(1, 9 if REAL_BITS == 32 else 23):
         series = series * s + splat(TAIL[k])
-    return if_less(x, splat(0), splat(0), x) - decay(size * size * splat(-0.5)) * (series * (size * inverse))
+    return larger(x, splat(0)) - decay(size * size * splat(-0.5)) * (series * (size * inverse))
 
 
 cdef inline vec gelu_tanh(vec x) noexcept nogil:

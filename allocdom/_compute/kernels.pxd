@@ -23,6 +23,7 @@ cdef enum:
     ILL_CONDITIONED = -2
 
 cdef enum:
+    SMALL_ORDER = 48  # the most for `solve_small`
     SPARE_PER_ROW = 2048  # bytes of `Job.spare`
 
 cdef struct Kernels

@@ -1,6 +1,7 @@
 """The solving kernel for large matrices. To factor one it needs `job.factor` and `job.spare`."""
 
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport fabs
 from libc.string cimport memset
 
 from allocdom._compute.kernels cimport (
@@ -93,33 +94,64 @@ cdef inline Scalar norm_of(Job* job, Stack* a, Flag triangle) noexcept nogil:
     return scalar(job, (<SingleNorm>routine)("1", second, &n, a.data, &ld, job.spare), 0)
 
 
-cdef int factor_and_solve(Job* job, Stack* a, Stack* x, void* workspace) noexcept nogil:
-    """`a` is overwritten. For a general system x is stored by columns, and for an inverse like `a`."""
+cdef bint looks_ill_conditioned(Job* job, Stack* factors, Flag triangle) noexcept nogil:
+    """One substitution with scattered signs. It errs on the side of doubt, and costs far less than LAPACK's estimate."""
+    cdef int n = factors.rows, ld = leading(job, factors), step = 1
+    cdef Py_ssize_t i, diagonal = factors.row_stride + factors.column_stride
+    cdef double largest = 0, growth = 0, sign
+    for i in range(n * job.parts):
+        sign = (<unsigned int>i * 2654435761U >> 8) / 16777216.0 - 0.4
+        if job.double_precision:
+            (<double*>job.spare)[i] = sign
+        else:
+            (<float*>job.spare)[i] = <float>sign
+    routines_for(job).trsv(triangle, "N", "N", &n, factors.data, &ld, job.spare, &step)
+    for i in range(n * job.parts):
+        growth += fabs(real_at(job, job.spare, i))
+        largest = max(largest, fabs(real_at(job, factors.data, i // job.parts * diagonal + i % job.parts)))
+    growth *= largest
+    return not (growth * growth if job.method == POSITIVE else growth) * 32 * epsilon(job) < 1
+
+
+cdef inline double epsilon(Job* job) noexcept nogil:
+    return DBL_EPSILON if job.double_precision else FLT_EPSILON
+
+
+cdef int factor_and_solve(Job* job, Stack* original, Stack* a, Stack* x, void* workspace) noexcept nogil:
+    """`a` is the original or a copy, and is overwritten. For a general system x is stored by columns."""
     cdef int n = a.rows, ld = leading(job, a), columns = x.columns, x_ld = max(x.column_stride // job.parts, n), code
     cdef int ignored, work_length = SPARE_PER_ROW * n // 32
-    cdef Flag triangle = "U" if job.lower == by_rows(a, job.parts) else "L"
-    cdef Scalar norm = norm_of(job, a, triangle if job.method == POSITIVE else NULL), reciprocal = scalar(job, 1, 0)
+    cdef bint positive = job.method == POSITIVE, in_place = a.data == original.data
+    cdef Flag triangle = "L" if positive and job.lower != by_rows(a, job.parts) else "U"
+    cdef Scalar norm, reciprocal = scalar(job, 1, 0)
     cdef char* second = <char*>job.spare + 32 * n
     cdef int* pivots = <int*>(<char*>job.spare + (SPARE_PER_ROW - 4) * n)
-    if job.method == POSITIVE:
+    if in_place:
+        norm = norm_of(job, original, triangle if positive else NULL)
+    if positive:
         code = factor_in_panels(job, a, workspace)
-        if code:
-            return code
-        routines_for(job).pocon(triangle, &n, a.data, &ld, &norm, &reciprocal, job.spare, second, &ignored)
-        solve_with_factor(job, a, x)
     else:
         routines_for(job).getrf(&n, &n, a.data, &ld, pivots, &code)
         code = first_zero_pivot(job, a)
-        if code:
-            return code
-        routines_for(job).gecon("1", &n, a.data, &ld, &norm, &reciprocal, job.spare, second, &ignored)
-        if job.inverts:
-            routines_for(job).getri(&n, a.data, &ld, pivots, job.spare, &work_length, &ignored)
+    if code:
+        return code
+
+    if looks_ill_conditioned(job, a, triangle):
+        if not in_place:
+            norm = norm_of(job, original, triangle if positive else NULL)
+        if positive:
+            routines_for(job).pocon(triangle, &n, a.data, &ld, &norm, &reciprocal, job.spare, second, &ignored)
         else:
-            routines_for(job).getrs(
-                "T" if by_rows(a, job.parts) else "N", &n, &columns, a.data, &ld, pivots, x.data, &x_ld, &ignored
-            )
-    return 0 if real_at(job, &reciprocal, 0) >= (DBL_EPSILON if job.double_precision else FLT_EPSILON) else ILL_CONDITIONED
+            routines_for(job).gecon("1", &n, a.data, &ld, &norm, &reciprocal, job.spare, second, &ignored)
+    if positive:
+        solve_with_factor(job, a, x)
+    elif job.inverts:
+        routines_for(job).getri(&n, a.data, &ld, pivots, job.spare, &work_length, &ignored)
+    else:
+        routines_for(job).getrs(
+            "T" if by_rows(a, job.parts) else "N", &n, &columns, a.data, &ld, pivots, x.data, &x_ld, &ignored
+        )
+    return 0 if real_at(job, &reciprocal, 0) >= epsilon(job) else ILL_CONDITIONED
 
 
 cdef inline void copy_matrix(Job* job, Stack* target, Stack* source) noexcept nogil:
@@ -153,10 +185,10 @@ cdef void lapack_solve(Job* job, Stack* stacks, Py_ssize_t count, void* workspac
             factor = x if job.inverts and job.method == GENERAL else a
             if job.factor:
                 factor = Stack(job.factor, a.rows, a.rows, a.rows * job.parts, job.parts, 0)
-                if job.method == GENERAL or not by_rows(&a, job.parts):
+                if not by_rows(&a, job.parts) or (job.method == GENERAL and job.parts == 1):
                     flip(&factor)
             copy_matrix(job, &factor, &a)
             if job.inverts and job.method == POSITIVE:
                 set_identity(job, &x)
-            code = factor_and_solve(job, &factor, &x, workspace)
+            code = factor_and_solve(job, &a, &factor, &x, workspace)
         job.kernels.report(job, &stacks[2], &stacks[3], i, code)

@@ -14,10 +14,14 @@ cdef inline vec activated(vec x, int function) noexcept nogil:
 
 cdef inline void activate(real* target, const real* source, index length, int function) noexcept nogil:
     cdef index i = 0
-    while i + 2 * WIDTH <= length:
-        store(target + i, activated(load(source + i), function))
-        store(target + i + WIDTH, activated(load(source + i + WIDTH), function))
-        i += 2 * WIDTH
+    cdef vec values[4]
+    cdef int v
+    while i + 4 * WIDTH <= length:  # Four chains at once, because each is long and the processor looks little ahead.
+        for v in range(4):
+            values[v] = activated(load(source + i + v * WIDTH), function)
+        for v in range(4):
+            store(target + i + v * WIDTH, values[v])
+        i += 4 * WIDTH
     while i < length:
         store_first(target + i, activated(load_first(source + i, lanes_in(length - i)), function), lanes_in(length - i))
         i += WIDTH
@@ -30,8 +34,13 @@ cdef inline vec load_or(const real* source, index left, vec filler) noexcept nog
 cdef void softmax_row(real* target, const real* source, index length) noexcept nogil:
     cdef index whole = first_vector(length - 1), i = 0
     cdef vec last = load_or(source + whole, length - whole, splat(-<real>INFINITY)), top = last, value, sums
+    cdef vec values[4]
     cdef double total = 0
-    cdef int level
+    cdef int level, v
+    while i + 4 * WIDTH <= whole:
+        value = larger(load(source + i), load(source + i + WIDTH))
+        top = larger(top, larger(value, larger(load(source + i + 2 * WIDTH), load(source + i + 3 * WIDTH))))
+        i += 4 * WIDTH
     while i < whole:
         top = larger(top, load(source + i))
         i += WIDTH
@@ -40,13 +49,20 @@ cdef void softmax_row(real* target, const real* source, index length) noexcept n
             top = larger(top, swap_blocks(top, 8 >> level))
     sums = last = decay(last - top)
     i = 0
+    while i + 4 * WIDTH <= whole:
+        for v in range(4):
+            values[v] = decay(load(source + i + v * WIDTH) - top)
+        for v in range(4):
+            store(target + i + v * WIDTH, values[v])
+        sums += values[0] + values[1] + (values[2] + values[3])
+        i += 4 * WIDTH
+        if i % BLOCK == 0:
+            total, sums = total + sum_lanes(sums), splat(0)
     while i < whole:
         value = decay(load(source + i) - top)
         store(target + i, value)
         sums += value
         i += WIDTH
-        if i % BLOCK == 0:
-            total, sums = total + sum_lanes(sums), splat(0)
     value = splat(<real>(1 / (total + sum_lanes(sums))))
     i = 0
     while i < whole:
@@ -89,6 +105,7 @@ cdef inline void moments(const real* source, index length, real centre, double* 
     cdef vec value
     cdef index i = 0, stop
     cdef int v
+    cdef double share = 1.0 / length
     mean[0] = square[0] = 0
     while i < length:
         stop = min(i + BLOCK, length)
@@ -105,7 +122,7 @@ cdef inline void moments(const real* source, index length, real centre, double* 
             i += WIDTH
         mean[0] += sum_lanes(sums[0] + sums[1] + (sums[2] + sums[3]))
         square[0] += sum_lanes(squares[0] + squares[1] + (squares[2] + squares[3]))
-    mean[0], square[0] = mean[0] / length, square[0] / length
+    mean[0], square[0] = mean[0] * share, square[0] * share
 
 
 cdef inline void normalize_lanes(
@@ -133,7 +150,7 @@ cdef void normalize_row(Rows* given, real* target, const real* source, index len
     else:
         moments(source, length, 0, &mean, &square)
         mean = 0
-    cdef vec scale = splat(<real>(1 / sqrt(square + rows.epsilon)))
+    cdef vec scale = splat(<real>1 / real_sqrt(<real>(square + rows.epsilon)))
     while i + WIDTH <= length:
         normalize_lanes(&rows, target, source, i, WIDTH, splat(centre), splat(<real>mean), scale)
         i += WIDTH

@@ -196,10 +196,39 @@ cdef void substitute_one(const real* t, index row, index column, bint lower, bin
         i += 1
 
 
+cdef void substitute_across(const real* t, index row, index column, bint lower, bint unit, vec* x, index n) noexcept nogil:
+    """The same with one right-hand side in each lane."""
+    cdef index step = 1, i, j
+    cdef vec total
+    if not lower:
+        t, x, row, column, step = t + (n - 1) * (row + column), x + n - 1, -row, -column, -1
+    for i in range(n):
+        total = x[i * step]
+        for j in range(i):
+            total -= splat(t[i * row + j * column]) * x[j * step]
+        x[i * step] = total if unit else total / splat(t[i * (row + column)])
+
+
+cdef inline void substitute_all(Job* job, const real* t, index row, index column, real* x, index step, index n) noexcept nogil:
+    """With `step` 0, x holds vectors."""
+    cdef bint lower = job.lower or job.method == FACTORED
+    cdef int _sweep
+    if job.method == FACTORED and not job.lower:
+        row, column = column, row
+    for _sweep in range(2 if job.method == FACTORED else 1):
+        if step:
+            substitute_one(t, row, column, lower, job.unit_diagonal, x, step, n)
+        else:
+            substitute_across(t, row, column, lower, job.unit_diagonal, <vec*>x, n)
+        row, column, lower = column, row, False
+
+
 cdef void solve_small(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
     """Real triangles, one at a time. With so few unknowns, the chain of divisions sets the pace, not the width."""
     cdef index n = stacks[0].rows, row = stacks[0].row_stride, column = stacks[0].column_stride
-    cdef index step = stacks[2].row_stride, matrix, i, c
+    cdef index step = stacks[2].row_stride, columns = stacks[2].columns, matrix, i, c
+    cdef bint across = columns > 1 and stacks[1].column_stride == stacks[2].column_stride == 1
+    cdef vec lanes[SMALL_ORDER]
     cdef real* t
     cdef real* b
     cdef real* x
@@ -211,16 +240,21 @@ cdef void solve_small(Job* job, Stack* stacks, index count, void* workspace) noe
         for i in range(0 if job.unit_diagonal else n, 0, -1):
             if not (t[(i - 1) * (row + column)] > 0 or t[(i - 1) * (row + column)] < 0):
                 code = i
-        for c in range(stacks[2].columns):
+        c = 0
+        while c < columns:
             b = <real*>stacks[1].data + matrix * stacks[1].step + c * stacks[1].column_stride
             x = <real*>stacks[2].data + matrix * stacks[2].step + c * stacks[2].column_stride
-            for i in range(n):
-                x[i * step] = b[i * stacks[1].row_stride]
-            if job.method == TRIANGULAR:
-                substitute_one(t, row, column, job.lower, job.unit_diagonal, x, step, n)
+            if across:
+                for i in range(n):
+                    lanes[i] = load_first(b + i * stacks[1].row_stride, lanes_in(columns - c))
+                substitute_all(job, t, row, column, <real*>&lanes[0], 0, n)
+                for i in range(n):
+                    store_first(x + i * step, lanes[i], lanes_in(columns - c))
             else:
-                substitute_one(t, row if job.lower else column, column if job.lower else row, True, False, x, step, n)
-                substitute_one(t, column if job.lower else row, row if job.lower else column, False, False, x, step, n)
+                for i in range(n):
+                    x[i * step] = b[i * stacks[1].row_stride]
+                substitute_all(job, t, row, column, x, step, n)
+            c += WIDTH if across else 1
         report(job, &stacks[2], &stacks[3], matrix, code)
 
 

@@ -7,8 +7,6 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 
 from allocdom._core.system import instruction_sets
 
-cdef Kernels* loaded[2]
-
 
 def choose_variant():
     available = instruction_sets()

@@ -1,4 +1,4 @@
-from libc.math cimport fabs, log, sqrt
+from libc.math cimport fabs, log
 from libc.stdint cimport uint16_t
 from libc.string cimport memcpy, memset
 
@@ -29,6 +29,9 @@ cdef extern from "vector.h" nogil:
     vec if_less(vec a, vec b, vec yes, vec no)
     bint any_less(vec a, vec b)
     vec larger(vec a, vec b)
+    vec smaller(vec a, vec b)
+    vec nearest_whole(vec v)
+    vec scale_unless_less(vec a, vec b, vec v, vec power)
     vec absolute(vec v)
     ivec shifted_left(ivec bits, int count)
     ivec shifted_right(ivec bits, int count)

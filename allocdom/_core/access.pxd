@@ -1,9 +1,10 @@
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
-from allocdom._core.allocation cimport BAND_SHIFT, DAMAGED, DEVICE_ONLY, Access, Allocation
+from allocdom._core.allocation cimport BAND_SHIFT, DAMAGED, DEBUGGED, Access, Allocation
 from allocdom._core.budget cimport Owner
 from allocdom._core.layout cimport Layout, extent
+from allocdom._core.places cimport DEVICE_ONLY, SHARED
 from allocdom._core.system cimport current_thread, pthread_t
 from allocdom._core.tree cimport Node, insert, remove
 from allocdom._core.view cimport READONLY, View
@@ -16,6 +17,9 @@ cdef struct Hold:
     PyObject* holder        # an Event for streams, else text; borrowed
     pthread_t thread
     int forks               # how many forks lay behind the process when it was taken
+    unsigned int site       # where debugging is on
+    bint locked, summed
+    uint64_t checksum
 
 cdef struct Waiting:
     int sleepers
@@ -35,7 +39,28 @@ cdef class Event:
     cdef str stream_name(self)
 
 
+cdef class Locker:
+    cdef bint lock(self, Hold* hold) except -1
+    cdef void unlock(self, Hold* hold) noexcept
+
+
+cdef class Vigil:
+    cdef int watch(self, Hold* hold) except -1
+    cdef object verify(self, Hold* hold)
+    cdef void report(self, Owner owner, object error) noexcept
+    cdef int note_array(self, View view, object array) except -1
+    cdef int check_kept_arrays(self, View view, Layout* layout, object role, Owner acting) except -1
+
+
 cdef Waiting* waiting
+cdef Vigil vigil
+
+cdef void set_locker(Locker new_locker) noexcept
+cdef void set_vigil(Vigil new_vigil) noexcept
+cdef str describe_holder(Hold* hold)
+cdef Py_ssize_t secure(Hold* first, size_t spacing, Py_ssize_t count, double deadline) except -2
+cdef int refuse_other_process(View view, object role, Owner acting) except -1
+cdef void drop_watched_hold(Hold* hold) noexcept
 
 # These run under `books`.
 cdef Hold* find_hold(Allocation* allocation, Layout* layout, int accesses, HoldVisitor accept, void* context) noexcept
@@ -61,7 +86,7 @@ cdef inline bint is_obstructed(
     View view, Layout* layout, Access wanted, object role, Owner acting, double deadline
 ) except -1:
     """False if the access is free now. True if something was waited for, and all must be checked again."""
-    if view.allocation.holds == NULL and view.allocation.buffers:
+    if view.allocation.holds == NULL and view.allocation.buffers and not view.allocation.flags & DEBUGGED:
         return False
     return meet_obstacle(view, layout, conflicts_of(wanted), role, acting, deadline)
 
@@ -92,15 +117,23 @@ cdef inline void take_hold(Hold* hold, Allocation* allocation, Layout* layout, A
     hold.holder = <PyObject*>holder
     hold.thread = current_thread()
     hold.forks = waiting.forks
+    hold.site = hold.locked = hold.summed = 0
     insert(&allocation.holds, &hold.node, band | low, band | high)
 
 
 cdef inline void drop_hold(Hold* hold) noexcept:
-    if hold.allocation:
+    if hold.allocation and (hold.locked or hold.summed):
+        drop_watched_hold(hold)
+    elif hold.allocation:
         remove(&hold.allocation.holds, &hold.node)
         hold.allocation = NULL
         if waiting.sleepers:
             announce_change()
+
+
+cdef inline bint is_watched(Allocation* allocation) noexcept:
+    """Whether its holds need `secure`."""
+    return allocation.flags & (SHARED | DEBUGGED)
 
 
 cdef inline Access access_of(Hold* hold) noexcept:

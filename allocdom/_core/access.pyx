@@ -5,10 +5,11 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
 
 from allocdom._core.allocation cimport (
-    EXPORT_READ, EXPORT_WRITE, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE, settle,
+    EXPORT_READ, EXPORT_WRITE, HOST_READ, HOST_WRITE, NUMPY_OWNED, STREAM_READ, STREAM_WRITE, settle,
 )
-from allocdom._core.budget cimport count_refusal
+from allocdom._core.budget cimport count_refusal, trace_refusal
 from allocdom._core.layout cimport as_tuple, may_share
+from allocdom._core.sites cimport site_name
 from allocdom._core.system cimport (
     atomic_add, atomic_get, books, call_in_forked_child, precise_seconds, sleep_while_equal, wake_sleepers,
 )
@@ -54,6 +55,112 @@ cdef class Event:
 
     cdef str stream_name(self):
         raise NotImplementedError
+
+
+cdef class Locker:
+    """Extends holds on shared memory to other processes."""
+
+    cdef bint lock(self, Hold* hold) except -1:
+        raise NotImplementedError
+
+    cdef void unlock(self, Hold* hold) noexcept:
+        pass
+
+
+cdef class Vigil:
+    """What debug domains add to accesses. vigilance.pyx has the methods' bodies."""
+
+    cdef int watch(self, Hold* hold) except -1:
+        raise NotImplementedError
+
+    cdef object verify(self, Hold* hold):
+        raise NotImplementedError
+
+    cdef void report(self, Owner owner, object error) noexcept:
+        pass
+
+    cdef int note_array(self, View view, object array) except -1:
+        raise NotImplementedError
+
+    cdef int check_kept_arrays(self, View view, Layout* layout, object role, Owner acting) except -1:
+        raise NotImplementedError
+
+
+cdef Locker locker = None
+vigil = None
+
+
+cdef void set_locker(Locker new_locker) noexcept:
+    global locker
+    locker = new_locker
+
+
+cdef void set_vigil(Vigil new_vigil) noexcept:
+    global vigil
+    vigil = new_vigil
+
+
+cdef inline Hold* hold_at(Hold* first, size_t spacing, Py_ssize_t i) noexcept:
+    return <Hold*>(<char*>first + i * spacing)
+
+
+cdef Py_ssize_t lock_all(Hold* first, size_t spacing, Py_ssize_t count) except -2:
+    """All or none, so that two processes cannot wait for each other. Returns the one that failed, or -1."""
+    cdef Py_ssize_t i, j
+    cdef Hold* hold
+    for i in range(count):
+        hold = hold_at(first, spacing, i)
+        if hold.allocation != NULL and hold.allocation.flags & SHARED and not locker.lock(hold):
+            for j in range(i):
+                if hold_at(first, spacing, j).allocation and hold_at(first, spacing, j).locked:
+                    locker.unlock(hold_at(first, spacing, j))
+            return i
+    return -1
+
+
+cdef Py_ssize_t secure(Hold* first, size_t spacing, Py_ssize_t count, double deadline) except -2:
+    """Follows `take_hold`, for holds `spacing` bytes apart. Returns one that another process is in the way of, or -1."""
+    cdef double pause = 1e-4
+    cdef Py_ssize_t blocked = lock_all(first, spacing, count), i
+    cdef Hold* hold
+    while blocked >= 0:
+        if precise_seconds() >= deadline:
+            return blocked
+        sleep_for_change(pause)  # The kernel's own wait knows no time-out.
+        pause = min(2 * pause, 0.005)
+        blocked = lock_all(first, spacing, count)
+    for i in range(count):
+        hold = hold_at(first, spacing, i)
+        if hold.allocation and hold.locked and access_of(hold) in (EXPORT_READ, EXPORT_WRITE):
+            locker.unlock(hold)  # An export makes the checks, and then blocks no host.
+        if hold.allocation and hold.allocation.flags & DEBUGGED:
+            vigil.watch(hold)
+    return -1
+
+
+cdef int refuse_other_process(View view, object role, Owner acting) except -1:
+    problem = "is held by another process. Pass wait=True to wait for it."
+    raise refusal(MappedError, view, role, acting, problem, {"holder": "another process"})
+
+
+cdef void drop_watched_hold(Hold* hold) noexcept:
+    owner = <Owner>hold.allocation.domain
+    error = vigil.verify(hold) if hold.summed else None
+    if hold.locked:
+        locker.unlock(hold)
+    drop_hold(hold)
+    if error is not None:
+        vigil.report(owner, error)
+
+
+cdef str place_of_hold(Hold* hold):
+    return f" at {site_name(hold.site)}" if hold.site else ""
+
+
+cdef str describe_holder(Hold* hold):
+    cdef Access access = access_of(hold)
+    holder = f"stream {(<Event>hold.holder).stream_name()!r}" if access >= STREAM_READ else <str>hold.holder
+    return f"{holder} ({'writing' if access & 1 else 'reading'}){place_of_hold(hold)}"
 
 
 cdef int conflicts_of(Access wanted) noexcept:
@@ -113,6 +220,7 @@ cdef object refusal(type error, View view, object role, Owner acting, str proble
     if acting is None:
         acting = owner_of(view)
     count_refusal(&acting.ledger)
+    trace_refusal(acting, view.allocation.id, view.allocation.nbytes, error.__name__)
     return error(
         f"{describe(view, role)} {problem}", operand=role, allocation_id=view.allocation.id, domain=acting, **facts
     )
@@ -121,7 +229,7 @@ cdef object refusal(type error, View view, object role, Owner acting, str proble
 cdef object mapped_refusal(View view, Hold* hold, object role, Owner acting, bint can_wait):
     cdef Access access = access_of(hold)
     cdef bint own = hold.thread == current_thread()
-    holder = <str>hold.holder
+    holder = <str>hold.holder + place_of_hold(hold)
     if access >= EXPORT_READ:
         advice = "Drop the exported array, memoryview or tensor first."
     else:
@@ -135,13 +243,17 @@ cdef bint meet_obstacle(View view, Layout* layout, int accesses, object role, Ow
     check_not_freed(view, role)
     cdef Hold* hold = find_hold(view.allocation, layout, accesses, NULL, NULL)
     if hold == NULL:
+        if view.allocation.flags & DEBUGGED and accesses & 1 << HOST_READ:  # A write is wanted.
+            vigil.check_kept_arrays(view, layout, role, acting)
+            # That ran Python code, so look again.
+            return view.allocation.buffers == 0 or find_hold(view.allocation, layout, accesses, NULL, NULL) != NULL
         return False
     cdef Access access = access_of(hold)
     cdef double left = deadline - precise_seconds() if deadline else 0
     if is_orphan(hold):
         drop_hold(hold)
     elif access >= STREAM_READ:
-        meet_event(view, <Event>hold.holder, access, role, acting, left)
+        meet_event(view, <Event>hold.holder, access, place_of_hold(hold), role, acting, left)
     elif left > 0 and access <= HOST_WRITE and hold.thread != current_thread():
         sleep_for_change(left)
     else:
@@ -149,7 +261,7 @@ cdef bint meet_obstacle(View view, Layout* layout, int accesses, object role, Ow
     return True
 
 
-cdef int meet_event(View view, Event event, Access access, object role, Owner acting, double left) except -1:
+cdef int meet_event(View view, Event event, Access access, str queued, object role, Owner acting, double left) except -1:
     if event.poll():
         return 0
     cdef bint own = event.needs_this_thread()
@@ -158,7 +270,8 @@ cdef int meet_event(View view, Event event, Access access, object role, Owner ac
     holder = event.stream_name()
     verb = "written" if access == STREAM_WRITE else "read"
     advice = "This thread has to finish that work first." if own else "Pass wait=True, or synchronize the stream."
-    raise refusal(BusyError, view, role, acting, f"is being {verb} by stream {holder!r}. {advice}", {"holder": holder})
+    problem = f"is being {verb} by stream {holder!r}{queued and ', for work queued' + queued}. {advice}"
+    raise refusal(BusyError, view, role, acting, problem, {"holder": holder})
 
 
 cdef int refuse_mapping(View view, bint writing, object role, Owner acting) except -1:
@@ -182,6 +295,7 @@ cdef int free_allocation(View view) except -1:
         drop_hold(hold)
         hold = <Hold*>first_from(allocation.holds, 0)
     allocation.buffers = 0
+    allocation.flags &= ~NUMPY_OWNED
     settle(allocation)
     return 0
 

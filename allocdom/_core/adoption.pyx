@@ -7,10 +7,11 @@ cimport numpy as cnp
 from cpython.buffer cimport PyObject_CheckBuffer
 from libc.stdint cimport uint64_t
 
-from allocdom._core.allocation cimport Allocation, adopt_memory, find_allocation
+from allocdom._core.allocation cimport NUMPY_OWNED, Allocation, adopt_memory, find_allocation
 from allocdom._core.dtypes cimport dtype_code, dtype_table
 from allocdom._core.layout cimport Dims, check_inside, checked_nbytes, extent, pack_strides, parse_integers, parse_shape
 from allocdom._core.leases cimport Guard, Lease
+from allocdom._core.numpy_handler cimport allocation_of_array
 from allocdom._core.places cimport find_place, host_place
 from allocdom._core.pool cimport Pool, all_pools
 from allocdom._core.system cimport books
@@ -72,6 +73,9 @@ cdef Allocation* existing_allocation(uint64_t* span, object keeper) except? NULL
     cdef View view = view_behind(keeper)
     if view is not None and encloses(view.allocation, span):
         return view.allocation
+    cdef Allocation* numpys = allocation_of_array(keeper)
+    if numpys:
+        return numpys
     cdef Pool pool
     for pool in all_pools():
         if pool.heap.contains(span[0]):
@@ -84,17 +88,21 @@ cdef View adopt_layout(Owner owner, Place place, Layout* layout, int code, bint 
     cdef uint64_t span[2]
     cdef Keeper record = Keeper()
     cdef Allocation* allocation = NULL
+    cdef int revived = 0
     cdef bint filled = extent(layout, &span[0], &span[1])
     check_inside(layout, <char*>span[0], span[1] - span[0], dtype_table[code].alignment)
     with cython.critical_section(books):
         if filled:
             allocation = existing_allocation(span, keeper)
+        if allocation != NULL and allocation.flags & NUMPY_OWNED and not allocation.buffers:
+            allocation.buffers = revived = 1  # It was never freed: it has had no buffer yet.
         if allocation == NULL:
             record.owner = keeper
             allocation = adopt_memory(owner, place, <char*>span[0], span[1] - span[0], record)
             record.entry.allocation = allocation
             insert(&adopted_ranges, &record.entry.node, span[0], span[1])
         view = view_of(allocation, layout, code, COUNTED | (READONLY if readonly else 0))
+        allocation.buffers -= revived
     check_not_freed(view, None)
     return view
 
@@ -111,6 +119,12 @@ def adopt_strided(Owner owner, size_t address, shape, strides, dtype, kind, devi
     elif parse_integers(strides, dims.strides, "strides") != ndim:
         raise ValueError(f"the shape {shape} and the strides {strides} differ in length")
     return adopt_layout(owner, find_place(kind, device), &layout, code, readonly, keeper)
+
+
+def start_of_allocation(View buffer):
+    """The address and the size of the whole allocation."""
+    check_not_freed(buffer, None)
+    return <size_t>buffer.allocation.address, buffer.allocation.nbytes
 
 
 cdef View adopt_object(Owner owner, object source):

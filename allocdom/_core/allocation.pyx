@@ -2,13 +2,18 @@
 
 cimport cython
 from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.stdint cimport int64_t
 from libc.stdlib cimport calloc
 
 from allocdom._core.budget cimport (
-    charge_after_reclaiming, confirm_charge, out_of_system_memory, pool_for, refund, try_charge,
+    charge_after_reclaiming, confirm_charge, descends_from, introduce_owner, out_of_memory, out_of_system_memory,
+    pool_for, refund, try_charge,
 )
-from allocdom._core.pool cimport Pool, pool_give, pool_take
-from allocdom._core.system cimport books
+from allocdom._core.places cimport SHARED
+from allocdom._core.pool cimport pool_give, pool_take
+from allocdom._core.recorder cimport ALLOCATE, FREE, EventType, record, recording
+from allocdom._core.sites cimport current_site, site_name
+from allocdom._core.system cimport books, coarse_nanoseconds
 from allocdom._core.tree cimport first_from
 
 from allocdom._core.damage import marks_by_allocation
@@ -16,6 +21,7 @@ from allocdom._core.damage import marks_by_allocation
 
 cdef enum:
     CHUNK_RECORDS = 1024
+    TICK_SHIFT = 22  # about 4 ms, so that 32 bits last 208 days
 
 # Records lie in chunks so that they can be listed without a link in each.
 cdef struct Chunk:
@@ -26,13 +32,70 @@ cdef Chunk* chunks = NULL
 cdef Allocation* spare_records = NULL  # linked through `address`
 cdef uint64_t last_id = 0
 cdef dict damage_marks = marks_by_allocation
+cdef FenceMaker fence_maker = NULL
+cdef FailAllocation planned_failure = None
 
 
-cdef inline void recycle(Allocation* record) noexcept:
+cdef class Fence:
+    """What a debug domain puts around a block."""
+
+    cdef void retire(self, Allocation* allocation) noexcept:
+        pass
+
+
+cdef void set_fence_maker(FenceMaker maker) noexcept:
+    global fence_maker
+    fence_maker = maker
+
+
+@cython.final
+cdef class FailAllocation:
+    """A `with` block in which the `n`th allocation, counting from 1, raises OutOfMemoryError.
+
+    With `persistent`, so do all later ones. With `domain`, only that domain's and its children's count.
+    Afterwards `count` is how many were tried, and `fired` whether any failed.
+    """
+
+    cdef Owner domain
+    cdef Py_ssize_t n
+    cdef bint persistent
+    cdef readonly Py_ssize_t count
+    cdef readonly bint fired
+
+    def __init__(self, Py_ssize_t n=1, *, Owner domain=None, bint persistent=False):
+        if n < 1:
+            raise ValueError(f"allocations count from 1, so n cannot be {n}")
+        self.n, self.domain, self.persistent = n, domain, persistent
+
+    cdef bint strikes(self, Owner owner) noexcept:
+        if self.domain is not None and not descends_from(&owner.ledger, &self.domain.ledger):
+            return False
+        self.count += 1
+        cdef bint due = self.count == self.n or (self.persistent and self.count > self.n)
+        self.fired |= due
+        return due
+
+    def __enter__(self):
+        global planned_failure
+        if planned_failure is not None:
+            raise RuntimeError("fail_allocation blocks do not nest")
+        planned_failure = self
+        return self
+
+    def __exit__(self, error_type, error, stack, /):
+        global planned_failure
+        planned_failure = None
+
+
+cdef double age_of(Allocation* allocation) noexcept:
+    return <uint32_t>((coarse_nanoseconds() >> TICK_SHIFT) - allocation.born) * 1e-9 * (1 << TICK_SHIFT)
+
+
+cdef inline void recycle(Allocation* entry) noexcept:
     global spare_records
-    record.domain = NULL
-    record.address = <char*>spare_records
-    spare_records = record
+    entry.domain = NULL
+    entry.address = <char*>spare_records
+    spare_records = entry
 
 
 cdef int add_chunk() except -1:
@@ -48,53 +111,112 @@ cdef int add_chunk() except -1:
 
 
 cdef inline Allocation* new_record(
-    Owner owner, Place place, char* address, uint64_t nbytes, object keeper
+    Owner owner, Place place, char* address, uint64_t nbytes, object keeper, int64_t now
 ) except NULL:
     global spare_records, last_id
     if spare_records == NULL:
         add_chunk()
-    cdef Allocation* record = spare_records
-    spare_records = <Allocation*>record.address
+    cdef Allocation* entry = spare_records
+    spare_records = <Allocation*>entry.address
     last_id += 1
     Py_INCREF(owner)
     Py_INCREF(keeper)
-    record[0] = Allocation(
+    entry[0] = Allocation(
         domain=<PyObject*>owner, keeper=<PyObject*>keeper, address=address, nbytes=nbytes, id=last_id,
-        holds=NULL, views=0, buffers=0, leases=0, place=place.index, kind=place.kind_index,
-        flags=0 if place.host_maps else DEVICE_ONLY,
+        holds=NULL, views=0, buffers=0, leases=0, born=now >> TICK_SHIFT, site=0, place=place.index,
+        kind=place.kind_index, flags=place.allocation_flags,
     )
     confirm_charge(&owner.ledger)
-    return record
+    return entry
 
 
 cdef Allocation* allocate(Owner owner, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed) except NULL:
     # Borrowed from the owner, which never drops a pool.
     cdef PyObject* pool = <PyObject*>owner.default_pool
+    cdef Allocation* entry = NULL
+    cdef uint64_t address = 0
+    cdef int64_t now = coarse_nanoseconds()
+    cdef bint observed = owner.debugging or recording.session or planned_failure is not None
+    cdef uint32_t site = prepare_observed(owner, place, nbytes) if observed else 0
     if place is not owner.default_place:
         other = pool_for(owner, place)
         pool = <PyObject*>other
-    cdef Allocation* record = NULL
-    cdef uint64_t address = 0
     if not try_charge(&owner.ledger, place.kind_index, nbytes):
         charge_after_reclaiming(owner, place, nbytes)
     try:
-        address = pool_take(<Pool>pool, nbytes, alignment, zeroed)
-        if address == 0:
-            raise out_of_system_memory(owner, place, nbytes)
-        record = new_record(owner, place, <char*>address, nbytes, <object>pool)
+        if owner.debugging and not place.allocation_flags & SHARED:
+            entry = allocate_fenced(owner, <Pool>pool, place, nbytes, alignment, zeroed)
+        else:
+            address = pool_take(<Pool>pool, nbytes, alignment, zeroed, now)
+            if address == 0:
+                raise out_of_system_memory(owner, place, nbytes)
+            entry = new_record(owner, place, <char*>address, nbytes, <object>pool, now)
     finally:
-        if record == NULL:
+        if entry == NULL:
             refund(&owner.ledger, NULL, place.kind_index, nbytes)
             if address:
                 pool_give(<Pool>pool, address, nbytes)
-    return record
+    if observed:
+        observe(entry, site)
+    return entry
+
+
+cdef Allocation* allocate_fenced(Owner owner, Pool pool, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed) except NULL:
+    cdef Fence fence = fence_maker(owner, pool, place, nbytes, alignment, zeroed)
+    if fence is None:
+        raise out_of_system_memory(owner, place, nbytes)
+    cdef Allocation* entry = new_record(owner, place, fence.address, nbytes, fence, coarse_nanoseconds())
+    entry.flags |= FENCED
+    return entry
+
+
+cdef inline uint32_t site_if_tracked(Owner owner) noexcept:
+    return current_site() if owner.debugging or (recording.session and recording.sites) else 0
+
+
+cdef uint32_t prepare_observed(Owner owner, Place place, uint64_t nbytes) except? 0:
+    if planned_failure is not None and planned_failure.strikes(owner):
+        message = f"domain {owner.name!r} refused {nbytes} bytes because testing.fail_allocation asked it to."
+        raise out_of_memory(owner, place, nbytes, owner.ledger.in_use, None, message)
+    return site_if_tracked(owner)
+
+
+cdef void observe(Allocation* allocation, uint32_t site) noexcept:
+    allocation.site = site
+    if (<Owner>allocation.domain).debugging:
+        allocation.flags |= DEBUGGED
+    if recording.session:
+        record_allocation(allocation)
+
+
+cdef inline Pool pool_of(Allocation* allocation):
+    return (<Fence>allocation.keeper).pool if allocation.flags & FENCED else <Pool>allocation.keeper
+
+
+cdef void record_change(Allocation* allocation, EventType kind) noexcept:
+    cdef Owner owner = <Owner>allocation.domain, root = owner
+    if allocation.flags & ADOPTED:
+        return
+    heap = pool_of(allocation).heap
+    introduce_owner(owner)
+    while heap.traced_in != recording.session and root.parent is not None:
+        root = root.parent
+    heap.introduce(root.id)
+    site = site_name(allocation.site) if kind == ALLOCATE else None
+    record(kind, allocation.id, allocation.nbytes, <uint64_t>allocation.address, owner.id, heap.id, site)
+
+
+cdef void record_allocation(Allocation* allocation) noexcept:
+    record_change(allocation, ALLOCATE)
 
 
 cdef Allocation* adopt_memory(Owner owner, Place place, char* address, uint64_t nbytes, object keeper) except NULL:
-    cdef Allocation* record = new_record(owner, place, address, nbytes, keeper)
+    cdef uint32_t site = site_if_tracked(owner)
+    cdef Allocation* entry = new_record(owner, place, address, nbytes, keeper, coarse_nanoseconds())
     try_charge(&owner.ledger, place.kind_index, 0)
-    record.flags |= ADOPTED
-    return record
+    entry.flags |= ADOPTED
+    observe(entry, site)
+    return entry
 
 
 cdef Allocation* take_over(Allocation* pending, Owner owner) except? NULL:
@@ -109,16 +231,21 @@ cdef Allocation* take_over(Allocation* pending, Owner owner) except? NULL:
     pool.pending -= pending.nbytes
     pool.hits += 1
     pending.flags &= ~PENDING
+    if recording.session:
+        record_change(pending, FREE)
     Py_XDECREF(pending.keeper)
     pending.keeper = NULL
-    return new_record(owner, place_of(pending), pending.address, pending.nbytes, pool)
+    cdef Allocation* heir = new_record(owner, place_of(pending), pending.address, pending.nbytes, pool, coarse_nanoseconds())
+    observe(heir, site_if_tracked(owner))
+    return heir
 
 
 cdef void update_pending(Allocation* allocation) noexcept:
     cdef bint pending = first_from(allocation.holds, <uint64_t>STREAM_READ << BAND_SHIFT) != NULL
     if pending != (allocation.flags & PENDING != 0) and not allocation.flags & ADOPTED:
         allocation.flags ^= PENDING
-        (<Pool>allocation.keeper).pending += allocation.nbytes if pending else -allocation.nbytes
+        pool = pool_of(allocation)
+        pool.pending += allocation.nbytes if pending else -allocation.nbytes
 
 
 cdef inline void give_back_if_unused(Allocation* allocation) noexcept:
@@ -129,10 +256,14 @@ cdef inline void give_back_if_unused(Allocation* allocation) noexcept:
         update_pending(allocation)
     if allocation.holds or allocation.leases:
         return
+    if recording.session:
+        record_change(allocation, FREE)
     allocation.keeper = NULL
     refund(ledger_of(allocation), NULL, allocation.kind, 0 if allocation.flags & ADOPTED else allocation.nbytes)
-    if not allocation.flags & ADOPTED:
+    if not allocation.flags & (ADOPTED | FENCED):
         pool_give(<Pool>keeper, <uint64_t>allocation.address, allocation.nbytes)
+    elif allocation.flags & FENCED:
+        (<Fence>keeper).retire(allocation)
     Py_XDECREF(keeper)
 
 

@@ -7,6 +7,15 @@
 #define atomic_add(p, value) __atomic_fetch_add(p, value, __ATOMIC_SEQ_CST)
 #define atomic_swap(p, value) __atomic_exchange_n(p, value, __ATOMIC_SEQ_CST)
 
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+#define mark_unusable(address, size) __asan_poison_memory_region((void *)(address), size)
+#define mark_usable(address, size) __asan_unpoison_memory_region((void *)(address), size)
+#else
+#define mark_unusable(address, size) ((void)0)
+#define mark_usable(address, size) ((void)0)
+#endif
+
 #if defined(__x86_64__)
 #define cpu_relax() __builtin_ia32_pause()
 #define cpu_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))

@@ -11,6 +11,11 @@ cdef struct Ledger:
     uint64_t kind_limit[KIND_COUNT]
 
 
+cdef enum:
+    FENCES = 1
+    GUARD_PAGES = 2
+
+
 cdef class Owner:
     cdef readonly uint64_t id
     cdef readonly str name
@@ -18,7 +23,10 @@ cdef class Owner:
     cdef readonly object limit
     cdef Ledger ledger
     cdef readonly int depth
-    cdef dict pools  # by place; a root and its descendants share it
+    cdef int debugging
+    cdef list findings  # of corruption; shared like the pools
+    cdef unsigned int traced_in
+    cdef dict pools_by_place  # by place; a root and its descendants share it
     cdef Place default_place
     cdef Pool default_pool
     cdef uint64_t default_alignment
@@ -28,7 +36,11 @@ cdef class Owner:
 cdef int set_up_owner(Owner owner, object name, Owner parent, object limit, Place place) except -1
 cdef Pool pool_for(Owner owner, Place place)
 cdef int charge_after_reclaiming(Owner owner, Place place, uint64_t nbytes) except -1
+cdef object out_of_memory(Owner owner, Place place, uint64_t nbytes, uint64_t in_use, object limit, str message)
 cdef object out_of_system_memory(Owner owner, Place place, uint64_t nbytes)
+cdef void set_holder_finder(object finder) noexcept
+cdef void introduce_owner(Owner owner) noexcept
+cdef void trace_refusal(Owner owner, uint64_t allocation_id, uint64_t nbytes, str what) noexcept
 cdef object snapshot(Owner owner)
 
 

@@ -1,6 +1,7 @@
 """The part of a domain that allocations need: its identity, limits and counters."""
 
 import itertools
+import weakref
 from collections.abc import Mapping
 
 cimport cython
@@ -8,6 +9,8 @@ from libc.stdint cimport UINT64_MAX
 
 from allocdom._core.places cimport kind_index_of
 from allocdom._core.pool cimport pending_work_hooks
+from allocdom._core.recorder cimport DOMAIN, REFUSAL, record, recording
+from allocdom._core.sites cimport current_site, site_name
 from allocdom._core.system cimport books
 
 from allocdom._core.places import KINDS
@@ -19,6 +22,8 @@ from allocdom.errors import OutOfMemoryError
 MAX_DEPTH = 256
 
 cdef object owner_ids = itertools.count(1)
+cdef set owner_references = set()
+cdef object holder_finder = None
 
 
 @cython.no_gc
@@ -50,25 +55,26 @@ cdef int set_up_owner(Owner owner, object name, Owner parent, object limit, Plac
         raise TypeError(f"a domain's name must be text, not {type(name).__name__}")
     set_limit(owner, limit)
     if parent is None:
-        owner.pools = {}
+        owner.pools_by_place, owner.findings = {}, []
     elif parent.depth >= MAX_DEPTH:
         raise ValueError(f"domains nest at most {MAX_DEPTH} deep")
     else:
         owner.parent = parent
         owner.ledger.parent = &parent.ledger
         owner.depth = parent.depth + 1
-        owner.pools = parent.pools
+        owner.pools_by_place, owner.findings = parent.pools_by_place, parent.findings
     owner.id = next(owner_ids)
     owner.name = f"domain-{owner.id}" if name is None else str(name)
     owner.default_pool = pool_for(owner, place)
     owner.default_place = place
+    owner_references.add(weakref.ref(owner, owner_references.discard))
     return 0
 
 
 cdef Pool pool_for(Owner owner, Place place):
-    pool = owner.pools.get(place)
+    pool = owner.pools_by_place.get(place)
     if pool is None:
-        pool = owner.pools.setdefault(place, Pool(place.new_source(), place.kind, place.device))
+        pool = owner.pools_by_place.setdefault(place, Pool(place.new_source(), place.kind, place.device))
     return <Pool>pool
 
 
@@ -87,21 +93,57 @@ cdef int charge_after_reclaiming(Owner owner, Place place, uint64_t nbytes) exce
         in_use, limit = refuser.ledger.kind_in_use[kind], refuser.ledger.kind_limit[kind]
         scope = f" for {place.kind} memory"
     asker = "" if refuser is owner else f" to its descendant {owner.name!r}"
-    raise OutOfMemoryError(
+    raise out_of_memory(
+        refuser, place, nbytes, in_use, limit,
         f"domain {refuser.name!r} refused {format_size(nbytes)}{asker}: {format_size(in_use)} of its "
         f"{format_size(limit)} limit{scope} is in use. Drop or free() buffers, or raise the limit.",
-        requested=nbytes, in_use=in_use, limit=limit, kind=place.kind, domain=refuser,
     )
 
 
 cdef object out_of_system_memory(Owner owner, Place place, uint64_t nbytes):
     """Made while the request is still charged."""
     in_use = owner.ledger.in_use - nbytes
-    return OutOfMemoryError(
+    return out_of_memory(
+        owner, place, nbytes, in_use, None,
         f"the system refused {format_size(nbytes)} of {place.kind} memory to domain {owner.name!r}, which has "
         f"{format_size(in_use)} in use. All cached memory was given back first.",
-        requested=nbytes, in_use=in_use, limit=None, kind=place.kind, domain=owner,
     )
+
+
+cdef object out_of_memory(Owner owner, Place place, uint64_t nbytes, uint64_t in_use, object limit, str message):
+    trace_refusal(owner, 0, nbytes, "OutOfMemoryError")
+    holders = holder_finder(owner)
+    shares = [f"{format_size(size)} by {name!r}" + (f" at {site}" if site else "") for name, site, size in holders]
+    if shares:
+        message += f" Most is held: {', '.join(shares)}."
+    return OutOfMemoryError(message, requested=nbytes, in_use=in_use, limit=limit, kind=place.kind, domain=owner, holders=holders)
+
+
+cdef void set_holder_finder(object finder) noexcept:
+    global holder_finder
+    holder_finder = finder
+
+
+cdef void introduce_owner(Owner owner) noexcept:
+    """Puts the domain in the trace, after its ancestors, the first time that it is needed there."""
+    if owner.traced_in != recording.session:
+        owner.traced_in = recording.session
+        if owner.parent is not None:
+            introduce_owner(owner.parent)
+        record(DOMAIN, owner.id, owner.ledger.limit, 0 if owner.parent is None else owner.parent.id, owner.id, 0, owner.name)
+
+
+cdef void trace_refusal(Owner owner, uint64_t allocation_id, uint64_t nbytes, str what) noexcept:
+    if recording.session:
+        what = f"{what} at {site_name(current_site())}"
+        with cython.critical_section(books):
+            if recording.session:
+                introduce_owner(owner)
+                record(REFUSAL, allocation_id, nbytes, 0, owner.id, 0, what)
+
+
+def all_owners():
+    return [owner for owner in [reference() for reference in list(owner_references)] if owner is not None]
 
 
 cdef object snapshot(Owner owner):
@@ -111,7 +153,7 @@ cdef object snapshot(Owner owner):
         hook(False)
     with cython.critical_section(books):
         ledger = owner.ledger
-    by_kind = {pool.kind: 0 for pool in list(owner.pools.values())}
+    by_kind = {pool.kind: 0 for pool in list(owner.pools_by_place.values())}
     for kind in range(KIND_COUNT):
         if ledger.kind_in_use[kind]:
             by_kind[KINDS[kind]] = ledger.kind_in_use[kind]

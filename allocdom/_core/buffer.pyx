@@ -12,8 +12,8 @@ from cpython.buffer cimport (
 )
 from cpython.ref cimport Py_DECREF, Py_INCREF
 
-from allocdom._core.access cimport deadline_of, free_allocation, meet_obstacle
-from allocdom._core.allocation cimport DEVICE_ONLY, STREAM_READ, STREAM_WRITE, place_of
+from allocdom._core.access cimport deadline_of, free_allocation, is_watched, meet_obstacle
+from allocdom._core.allocation cimport STREAM_READ, STREAM_WRITE, place_of
 from allocdom._core.budget cimport Owner
 from allocdom._core.dtypes cimport descr_of, dtype_code, dtype_table
 from allocdom._core.indexing cimport apply_index, apply_itemsize, apply_reshape, apply_transpose, is_fortran
@@ -21,7 +21,7 @@ from allocdom._core.layout cimport (
     Dims, Layout, as_tuple, check_inside, element_count, is_packed, parse_integers, parse_shape,
 )
 from allocdom._core.leases cimport leased_array, new_export, new_guard
-from allocdom._core.places cimport Place, choose_place
+from allocdom._core.places cimport DEVICE_ONLY, SHARED, Place, choose_place
 from allocdom._core.system cimport books
 from allocdom._core.transfer cimport assign, duplicate, read_element, write_element
 from allocdom._core.view cimport (
@@ -70,6 +70,10 @@ cdef inline bint keeps_fortran(View view) noexcept:
 cdef inline Py_ssize_t size_of(View view) noexcept:
     cdef Layout layout = layout_of(view)
     return element_count(&layout)
+
+
+cdef inline bint is_plain_element(View view, object value) noexcept:
+    return not (view.allocation.flags & DEVICE_ONLY or is_watched(view.allocation) or isinstance(value, View))
 
 
 cdef object cuda_operator(View view, str name, type error):
@@ -191,13 +195,16 @@ cdef class Buffer(View):
         cdef Dims dims
         cdef Layout source = layout_of(self), result = scratch_layout(&dims)
         if apply_index(&source, index, &result):
-            return read_element(self, result.data)
+            if not self.allocation.flags & SHARED:
+                return read_element(self, result.data)
+            with new_guard(derive(self, &result, self.code), False, False) as element:
+                return element[()]
         return derive(self, &result, self.code)
 
     def __setitem__(self, index, value):
         cdef Dims dims
         cdef Layout source = layout_of(self), result = scratch_layout(&dims)
-        if apply_index(&source, index, &result) and not (self.allocation.flags & DEVICE_ONLY or isinstance(value, View)):
+        if apply_index(&source, index, &result) and is_plain_element(self, value):
             write_element(self, result.data, value)
         else:
             assign(derive(self, &result, self.code), value, True, None, False)
@@ -372,6 +379,15 @@ cdef class Buffer(View):
         if self.kind == "pinned":  # Libraries would take it for device memory, and skip the host's protocols.
             raise AttributeError("pinned memory is offered to CUDA consumers by allocdom.interop.as_cuda")
         return cuda_operator(self, "cuda_array_interface", AttributeError)(self)
+
+    def __reduce_ex__(self, protocol):
+        return operator_table["reduce"](self, protocol)
+
+    def __copy__(self):
+        return self.copy("F" if keeps_fortran(self) else "C")
+
+    def __deepcopy__(self, memo):
+        return self.__copy__()
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
         return operator_table["dlpack"](self, stream, max_version, dl_device, copy)

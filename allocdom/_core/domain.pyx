@@ -1,6 +1,8 @@
 """`Domain`: the owner of allocations."""
 
+import importlib
 import operator
+import os
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
 from allocdom._core.adoption cimport adopt_layout, adopt_object
-from allocdom._core.budget cimport Owner, pool_for, set_up_owner, snapshot
+from allocdom._core.budget cimport FENCES, GUARD_PAGES, Owner, pool_for, set_up_owner, snapshot
 from allocdom._core.dtypes cimport dtype_code
 from allocdom._core.indexing cimport is_fortran
 from allocdom._core.layout cimport MAX_DIMS, Layout, largest_size, parse_shape, read_plain_int
@@ -20,12 +22,18 @@ from allocdom._core.system cimport books
 from allocdom._core.transfer cimport assign
 from allocdom._core.view cimport View, new_buffer
 
+from allocdom._core.census import live_allocations
 from allocdom._core.numpy_handler import NumpyAllocator
 from allocdom._core.sizes import parse_size
+from allocdom.errors import CorruptionError
 
 cnp.import_array()
 
 cdef Py_ssize_t RANDOM_CHUNK = 1 << 16
+cdef dict DEBUG_LEVELS = {
+    **dict.fromkeys(["", "0", "false", "no", "off"], 0), **dict.fromkeys(["1", "true", "yes", "on"], FENCES),
+    "pages": GUARD_PAGES,
+}
 
 
 cdef uint64_t parse_alignment(object alignment) except 0:
@@ -33,6 +41,20 @@ cdef uint64_t parse_alignment(object alignment) except 0:
     if not 0 < size <= MAX_ALIGNMENT or size & (size - 1):
         raise ValueError(f"alignment must be a power of two, at most 2 MiB, not {alignment!r}")
     return size
+
+
+cdef int debug_level(object debug, Owner parent) except -1:
+    if parent is not None:
+        return parent.debugging
+    if not debug:
+        debug = os.environ.get("ALLOCDOM_DEBUG", "")
+    level = DEBUG_LEVELS.get(debug.strip().lower()) if isinstance(debug, str) else FENCES
+    if level is None:
+        raise ValueError(f"debug and ALLOCDOM_DEBUG take a truth value or 'pages', not {debug!r}")
+    if level:
+        importlib.import_module("allocdom._core.fences")
+        importlib.import_module("allocdom._core.vigilance")
+    return level
 
 
 cdef inline View create(
@@ -92,11 +114,13 @@ cdef class Domain(Owner):
     """The owner of allocations, with a budget and statistics.
 
     `limit` is a size, or a mapping from kind to size. `kind`, `device` and `alignment` are the defaults of
-    the allocating methods.
+    the allocating methods. `debug=True` tracks lines, fences and poisons blocks and watches accesses;
+    `debug="pages"` adds guard pages.
     """
 
     def __cinit__(self, name=None, *, kind="host", device=0, limit=None, alignment=64, debug=False, Domain _parent=None):
         self.default_alignment = parse_alignment(alignment)
+        self.debugging = debug_level(debug, _parent)
         set_up_owner(self, name, _parent, limit, find_place(kind, device))
 
     @property
@@ -110,6 +134,10 @@ cdef class Domain(Owner):
     @property
     def alignment(self):
         return self.default_alignment
+
+    @property
+    def debug(self):
+        return "pages" if self.debugging == GUARD_PAGES else self.debugging != 0
 
     def __repr__(self):
         return f"<Domain {self.name!r} (id {self.id})>"
@@ -125,8 +153,8 @@ cdef class Domain(Owner):
             length = parse_size(nbytes, "nbytes")
         return create(self, cnp.NPY_UBYTE, &length, 1, False, False, kind, device, alignment)
 
-    def empty(self, shape, dtype=None, order="C", *, kind=None, device=None, alignment=None):
-        """A buffer whose elements are not set. The dtype is float64 by default."""
+    def empty(self, shape, dtype=None, order=None, *, kind=None, device=None, alignment=None):
+        """A buffer whose elements are not set. The default is float64, in C order."""
         return create_shaped(self, shape, dtype, order, False, kind, device, alignment)
 
     def zeros(self, shape, dtype=None, order="C", *, kind=None, device=None, alignment=None):
@@ -210,9 +238,22 @@ cdef class Domain(Owner):
         cdef Layout layout = Layout(<char*><size_t>address, &length, &stride, 1, 1)
         return adopt_layout(self, place, &layout, cnp.NPY_UBYTE, readonly, owner)
 
-    def numpy_allocator(self):
-        """A `with` block in which NumPy's own arrays come from this domain, and stay charged to it while they live."""
-        return NumpyAllocator(self)
+    def numpy_allocator(self, *, threads=False):
+        """A `with` block in which NumPy's own arrays come from this domain, and stay charged to it while they live.
+
+        With `threads`, so do those of every thread that starts during the block.
+        """
+        return NumpyAllocator(self, threads)
+
+    def live(self):
+        """The live allocations, children's included, oldest first."""
+        return live_allocations(self)
+
+    def check(self):
+        """Raises CorruptionError if a debug domain of this tree has a damaged block, or has seen a stray write."""
+        findings = importlib.import_module("allocdom._core.fences").take_findings(self)
+        if findings:
+            raise CorruptionError("\n".join(findings))
 
     def stats(self):
         """A `DomainStats` snapshot, children included."""
@@ -227,6 +268,10 @@ cdef class Domain(Owner):
         """The pool of that kind, which this domain shares with its whole tree."""
         return pool_for(self, choose_place(self.default_place, kind, device))
 
+    def pools(self):
+        """All the pools that the tree has so far."""
+        return list(self.pools_by_place.values())
+
     def trim(self):
         """Trims all of the tree's pools. Returns the number of bytes given back."""
-        return sum([pool.trim() for pool in list(self.pools.values())])
+        return sum([pool.trim() for pool in self.pools()])

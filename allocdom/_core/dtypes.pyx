@@ -71,10 +71,6 @@ cdef int parse_dtype(object dtype) except -1:
     raise TypeError(f"a buffer holds bool, integer, float or complex numbers, not dtype {descr}")
 
 
-def dtype_of_code(int code):
-    return descr_of(code)
-
-
 remember(None, cnp.NPY_DOUBLE)
 for character in "dfBlDFi?bhHILqQegG":
     register_builtin(np.dtype(character))

@@ -1,8 +1,8 @@
 from cpython.object cimport PyObject
 
 from allocdom._core.access cimport Hold, deadline_of
-from allocdom._core.allocation cimport Allocation
-from allocdom._core.layout cimport Layout
+from allocdom._core.allocation cimport ADOPTED, Allocation
+from allocdom._core.layout cimport Layout, may_share
 from allocdom._core.places cimport Place
 from allocdom._core.work cimport Work
 
@@ -35,6 +35,7 @@ cdef struct Options:
 cdef struct Call
 
 ctypedef int (*Runner)(Call* call) except -1
+ctypedef bint (*Shortcut)(Call* call) noexcept
 
 cdef struct Call:
     PyObject* name     # borrowed
@@ -47,6 +48,7 @@ cdef struct Call:
     bint any_domain    # it may join unrelated domains
     bint any_kind      # it only moves data, so it can reach all memory
     bint borrows       # a result has a block that earlier work on the queue still uses
+    bint held
     bint counted       # in the domains' reads and writes
     int count
     Operand* operands
@@ -67,7 +69,7 @@ cdef int admit(Call* call) except -1
 cdef PyObject* result_place(Call* call) noexcept
 cdef Operand* add_result(Call* call, int code, Py_ssize_t* shape, int ndim, bint fortran, Place place) except NULL
 cdef Operand* result_or_out(Call* call, Operand* out, int code, Py_ssize_t* shape, int ndim, bint fortran) except NULL
-cdef int run(Call* call, Runner runner) except -1
+cdef int run(Call* call, Runner runner, Shortcut shortcut=*) except -1
 cdef void end(Call* call) noexcept
 cdef object new_scratch(Call* call, int code, Py_ssize_t* shape, int ndim, bint fortran, Layout* layout)
 cdef Place place_of_operand(Operand* operand)
@@ -79,7 +81,7 @@ cdef inline void begin(Call* call, str name) noexcept:
     call.name = <PyObject*>name
     call.domain = call.queue = call.scratch = call.payload = NULL
     call.deadline = 0
-    call.any_domain = call.any_kind = call.borrows = call.host_only = False
+    call.any_domain = call.any_kind = call.borrows = call.host_only = call.held = False
     call.counted = True
     call.count = 0
     call.operands = call.storage
@@ -88,3 +90,11 @@ cdef inline void begin(Call* call, str name) noexcept:
 cdef inline int configure(Call* call, object domain, object stream, object wait) except -1:
     call.deadline = deadline_of(wait)
     return 0 if domain is None and stream is None else set_context(call, domain, stream)
+
+
+cdef inline bint operands_may_share(Operand* a, Operand* b) noexcept:
+    if (a.mode | b.mode) & FRESH:
+        return False
+    if a.allocation != b.allocation and a.allocation != NULL and b.allocation != NULL and not (a.allocation.flags | b.allocation.flags) & ADOPTED:
+        return False
+    return may_share(&a.layout, &b.layout)

@@ -14,18 +14,18 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 
 from allocdom._core.access cimport (
-    check_undamaged, drop_hold, is_obstructed, note_overwritten, refusal, refuse_read_only,
-    take_hold,
+    check_undamaged, drop_hold, is_obstructed, is_watched, note_overwritten, refusal, refuse_other_process,
+    refuse_read_only, secure, take_hold,
 )
 from allocdom._core.allocation cimport (
-    DAMAGED, DEVICE_ONLY, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE, Access, Allocation, ledger_of, place_of,
+    DAMAGED, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE, Access, Allocation, ledger_of, place_of,
     take_over,
 )
 from allocdom._core.budget cimport Owner, count_mapping, descends_from
 from allocdom._core.copying cimport copy_elements
 from allocdom._core.dtypes cimport UNSTORABLE, array_code, descr_of, dtype_code
 from allocdom._core.layout cimport Dims, as_tuple, checked_nbytes, element_count, pack_strides, same_shape
-from allocdom._core.places cimport host_place, places
+from allocdom._core.places cimport DEVICE_ONLY, host_place, places
 from allocdom._core.system cimport books
 from allocdom._core.view cimport (
     COUNTED, READONLY, View, check_not_freed, is_buffer, layout_of, layout_of_array, new_array, new_buffer, owner_of,
@@ -147,9 +147,9 @@ cdef inline bint choose_domain(Call* call) noexcept:
 cdef inline bint is_plainly_usable(Call* call, Operand* operand) noexcept:
     """The usual case, in which no check could fail."""
     cdef Allocation* allocation = operand.allocation
-    return allocation == NULL or (
+    return allocation == NULL or operand.mode & FRESH or (
         allocation.buffers and allocation.domain == call.domain and allocation.holds == NULL
-        and not allocation.flags & (DEVICE_ONLY | DAMAGED)
+        and not (allocation.flags & (DEVICE_ONLY | DAMAGED) or is_watched(allocation))
         and not (operand.mode & WRITES and (<View>operand.source).flags & READONLY)
     )
 
@@ -187,27 +187,44 @@ cdef int check_operands(Call* call) except -1:
     return 0
 
 
+cdef inline bint is_plain(Call* call) noexcept:
+    cdef bint plain = True
+    cdef int i
+    for i in range(call.count):
+        plain &= is_plainly_usable(call, &call.operands[i])
+    return plain
+
+
 cdef int admit(Call* call) except -1:
-    """Checks every buffer operand. With no stream, it also holds them until `end`."""
+    """Checks every buffer operand, before anything is mapped or allocated."""
+    if choose_domain(call):
+        with cython.critical_section(books):
+            if call.queue or not is_plain(call):
+                check_operands(call)
+                return 0 if call.queue else hold_operands(call)
+    return 0
+
+
+cdef int hold_operands(Call* call) except -1:
+    """Until `end`. Follows the checks at once, under `books`."""
     cdef PyObject* name = call.name
     cdef Operand* operand
-    cdef bint plain = call.queue == NULL
+    cdef bint special = False
     cdef int i
-    if not choose_domain(call):
-        return 0
-    with cython.critical_section(books):
-        for i in range(call.count):
-            plain &= is_plainly_usable(call, &call.operands[i])
-        if not plain:
-            check_operands(call)
-        for i in range(0 if call.queue else call.count):
-            operand = &call.operands[i]
-            if operand.allocation:
-                take_hold(&operand.hold, operand.allocation, &operand.layout, wanted_by(call, operand), <object>name)
-    for i in range(0 if plain or call.queue else call.count):
+    call.held = True
+    for i in range(call.count):
         operand = &call.operands[i]
-        if operand.allocation and operand.mode & READS:
-            check_undamaged(<View>operand.source, &operand.layout)
+        if operand.allocation != NULL and not operand.mode & FRESH:
+            take_hold(&operand.hold, operand.allocation, &operand.layout, wanted_by(call, operand), <object>name)
+            special |= operand.allocation.flags & DAMAGED or is_watched(operand.allocation)
+    if special:
+        i = secure(&call.operands[0].hold, sizeof(Operand), call.count, call.deadline)
+        if i >= 0:
+            refuse_other_process(<View>call.operands[i].source, <str>call.operands[i].role, <Owner>call.domain)
+        for i in range(call.count):
+            operand = &call.operands[i]
+            if operand.allocation != NULL and operand.mode & READS:
+                check_undamaged(<View>operand.source, &operand.layout)
     return 0
 
 
@@ -244,10 +261,12 @@ cdef View borrow_block(Call* call, int code, Py_ssize_t* shape, int ndim, bint f
     cdef Layout layout = Layout(NULL, shape, &dims.strides[0], ndim, descr_of(code).itemsize)
     cdef Py_ssize_t nbytes = checked_nbytes(shape, ndim, layout.itemsize)
     cdef Allocation* allocation
+    if (<Owner>call.domain).debugging:
+        return None
     (<Queue>call.queue).advance()
     pack_strides(&layout, fortran)
     with cython.critical_section(books):
-        allocation = find_lendable(<Queue>call.queue, place, <Owner>call.domain, nbytes) if place.cuda_reaches else NULL
+        allocation = find_lendable(<Queue>call.queue, place, <Owner>call.domain, nbytes)
         allocation = take_over(allocation, <Owner>call.domain) if allocation else NULL
         if allocation == NULL:
             return None
@@ -289,21 +308,41 @@ cdef object new_scratch(Call* call, int code, Py_ssize_t* shape, int ndim, bint 
     return scratch
 
 
-cdef int run(Call* call, Runner runner) except -1:
-    """Runs the admitted call now, or queues it on its stream."""
+cdef inline void count_mappings(Call* call) noexcept:
+    cdef Operand* operand
+    cdef int i
+    for i in range(call.count if call.counted else 0):
+        operand = &call.operands[i]
+        if operand.allocation:
+            count_mapping(ledger_of(operand.allocation), operand.mode & READS, operand.mode & WRITES != 0)
+
+
+cdef int run(Call* call, Runner runner, Shortcut shortcut=NULL) except -1:
+    """Runs the admitted call now, or queues it on its stream.
+
+    A shortcut does a tiny job in one go under `books`, which spares it the holds. It may decline.
+    """
     cdef Operand* operand
     cdef int i
     if call.queue:
         return enqueue(call, runner)
-    runner(call)
     if call.domain == NULL:
-        return 0
+        return 0 if shortcut and shortcut(call) else runner(call)
     with cython.critical_section(books):
+        if not call.held:
+            # Allocating the result may have let other code run.
+            if not is_plain(call):
+                check_operands(call)
+            elif shortcut and shortcut(call):
+                count_mappings(call)
+                return 0
+            hold_operands(call)
+    runner(call)
+    with cython.critical_section(books):
+        count_mappings(call)
         for i in range(call.count):
             operand = &call.operands[i]
-            if operand.allocation and call.counted:
-                count_mapping(ledger_of(operand.allocation), operand.mode & READS, operand.mode & WRITES != 0)
-            if operand.hold.allocation and operand.mode & WRITES and operand.allocation.flags & DAMAGED:
+            if operand.hold.allocation != NULL and operand.mode & WRITES and operand.allocation.flags & DAMAGED:
                 note_overwritten(<View>operand.source, &operand.hold.layout)
     return 0
 
@@ -312,7 +351,7 @@ cdef void end(Call* call) noexcept:
     cdef int i
     if call.borrows:  # It was never queued, so nothing holds the block for the earlier work.
         (<Queue>call.queue).keep_until_idle([<object>call.operands[i].source for i in range(call.count)])
-    if call.domain:
+    if call.held:
         with cython.critical_section(books):
             for i in range(call.count):
                 drop_hold(&call.operands[i].hold)

@@ -7,8 +7,9 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from cpython.object cimport PyObject
-from cpython.ref cimport _Py_REFCNT
+from cpython.object cimport PyObject, PyObject_Call
+from cpython.ref cimport Py_INCREF, _Py_REFCNT
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from allocdom._core.allocation cimport ledger_of
 from allocdom._core.budget cimport Owner, count_mapping
@@ -18,20 +19,21 @@ from allocdom._core.gate cimport (
     READS, WRITES, Call, Operand, add_operand, add_result, admit, begin, configure, end, make_room, result_or_out,
     result_place, run,
 )
-from allocdom._core.layout cimport Dims, Layout, parse_shape
+from allocdom._core.layout cimport Dims, Layout, parse_shape, tuple_items
 from allocdom._core.leases cimport leased_array, new_lease
-from allocdom._core.numpy_handler cimport Handler, capsule_of, claim_array, install
+from allocdom._core.numpy_handler cimport borrow_handler, claim_array, install, raise_refusal, retire_handler
 from allocdom._core.places cimport Place, host_place
 from allocdom._core.view cimport View, is_buffer, layout_of, layout_of_array, new_buffer
 
 from allocdom._core import overwriting
 from allocdom._core.rehearsal import Rehearsal
-from allocdom.errors import OutOfMemoryError
 
 cnp.import_array()
 
 cdef int DEEPEST_NESTING = 32
 cdef object HOLE = object()  # where an operand was, in arguments that wait on a stream
+cdef list NO_OUTPUTS = []
+cdef Py_ssize_t MOST_RESULTS = 8
 cdef tuple ROLES = tuple([f"argument {number}" for number in range(1, 9)])
 
 
@@ -58,9 +60,17 @@ cdef object like(object container, list items):
 
 cdef object replace(object value, list stack, bint arrays_too):
     """The value with each operand swapped for the next off the end of the stack."""
-    cdef Py_ssize_t before = len(stack)
+    cdef Py_ssize_t before = len(stack), i
+    cdef object items
     if is_operand(value, arrays_too):
         return stack.pop()
+    if before and type(value) is tuple:  # the usual case, with no list in between
+        items = PyTuple_New(len(<tuple>value))
+        for i in range(len(<tuple>value)):
+            item = replace((<tuple>value)[i], stack, arrays_too)
+            Py_INCREF(item)
+            PyTuple_SET_ITEM(items, i, item)
+        return items
     if before and isinstance(value, (tuple, list)):
         items = [replace(item, stack, arrays_too) for item in value]
         return value if len(stack) == before else like(value, items)
@@ -79,12 +89,12 @@ cdef class Invocation:
     cdef bint passes_out, keeps_result
     cdef object result
 
-    cdef tuple arguments(self, list stand_ins, bint arrays_too):
+    cdef int fill(self, list stand_ins, bint arrays_too) except -1:
         stand_ins.reverse()
-        args = replace(self.args, stand_ins, arrays_too)
-        if not stand_ins:
-            return args, self.kwargs
-        return args, {key: replace(value, stand_ins, arrays_too) for key, value in self.kwargs.items()}
+        self.args = replace(self.args, stand_ins, arrays_too)
+        if stand_ins:
+            self.kwargs = {key: replace(value, stand_ins, arrays_too) for key, value in self.kwargs.items()}
+        return 0
 
 
 cdef cnp.ndarray array_of(Operand* operand):
@@ -126,30 +136,25 @@ cdef int store_results(Call* call, Py_ssize_t first, object result) except -1:
 cdef int invoke(Call* call) except -1:
     """Calls the function with NumPy allocating from the acting domain, so that its results need no copy."""
     cdef Invocation invocation = <Invocation>call.payload
-    cdef Handler handler = None
-    cdef list outputs = None
     cdef Py_ssize_t i
-    if call.domain:
-        handler = Handler(<Owner>call.domain)
-        previous = install(capsule_of(handler))
+    capsule = borrow_handler(<Owner>call.domain) if call.domain else None
+    previous = None if capsule is None else install(capsule)
     try:
-        args, kwargs = invocation.arguments(
-            [input_array(invocation.guarded, &call.operands[i]) for i in range(invocation.inputs)], False
-        )
+        invocation.fill([input_array(invocation.guarded, &call.operands[i]) for i in range(invocation.inputs)], False)
         if invocation.passes_out:
             outputs = [array_of(&call.operands[i]) for i in range(invocation.inputs, call.count)]
-            kwargs["out"] = outputs[0] if len(outputs) == 1 else tuple(outputs)
-        result = invocation.guarded.function(*args, **kwargs)
+            invocation.kwargs["out"] = outputs[0] if len(outputs) == 1 else tuple(outputs)
+        result = PyObject_Call(invocation.guarded.function, invocation.args, invocation.kwargs)
     except MemoryError:
-        if handler is not None and isinstance(handler.refusal, OutOfMemoryError):
-            refusal, handler.refusal = handler.refusal, None
-            raise refusal from None
+        if capsule is not None:
+            raise_refusal(capsule)
         raise
     finally:
-        if handler is not None:
+        if capsule is not None:
             install(previous)
-        args = kwargs = None
-        invocation.kwargs = None
+        invocation.args = invocation.kwargs = capsule = None
+        if not invocation.keeps_result:
+            retire_handler()
     if invocation.keeps_result:
         invocation.result = result
     elif not invocation.passes_out:
@@ -165,15 +170,15 @@ cdef object as_buffers(PyObject* borrowed, Owner domain, Place place, bint uniqu
     unique = unique and _Py_REFCNT(borrowed) == 1
     if isinstance(<object>borrowed, (tuple, list)):
         return like(<object>borrowed, [
-            as_buffers(PySequence_Fast_ITEMS(<object>borrowed)[i], domain, place, unique) for i in range(len(<object>borrowed))
+            as_buffers(tuple_items(<object>borrowed)[i], domain, place, unique) for i in range(len(<object>borrowed))
         ])
     if unique and place is host_place and cnp.PyArray_CheckExact(<object>borrowed):
         buffer = claim_array(<cnp.ndarray>borrowed, domain)
     if buffer is None:
         value = <object>borrowed
-        if not (cnp.PyArray_CheckExact(value) or isinstance(value, np.generic)):
+        if not (cnp.PyArray_CheckExact(value) or isinstance(value, cnp.generic)):
             return value
-        array = <cnp.ndarray>np.asarray(value)
+        array = <cnp.ndarray>cnp.PyArray_FROM_O(value)
         if array_code(array) == UNSTORABLE:
             return value
         source = layout_of_array(array)
@@ -183,10 +188,6 @@ cdef object as_buffers(PyObject* borrowed, Owner domain, Place place, bint uniqu
         copy_elements(&target, buffer.code, &source, buffer.code)
     count_mapping(ledger_of(buffer.allocation), False, True)
     return buffer
-
-
-cdef extern from "Python.h":
-    PyObject** PySequence_Fast_ITEMS(object sequence)
 
 
 cdef object plan_results(Call* call, object rehearsal, object result):
@@ -225,8 +226,11 @@ cdef class Guarded:
         self.rehearsed = rehearsed or isinstance(function, np.ufunc)
         self.writes_first = self.name == "at" and isinstance(getattr(function, "__self__", None), np.ufunc)
 
-    def __call__(self, *args, out=None, domain=None, stream=None, wait=False, **kwargs):
-        return self.call(args, kwargs, out, domain, stream, wait)
+    def __call__(self, *args, **kwargs):
+        if not kwargs:
+            return self.call(args, kwargs, None, None, None, False)
+        out, domain, stream = kwargs.pop("out", None), kwargs.pop("domain", None), kwargs.pop("stream", None)
+        return self.call(args, kwargs, out, domain, stream, kwargs.pop("wait", False))
 
     def __reduce__(self):
         return guarded, (self.function,)
@@ -237,7 +241,7 @@ cdef class Guarded:
     cdef object call(self, tuple args, dict kwargs, out, domain, stream, wait):
         cdef Call call
         cdef Invocation invocation
-        cdef list inputs = [], outputs = [] if out is None else leaves(out)
+        cdef list inputs = [], outputs = NO_OUTPUTS if out is None else leaves(out)
         cdef bint queued = stream is not None
         cdef Py_ssize_t i
         collect(args, inputs, queued, 0)
@@ -276,10 +280,9 @@ cdef class Guarded:
                 return out
             return as_buffers(<PyObject*>invocation.result, <Owner>call.domain, <Place>result_place(&call), True)
         finally:
+            invocation = None
             end(&call)
-
-
-cdef Py_ssize_t MOST_RESULTS = 8
+            retire_handler()
 
 
 cdef object prepare_for_stream(Call* call, Invocation invocation, list inputs, object out):
@@ -289,10 +292,10 @@ cdef object prepare_for_stream(Call* call, Invocation invocation, list inputs, o
         if not guarded.rehearsed:
             raise TypeError(f"the shape of {guarded.name}'s result is not known in advance: with stream=, pass out=")
         rehearsal = Rehearsal(inputs)
-        args, kwargs = invocation.arguments(list(rehearsal.stand_ins), True)
-        out = plan_results(call, rehearsal, rehearsal.perform(guarded.function, args, kwargs))
+        invocation.fill(list(rehearsal.stand_ins), True)
+        out = plan_results(call, rehearsal, rehearsal.perform(guarded.function, invocation.args, invocation.kwargs))
         invocation.passes_out = isinstance(guarded.function, np.ufunc)
-    invocation.args, invocation.kwargs = invocation.arguments([HOLE] * len(inputs), True)
+    invocation.fill([HOLE] * len(inputs), True)
     return out
 
 

@@ -29,6 +29,8 @@ cdef struct Region:
 @cython.final
 cdef class Heap:
     cdef Source source
+    cdef str label
+    cdef uint32_t id, traced_in
     cdef Arena arena
     cdef Node* regions
     cdef Region* unused
@@ -40,6 +42,7 @@ cdef class Heap:
     cdef uint64_t take_growing(self, uint64_t size, uint64_t alignment, bint zeroed) except 0
     cdef void give(self, uint64_t address, uint64_t size, int64_t now) noexcept
     cdef void shrink(self, uint64_t target, int64_t idle_before) noexcept
+    cdef void introduce(self, uint64_t root) noexcept
     cdef uint64_t largest_free(self) noexcept
     cdef uint64_t occupied(self) noexcept
     cdef bint contains(self, uint64_t address) noexcept

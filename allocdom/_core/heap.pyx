@@ -8,10 +8,11 @@ from libc.string cimport memset
 from allocdom._core.arena cimport (
     Gap, arena_check, arena_clear, arena_give, arena_take, arena_withdraw, round_up,
 )
-from allocdom._core.system cimport coarse_nanoseconds
+from allocdom._core.recorder cimport POOL, RESERVED, record, recording
+from allocdom._core.system cimport coarse_nanoseconds, mark_usable
 from allocdom._core.tree cimport find_overlap, first_from, insert, last_before, remove
 
-cdef uint64_t SLAB_UNIT = 64 << 10
+cdef uint32_t last_heap_id = 0
 
 
 cdef inline Granule* granule_at(Region* region, uint64_t address) noexcept:
@@ -20,6 +21,11 @@ cdef inline Granule* granule_at(Region* region, uint64_t address) noexcept:
 
 cdef inline uint64_t start_of(Granule* granule) noexcept:
     return granule.region.node.key + (granule - granule.region.granules) * granule.region.granule_size
+
+
+cdef inline void trace_reserved(Heap heap) noexcept:
+    if recording.session and heap.traced_in == recording.session:
+        record(RESERVED, heap.id, heap.reserved, 0, 0, heap.id, None)
 
 
 cdef void leave_idle_list(Heap heap, Granule* granule) noexcept:
@@ -62,8 +68,8 @@ cdef void occupy(Heap heap, Region* region, Granule* granule, Granule* last) noe
 
 cdef int add_region(Heap heap, uint64_t size, uint64_t alignment) except -1:
     cdef Source source = heap.source
-    cdef uint64_t unit = source.granule or SLAB_UNIT
-    cdef uint64_t slack = alignment if alignment > source.quantum else 0
+    cdef uint64_t unit = source.granule or source.slab_unit
+    cdef uint64_t slack = alignment if alignment > max(source.quantum, source.range_alignment) else 0
     cdef uint64_t needed = round_up(size + slack, unit), address
     size = round_up(source.range_size(needed, heap.addresses), unit)
     if not source.granule:
@@ -125,6 +131,9 @@ cdef void decommit_idle(Heap heap, uint64_t target, int64_t idle_before, bint ev
             count += 1
             granule = heap.oldest_idle
         region.committed -= count
+        if heap.source.commits_zeros:
+            mark_usable(start_of(first), count * region.granule_size)
+        trace_reserved(heap)
         heap.source.decommit(start_of(first), count * region.granule_size)
         retire_if_unused(heap, region)
 
@@ -158,6 +167,7 @@ cdef int commit_block(Heap heap, Region* region, uint64_t address, uint64_t size
         start = start_of(granule)
         end = start + count * region.granule_size
         if zeroed and (granule.committed or not heap.source.commits_zeros):
+            mark_usable(address, size)
             memset(<void*>max(start, address), 0, min(end, address + size) - max(start, address))
         if not granule.committed:
             heap.source.commit(start, end - start)
@@ -168,6 +178,7 @@ cdef int commit_block(Heap heap, Region* region, uint64_t address, uint64_t size
             region.touched = max(region.touched, granule - region.granules + count)
             heap.reserved += end - start
             heap.peak_reserved = max(heap.peak_reserved, heap.reserved)
+            trace_reserved(heap)
         granule += count
     return 0
 
@@ -195,8 +206,10 @@ cdef void measure_gaps(Node* node, uint64_t* largest) noexcept:
 @cython.final
 @cython.no_gc
 cdef class Heap:
-    def __cinit__(self, Source source not None):
-        self.source = source
+    def __cinit__(self, Source source not None, str label):
+        global last_heap_id
+        last_heap_id += 1
+        self.source, self.label, self.id = source, label, last_heap_id
 
     def __dealloc__(self):
         if self.source is not None:
@@ -255,6 +268,13 @@ cdef class Heap:
         """Gives back granules idle since `idle_before`, oldest first, until `target` bytes are reserved."""
         decommit_idle(self, target, idle_before, False)
         release_unused(self)
+
+    cdef void introduce(self, uint64_t root) noexcept:
+        """Puts the pool in the trace, the first time that one of its blocks is."""
+        if self.traced_in != recording.session:
+            self.traced_in = recording.session
+            record(POOL, self.id, 0, 0, root, self.id, self.label)
+            trace_reserved(self)
 
     cdef uint64_t largest_free(self) noexcept:
         cdef uint64_t largest = 0

@@ -34,6 +34,7 @@ cdef int check_inside(Layout* layout, char* start, Py_ssize_t nbytes, int alignm
 cdef bint may_share(Layout* a, Layout* b) noexcept nogil
 cdef bint same_elements(Layout* a, Layout* b) noexcept nogil
 cdef bint covers(Layout* outer, Layout* inner) noexcept nogil
+cdef uint64_t checksum(Layout* layout) noexcept nogil
 cdef int broadcast_into(Py_ssize_t* shape, int ndim, Py_ssize_t* other, int other_ndim) noexcept nogil
 
 

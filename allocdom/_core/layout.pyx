@@ -2,6 +2,7 @@
 
 from cpython.number cimport PyIndex_Check, PyNumber_AsSsize_t
 from libc.stdlib cimport labs
+from libc.string cimport memcpy
 
 from allocdom._core.sizes import MAX_BYTES, format_size
 
@@ -127,3 +128,22 @@ cdef int broadcast_into(Py_ssize_t* shape, int ndim, Py_ssize_t* other, int othe
         elif other[axis] != 1 and other[axis] != shape[axis]:
             return -1
     return ndim
+
+
+cdef uint64_t checksum(Layout* layout) noexcept nogil:
+    """Of the bytes of all elements."""
+    cdef Layout part = Layout(layout.data, layout.shape + 1, layout.strides + 1, layout.ndim - 1, layout.itemsize)
+    cdef uint64_t total = 0, word
+    cdef Py_ssize_t i, nbytes = element_count(layout) * layout.itemsize
+    cdef bint packed = is_packed(layout, False) or is_packed(layout, True)
+    for i in range((nbytes + 7) // 8 if packed else layout.shape[0] if layout.strides[0] else 1):
+        word = 0
+        if not packed:
+            word = checksum(&part)
+            part.data += layout.strides[0]
+        elif 8 * i + 8 <= nbytes:
+            memcpy(&word, layout.data + 8 * i, 8)
+        else:
+            memcpy(&word, layout.data + 8 * i, nbytes - 8 * i)
+        total = ((total << 23 | total >> 41) ^ word) * 0x9E3779B97F4A7C15ULL
+    return total

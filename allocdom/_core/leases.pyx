@@ -6,10 +6,11 @@ from cpython.object cimport PyObject
 from cpython.type cimport PyType_Modified
 
 from allocdom._core.access cimport (
-    check_mappable, check_undamaged, deadline_of, drop_hold, is_obstructed, note_overwritten, take_hold,
+    check_mappable, check_undamaged, deadline_of, drop_hold, is_obstructed, is_watched, note_overwritten,
+    refuse_other_process, secure, take_hold, vigil,
 )
 from allocdom._core.allocation cimport (
-    DAMAGED, EXPORT_READ, EXPORT_WRITE, HOST_READ, HOST_WRITE, Access, ledger_of, settle,
+    DAMAGED, DEBUGGED, EXPORT_READ, EXPORT_WRITE, HOST_READ, HOST_WRITE, Access, ledger_of, settle,
 )
 from allocdom._core.budget cimport count_mapping
 from allocdom._core.layout cimport Layout
@@ -40,8 +41,10 @@ cdef inline int map_for_host(View view, Hold* hold, bint writing, Access held_as
     while is_obstructed(view, &layout, HOST_WRITE if writing else HOST_READ, None, None, deadline):
         pass
     take_hold(hold, view.allocation, &layout, held_as, holder)
-    if view.allocation.flags & DAMAGED:
+    if view.allocation.flags & DAMAGED or is_watched(view.allocation):
         try:
+            if secure(hold, 0, 1, deadline) >= 0:
+                refuse_other_process(view, None, None)
             note_overwritten(view, &layout) if writing else check_undamaged(view, &layout)
         except BaseException:
             drop_hold(hold)
@@ -132,17 +135,27 @@ cdef inline object enter_view(Guard guard, View view):
         map_for_host(view, &guard.hold, guard.writing, HOST_WRITE if guard.writing else HOST_READ, GUARD, guard.wait)
         view.allocation.leases += not guard.leasing
         guard.leasing = True
+    if view.allocation.flags & DEBUGGED:
+        try:
+            vigil.note_array(view, array)
+        except BaseException:
+            leave(guard)
+            raise
     if guard.writing:
         guard.writable_array = array
     return array
 
 
-cdef void leave(Guard guard) noexcept:
+cdef int leave(Guard guard) except -1:
     if guard.writable_array is not None:
         cnp.PyArray_CLEARFLAGS(guard.writable_array, cnp.NPY_ARRAY_WRITEABLE)
         guard.writable_array = None
     with cython.critical_section(books):
+        error = vigil.verify(&guard.hold) if guard.hold.summed else None
         drop_hold(&guard.hold)
+    if error is not None:
+        raise error
+    return 0
 
 
 cdef object enter_or_leave(Guard guard, PyObject** arguments, size_t count, PyObject* keywords):

@@ -1,17 +1,13 @@
-cimport cython
 cimport numpy as cnp
 
+from allocdom._core.allocation cimport Allocation
 from allocdom._core.budget cimport Owner
 from allocdom._core.view cimport View
 
 
-@cython.final
-cdef class Handler:
-    cdef Owner owner
-    cdef object refusal  # the last reason for giving NumPy no memory
-    cdef void* table[24]  # NumPy's PyDataMem_Handler
-
-
-cdef object capsule_of(Handler handler)
+cdef object borrow_handler(Owner owner)
+cdef void retire_handler() noexcept
+cdef int raise_refusal(object capsule) except -1
 cdef object install(object capsule)
+cdef Allocation* allocation_of_array(object array) noexcept
 cdef View claim_array(cnp.ndarray array, Owner owner)

@@ -1,5 +1,7 @@
 """NumPy's allocator (NEP 49), served from a domain's host pool."""
 
+import threading
+
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_Fetch, PyErr_NormalizeException
@@ -9,12 +11,15 @@ from libc.stdint cimport uint8_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, strcpy
 
-from allocdom._core.allocation cimport Allocation, allocate, drop_view
+from allocdom._core.allocation cimport NUMPY_OWNED, allocate, drop_view
 from allocdom._core.dtypes cimport UNSTORABLE, array_code
 from allocdom._core.layout cimport Layout, element_count, largest_size
 from allocdom._core.places cimport Place, host_place
 from allocdom._core.system cimport books
 from allocdom._core.view cimport COUNTED, layout_of_array, view_of
+
+from allocdom._core.thread_cover import cover_new_threads
+from allocdom.errors import OutOfMemoryError
 
 cnp.import_array()
 
@@ -35,7 +40,8 @@ cdef extern from "numpy/arrayobject.h":
 cdef extern from "Python.h":
     bint PyGILState_Check() nogil
     object PyCapsule_New(void* pointer, const char* name, void (*destructor)(PyObject*) noexcept)
-    void* PyCapsule_GetPointer(PyObject* capsule, const char* name)
+    void* PyCapsule_GetContext(PyObject* capsule)
+    int PyCapsule_SetContext(object capsule, void* context)
 
 # These two call functions that need the GIL, where it is known to be held.
 ctypedef void* (*Obtain)(void*, size_t, bint) noexcept nogil
@@ -44,6 +50,7 @@ ctypedef void (*Discard)(void*) noexcept nogil
 # NumPy gives back only an address, and sometimes a wrong size. This hash table finds the record.
 cdef Allocation** slots = NULL
 cdef size_t slot_mask = 0, slots_used = 0
+cdef object recent = None
 
 
 cdef inline size_t home_of(void* address) noexcept:
@@ -93,6 +100,7 @@ cdef void* obtain_or_raise(Owner owner, size_t nbytes, bint zeroed) except NULL:
             resize_table(4 * (slot_mask + 1))
         allocation = allocate(owner, <Place>place, nbytes, owner.default_alignment, zeroed)
         allocation.views = allocation.leases = 1
+        allocation.flags |= NUMPY_OWNED
         slots[slot_of(allocation.address)] = allocation
         slots_used += 1
     return allocation.address
@@ -174,11 +182,16 @@ cdef void* numpy_realloc(void* handler, void* address, size_t nbytes) noexcept w
 
 
 @cython.final
+@cython.no_gc
 cdef class Handler:
     """Every array keeps its handler's capsule, which keeps this, which keeps the domain."""
 
+    cdef Owner owner
+    cdef object refusal  # the last reason for giving NumPy no memory
+    cdef PyDataMem_Handler table
+
     def __cinit__(self, Owner owner):
-        cdef PyDataMem_Handler* table = <PyDataMem_Handler*>&self.table[0]
+        cdef PyDataMem_Handler* table = &self.table
         self.owner = owner
         strcpy(table.name, "allocdom")
         table.version = 1
@@ -186,18 +199,62 @@ cdef class Handler:
 
 
 cdef void drop_handler(PyObject* capsule) noexcept:
-    Py_DECREF(<object>(<PyDataMem_Handler*>PyCapsule_GetPointer(capsule, "mem_handler")).allocator.ctx)
+    Py_DECREF(<object>PyCapsule_GetContext(capsule))
 
 
-cdef object capsule_of(Handler handler):
-    capsule = PyCapsule_New(&handler.table[0], "mem_handler", drop_handler)
+cdef object new_handler(Owner owner):
+    cdef Handler handler = Handler(owner)
+    capsule = PyCapsule_New(&handler.table, "mem_handler", drop_handler)
+    PyCapsule_SetContext(capsule, <void*>handler)
     Py_INCREF(handler)
     return capsule
+
+
+cdef object borrow_handler(Owner owner):
+    """For one short call: the last one again, if no array or context has kept it."""
+    global recent
+    with cython.critical_section(books):
+        if recent is None or _Py_REFCNT(<PyObject*>recent) > 1:
+            recent = new_handler(owner)
+        (<Handler>recent_handler()).owner = owner
+        return recent
+
+
+cdef inline void* recent_handler() noexcept:
+    return PyCapsule_GetContext(<PyObject*>recent)
+
+
+cdef void retire_handler() noexcept:
+    """Follows that call, so that the spare handler keeps no domain alive."""
+    global recent
+    with cython.critical_section(books):
+        if recent is not None and _Py_REFCNT(<PyObject*>recent) > 1:
+            recent = None
+        elif recent is not None:
+            (<Handler>recent_handler()).owner = (<Handler>recent_handler()).refusal = None
+
+
+cdef int raise_refusal(object capsule) except -1:
+    """Raises what NumPy's own MemoryError stands for, if it was ours."""
+    cdef Handler handler = <Handler>PyCapsule_GetContext(<PyObject*>capsule)
+    refusal, handler.refusal = handler.refusal, None
+    if isinstance(refusal, OutOfMemoryError):
+        raise refusal from None
+    return 0
 
 
 cdef object install(object capsule):
     """Makes it this context's handler, and returns the one before."""
     return PyDataMem_SetHandler(capsule)
+
+
+cdef Allocation* allocation_of_array(object array) noexcept:
+    """The allocation that we made for an ndarray or for its base, or NULL. Runs under `books`."""
+    while cnp.PyArray_Check(array):
+        if cnp.PyArray_CHKFLAGS(<cnp.ndarray>array, cnp.NPY_ARRAY_OWNDATA):
+            return slots[slot_of(cnp.PyArray_DATA(<cnp.ndarray>array))]
+        array = array.base
+    return NULL
 
 
 cdef View claim_array(cnp.ndarray array, Owner owner):
@@ -223,6 +280,7 @@ cdef View claim_array(cnp.ndarray array, Owner owner):
         allocation.buffers = 1  # so that it does not look freed
         view = view_of(allocation, &layout, code, COUNTED)
         allocation.buffers -= 1
+        allocation.flags &= ~NUMPY_OWNED
     return view
 
 
@@ -231,22 +289,30 @@ cdef class NumpyAllocator:
     """A `with` block in which NumPy's arrays come from a domain."""
 
     cdef Owner owner
-    cdef object previous
+    cdef object previous, previous_profiler
+    cdef bint threads
 
-    def __cinit__(self, Owner owner not None):
-        self.owner = owner
+    def __cinit__(self, Owner owner not None, bint threads):
+        self.owner, self.threads = owner, threads
 
     def __enter__(self):
         if self.previous is not None:
             raise RuntimeError("this block is already open: call numpy_allocator() for each block")
-        self.previous = install(capsule_of(Handler(self.owner)))
+        if self.threads:
+            self.previous_profiler = cover_new_threads(self.install)
+        self.previous = install(new_handler(self.owner))
         return self.owner
 
     def __exit__(self, error_type, error, trace, /):
         previous, self.previous = self.previous, None
         if previous is not None:
             install(previous)
+            if self.threads:
+                threading.setprofile(self.previous_profiler)
+
+    def install(self):
+        """Covers the calling thread for good: for use as a thread pool's `initializer`."""
+        install(new_handler(self.owner))
 
 
-assert sizeof(PyDataMem_Handler) <= 24 * sizeof(void*)
 resize_table(256)

@@ -5,6 +5,11 @@ from allocdom._core.source cimport Source
 cdef enum:
     KIND_COUNT = 5
 
+# The flags that allocations get from their place.
+cdef enum:
+    DEVICE_ONLY = 2
+    SHARED = 16
+
 
 cdef class Place:
     cdef readonly str kind
@@ -13,6 +18,7 @@ cdef class Place:
     cdef int index  # into `places`
     cdef bint host_maps
     cdef bint cuda_reaches
+    cdef int allocation_flags
 
     cdef Source new_source(self)
     cdef Place staging_place(self)

@@ -9,7 +9,7 @@ KINDS = ("host", "shared", "pinned", "managed", "device")
 HOST_KINDS = KINDS[:2]
 
 # Each of these modules has `open_place(kind, device)`, and is imported on first need.
-PROVIDERS = {"pinned": "allocdom.cuda", "managed": "allocdom.cuda", "device": "allocdom.cuda"}
+PROVIDERS = {"shared": "allocdom.shared", "pinned": "allocdom.cuda", "managed": "allocdom.cuda", "device": "allocdom.cuda"}
 
 places = []
 cdef dict by_name = {}
@@ -22,6 +22,7 @@ cdef class Place:
         self.kind_index = KINDS.index(kind)
         self.host_maps = kind != "device"
         self.cuda_reaches = kind not in HOST_KINDS
+        self.allocation_flags = DEVICE_ONLY if kind == "device" else SHARED if kind == "shared" else 0
 
     cdef Source new_source(self):
         return HostSource()

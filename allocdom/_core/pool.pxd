@@ -2,8 +2,7 @@ cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
 from allocdom._core.heap cimport Heap
-from allocdom._core.source cimport GRANULE
-from allocdom._core.system cimport coarse_nanoseconds
+from allocdom._core.system cimport coarse_nanoseconds, mark_unusable, mark_usable
 
 
 cdef enum:
@@ -40,7 +39,7 @@ cdef class Pool:
 
 
 cdef list all_pools()
-cdef list pending_work_hooks
+cdef list pending_work_hooks, trim_hooks
 
 
 cdef inline uint64_t block_size(Pool pool, uint64_t nbytes) noexcept:
@@ -52,7 +51,7 @@ cdef inline uint64_t slot_index(uint64_t size) noexcept:
     return (size >> 6) * 0x9E3779B97F4A7C15ULL >> 58
 
 
-cdef inline uint64_t pool_take(Pool pool, uint64_t nbytes, uint64_t alignment, bint zeroed) except? 1:
+cdef inline uint64_t pool_take(Pool pool, uint64_t nbytes, uint64_t alignment, bint zeroed, int64_t now) except? 1:
     """A block's address, or 0 if memory has run out."""
     cdef uint64_t size = block_size(pool, nbytes), address
     cdef Slot* slot = &pool.caches[size >= LARGE_BLOCK].slots[slot_index(size)]
@@ -66,7 +65,9 @@ cdef inline uint64_t pool_take(Pool pool, uint64_t nbytes, uint64_t alignment, b
             return 0
     pool.in_use += nbytes
     pool.peak_in_use = max(pool.peak_in_use, pool.in_use)
-    if pool.heap.reserved - pool.in_use >= GRANULE and coarse_nanoseconds() >= pool.next_decay:
+    if pool.stagger:  # host memory
+        mark_usable(address, nbytes)
+    if now >= pool.next_decay:
         pool.decay_idle()
     return address
 
@@ -76,6 +77,8 @@ cdef inline void pool_give(Pool pool, uint64_t address, uint64_t nbytes) noexcep
     cdef Cache* cache = &pool.caches[size >= LARGE_BLOCK]
     cdef Slot* slot = &cache.slots[index]
     pool.in_use -= nbytes
+    if pool.stagger:  # host memory
+        mark_unusable(address, size)
     if slot.count == 0 or (slot.size == size and slot.count < SLOT_DEPTH):
         slot.size = size
         slot.addresses[slot.count] = address

@@ -7,7 +7,7 @@ from libc.stdint cimport INT64_MAX
 from libc.string cimport memset
 
 from allocdom._core.source cimport Source
-from allocdom._core.system cimport books
+from allocdom._core.system cimport books, mark_usable
 
 from allocdom._core.sizes import format_size, parse_size
 from allocdom._core.stats import PoolStats
@@ -23,6 +23,8 @@ cdef set pool_references = set()
 # Streams whose work ends unseen add a function here. Called with False, it notices finished work.
 # Called with True, it also waits for work that holds dropped blocks.
 pending_work_hooks = []
+# Whatever holds back blocks that it could do without adds a function here, which lets them go.
+trim_hooks = []
 
 
 cdef list all_pools():
@@ -73,6 +75,12 @@ cdef uint64_t take_after_reclaiming(Pool pool, uint64_t size, uint64_t alignment
         return 0
 
 
+cdef int refuse_if_never_reused(Pool pool, uint64_t nbytes) except -1:
+    if nbytes and pool.heap.source.never_reuses:
+        raise ValueError(f"{pool.kind} memory is never cached: another process may still have it")
+    return 0
+
+
 @cython.final
 @cython.no_gc
 cdef class Pool:
@@ -81,7 +89,7 @@ cdef class Pool:
     def __cinit__(self, Source source not None, str kind, int device):
         self.kind = kind
         self.device = device
-        self.heap = Heap(source)
+        self.heap = Heap(source, f"{kind} {device}" if kind == "device" or device else kind)
         self.quantum = source.quantum
         self.stagger = source.stagger
         self.cache_limit = source.max_cached
@@ -103,6 +111,7 @@ cdef class Pool:
         if address:
             self.hits += 1
             if zeroed:
+                mark_usable(address, size)
                 memset(<void*>address, 0, size)
             return address
         try:
@@ -136,6 +145,7 @@ cdef class Pool:
     @max_cached.setter
     def max_cached(self, size):
         cdef uint64_t limit = parse_size(size, "max_cached")
+        refuse_if_never_reused(self, limit)
         with cython.critical_section(books):
             self.cache_limit = limit
             self.shed_excess()
@@ -156,6 +166,7 @@ cdef class Pool:
     def reserve(self, nbytes):
         """Gets room for a block of `nbytes` now, and keeps at least that much until `trim()`."""
         cdef uint64_t requested = parse_size(nbytes, "nbytes"), size = block_size(self, requested), address
+        refuse_if_never_reused(self, requested)
         if requested == 0:
             return
         with cython.critical_section(books):
@@ -174,6 +185,8 @@ cdef class Pool:
         """Gives all idle memory back to the system. Returns the number of bytes."""
         cdef uint64_t before = self.heap.reserved
         collect_pending(False)
+        for hook in trim_hooks:
+            hook()
         with cython.critical_section(books):
             self.floor = 0
             flush_all(self)

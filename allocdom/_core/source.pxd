@@ -10,6 +10,8 @@ cdef class Source:
     cdef uint64_t quantum      # every block's size and address are multiples of this
     cdef uint64_t stagger      # added to large blocks, so that neighbours start in different cache sets
     cdef uint64_t max_cached   # the default for pools
+    cdef uint64_t slab_unit, range_alignment
+    cdef bint never_reuses     # every block has a fresh range of its own
     cdef bint commits_zeros    # the host can touch committed memory, and finds zeros
 
     cdef int check_usable(self) except -1

@@ -14,6 +14,9 @@ cdef class Source:
     pool would hand the granule to another thread meanwhile.
     """
 
+    def __cinit__(self):
+        self.slab_unit = 64 << 10
+
     cdef int check_usable(self) except -1:
         return 0
 

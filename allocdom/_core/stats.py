@@ -25,7 +25,7 @@ class SizesByKind(Mapping[str, int]):
         return repr(self._sizes)
 
 
-def _format_sizes(sizes: int | Mapping[str, int] | None) -> str:
+def format_sizes(sizes: int | Mapping[str, int] | None) -> str:
     if isinstance(sizes, Mapping):
         return "{" + ", ".join(f"{kind}: {format_size(size)}" for kind, size in sizes.items()) + "}"
     return "None" if sizes is None else format_size(sizes)
@@ -33,7 +33,7 @@ def _format_sizes(sizes: int | Mapping[str, int] | None) -> str:
 
 def _describe(stats: "DomainStats | PoolStats", plain: set[str]) -> str:
     fields = (
-        f"{name}={round(value, 3) if name in plain else _format_sizes(value)}"
+        f"{name}={round(value, 3) if name in plain else format_sizes(value)}"
         for name, value in stats.as_dict().items()
     )
     return f"{type(stats).__name__}({', '.join(fields)})"
@@ -59,6 +59,15 @@ class DomainStats(NamedTuple):
     def __repr__(self) -> str:
         return _describe(self, {"live_allocations", "total_allocations", "reads", "writes", "refusals"})
 
+    def __str__(self) -> str:
+        limit = "no limit" if self.limit is None else f"limit {format_sizes(self.limit)}"
+        kinds = ", ".join(f"{kind} {format_size(size)}" for kind, size in self.by_kind.items())
+        return (
+            f"domain: {format_size(self.in_use)} in use ({kinds}), peak {format_size(self.peak)}, {limit}\n"
+            f"        {self.live_allocations:,} live of {self.total_allocations:,} allocations; "
+            f"{self.reads:,} reads, {self.writes:,} writes, {self.refusals:,} refusals"
+        )
+
 
 class PoolStats(NamedTuple):
     """A pool's counters. `reserved` is `in_use + cached`, and `pending` is a part of `in_use`."""
@@ -80,3 +89,31 @@ class PoolStats(NamedTuple):
 
     def __repr__(self) -> str:
         return _describe(self, {"fragmentation", "hits", "misses"})
+
+    def __str__(self) -> str:
+        return (
+            f"pool:   {format_size(self.in_use)} in use (peak {format_size(self.peak_in_use)}), "
+            f"{format_size(self.reserved)} reserved (peak {format_size(self.peak_reserved)}), "
+            f"{format_size(self.pending)} pending\n"
+            f"        {format_size(self.cached)} cached, largest free block {format_size(self.largest_free)}, "
+            f"fragmentation {self.fragmentation:.0%}; {self.hits:,} hits, {self.misses:,} misses"
+        )
+
+
+class LiveAllocation(NamedTuple):
+    """One row of `Domain.live()`. `age` is in seconds. `site` is "file.py:line" where that is tracked."""
+
+    id: int
+    nbytes: int
+    kind: str
+    device: int
+    domain: str
+    age: float
+    holders: tuple[str, ...]
+    site: str | None
+    adopted: bool
+
+    def __str__(self) -> str:
+        made = f"{'adopted' if self.adopted else 'made'} {self.age:.2f} s ago" + (f" at {self.site}" if self.site else "")
+        holders = ", ".join(self.holders)
+        return f"allocation {self.id}: {format_size(self.nbytes)} of {self.kind} in {self.domain!r}, {made}, held by {holders}"

@@ -8,7 +8,8 @@ cimport numpy as cnp
 from libc.math cimport INFINITY
 
 from allocdom._core.access cimport deadline_of, waiting
-from allocdom._core.layout cimport Layout, covers
+from allocdom._core.allocation cimport DEBUGGED
+from allocdom._core.layout cimport Layout, checksum, covers
 from allocdom._core.leases cimport leased_array, new_lease
 from allocdom._core.system cimport (
     atomic_add, books, current_thread, precise_seconds, sleep_while_equal, wake_sleepers,
@@ -19,7 +20,7 @@ from allocdom._core.work cimport (
     wait_for,
 )
 
-from allocdom.errors import BusyError
+from allocdom.errors import BusyError, CorruptionError
 
 cnp.import_array()
 
@@ -36,6 +37,25 @@ cdef bint lies_in(View view, list views) noexcept:
     return False
 
 
+cdef bint is_checked_input(View view, list writes) noexcept:
+    if not view.allocation.flags & DEBUGGED:
+        return False
+    cdef View other
+    for other in writes:
+        if other.allocation == view.allocation:
+            return False
+    return True
+
+
+cdef list checksums(list views):
+    cdef Layout layout
+    sums = []
+    for view in views:
+        layout = layout_of(view)
+        sums.append(checksum(&layout))
+    return sums
+
+
 @cython.final
 cdef class Submission(Work):
     cdef object function, future, result
@@ -46,8 +66,12 @@ cdef class Submission(Work):
             leased_array(new_lease(item), lies_in(item, self.writes)) if isinstance(item, View) else item
             for item in self.arguments
         ]
+        inputs = [view for view in self.reads if is_checked_input(view, self.writes)]
+        sums = checksums(inputs)
         try:
             self.result = self.function(*arguments)
+            if checksums(inputs) != sums:
+                raise CorruptionError(f"{self.function!r} changed a buffer that was not listed in write=")
         finally:
             for given, array in zip(self.arguments, arguments):
                 if given is not array:
@@ -215,6 +239,10 @@ cdef class ManualStream(HostQueue):
             if work.ticket:  # The start of a `use` block has none, and is no step of its own.
                 return True
         return False
+
+    def forget_failures(self):
+        """Drops the failures that `synchronize` has yet to raise."""
+        self.errors.clear()
 
     def complete(self):
         """Runs all the work that can run, and returns the number of steps."""

@@ -8,6 +8,9 @@ cdef extern from "atomics.h" nogil:
     int atomic_add(int* word, int value)
     int atomic_swap(int* word, int value)
     void cpu_relax()
+    # These do something only under AddressSanitizer.
+    void mark_unusable(uintptr_t address, size_t size)
+    void mark_usable(uintptr_t address, size_t size)
 
 cdef extern from "<pthread.h>" nogil:
     ctypedef unsigned long pthread_t
@@ -24,7 +27,12 @@ cdef uintptr_t reserve_addresses(size_t size, size_t alignment, bint huge_pages)
 cdef bint commit_pages(uintptr_t address, size_t size) noexcept nogil
 cdef void discard_pages(uintptr_t address, size_t size) noexcept nogil
 cdef void release_addresses(uintptr_t address, size_t size) noexcept nogil
+cdef void forbid_pages(uintptr_t address, size_t size) noexcept nogil
 cdef bint addresses_are_scarce() noexcept nogil
+cdef size_t page_size() noexcept nogil
+cdef uintptr_t map_file(int descriptor, size_t size, size_t alignment) noexcept nogil
+cdef bint lock_range(int descriptor, size_t start, size_t length, int level) noexcept nogil
+cdef bint write_fully(int descriptor, const void* data, size_t size) noexcept nogil
 
 cdef double precise_seconds() noexcept nogil
 cdef void sleep_while_equal(int* word, int value, double seconds) noexcept nogil

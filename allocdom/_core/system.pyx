@@ -2,21 +2,30 @@
 
 import os
 
+from libc.errno cimport EINTR, errno
 from libc.limits cimport INT_MAX
 from libc.stdlib cimport free
 from libc.string cimport memset
+from posix.fcntl cimport F_RDLCK, F_UNLCK, F_WRLCK, fcntl, flock
 from posix.mman cimport (
-    MADV_DONTNEED, MADV_HUGEPAGE, MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_NONE, PROT_READ, PROT_WRITE,
-    madvise, mmap, mprotect, munmap,
+    MADV_DONTNEED, MADV_HUGEPAGE, MAP_ANONYMOUS, MAP_FAILED, MAP_FIXED, MAP_PRIVATE, MAP_SHARED, PROT_NONE, PROT_READ,
+    PROT_WRITE, madvise, mmap, mprotect, munmap,
 )
 from posix.resource cimport RLIM_INFINITY, RLIMIT_AS, getrlimit, rlimit
 from posix.stdlib cimport posix_memalign
 from posix.time cimport CLOCK_MONOTONIC
+from posix.unistd cimport write
 
 
 cdef extern from "atomics.h":
     bint cpu_has_avx2()
     bint cpu_has_avx512()
+
+cdef extern from "<fcntl.h>":
+    enum: F_OFD_SETLK, F_ADD_SEALS, F_SEAL_SHRINK, F_SEAL_GROW
+
+cdef extern from "<unistd.h>" nogil:
+    int getpagesize()
 
 cdef extern from "<linux/futex.h>":
     enum: FUTEX_WAIT_PRIVATE, FUTEX_WAKE_PRIVATE
@@ -80,6 +89,59 @@ cdef void release_addresses(uintptr_t address, size_t size) noexcept nogil:
     munmap(<void*>address, size)
 
 
+cdef void forbid_pages(uintptr_t address, size_t size) noexcept nogil:
+    madvise(<void*>address, size, MADV_DONTNEED)
+    mprotect(<void*>address, size, PROT_NONE)
+
+
+cdef size_t page_size() noexcept nogil:
+    return getpagesize()
+
+
+cdef uintptr_t map_file(int descriptor, size_t size, size_t alignment) noexcept nogil:
+    cdef uintptr_t address = reserve_addresses(size, alignment, False)
+    if address and mmap(<void*>address, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor, 0) == MAP_FAILED:
+        release_addresses(address, size)
+        return 0
+    return address
+
+
+cdef bint lock_range(int descriptor, size_t start, size_t length, int level) noexcept nogil:
+    """Sets the file description's lock to none (0), read (1) or write (2), without waiting."""
+    cdef flock lock
+    memset(&lock, 0, sizeof(lock))
+    lock.l_type = F_WRLCK if level == 2 else F_RDLCK if level == 1 else F_UNLCK
+    lock.l_start, lock.l_len = start, length
+    return fcntl(descriptor, F_OFD_SETLK, &lock) == 0
+
+
+cdef bint write_fully(int descriptor, const void* data, size_t size) noexcept nogil:
+    cdef Py_ssize_t written
+    while size:
+        written = write(descriptor, data, size)
+        if written < 0 and errno != EINTR:
+            return False
+        data, size = <const char*>data + max(written, 0), size - max(written, 0)
+    return True
+
+
+def new_memory_file(size_t size):
+    """A descriptor for memory that is really there, so that touching it cannot raise SIGBUS."""
+    cdef int descriptor = os.memfd_create("allocdom", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    try:
+        os.posix_fallocate(descriptor, 0, size)
+    except BaseException:
+        os.close(descriptor)
+        raise
+    fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW)
+    return descriptor
+
+
+def reopen(int descriptor):
+    """A new file description for the same file. Locks belong to descriptions."""
+    return os.open(f"/proc/self/fd/{descriptor}", os.O_RDWR | os.O_CLOEXEC)
+
+
 cdef bint addresses_are_scarce() noexcept nogil:
     cdef rlimit limit
     return getrlimit(RLIMIT_AS, &limit) != 0 or limit.rlim_cur != RLIM_INFINITY
@@ -141,12 +203,16 @@ def instruction_sets():
     return ("baseline",) + ("avx2",) * cpu_has_avx2() + ("avx512",) * cpu_has_avx512()
 
 
-def describe_host():
-    """The CPU's name, and the total and available memory in bytes."""
-    def fields(path):
-        with open(path) as lines:
-            return {key.strip(): value.strip() for key, _, value in [line.partition(":") for line in lines]}
+cdef dict fields_of(str path):
+    with open(path) as lines:
+        return {key.strip(): value.strip() for key, _, value in [line.partition(":") for line in lines]}
 
-    memory = fields("/proc/meminfo")
-    total, available = [1024 * int(memory[key].split()[0]) for key in ("MemTotal", "MemAvailable")]
-    return fields("/proc/cpuinfo").get("model name", os.uname().machine), total, available
+
+def describe_memory():
+    """The total and the available memory, in bytes."""
+    fields = fields_of("/proc/meminfo")
+    return tuple([1024 * int(fields[key].split()[0]) for key in ("MemTotal", "MemAvailable")])
+
+
+def cpu_name():
+    return fields_of("/proc/cpuinfo").get("model name", os.uname().machine)

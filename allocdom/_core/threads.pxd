@@ -5,4 +5,3 @@ cdef enum:
 ctypedef void (*Body)(void* context, Py_ssize_t start, Py_ssize_t stop, void* workspace) noexcept nogil
 
 cdef int run_items(Body body, void* context, Py_ssize_t count, double item_nanoseconds, Py_ssize_t multiple) except -1
-cdef int thread_count() noexcept nogil

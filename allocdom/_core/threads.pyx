@@ -10,18 +10,26 @@ from allocdom._core.system cimport (
 from allocdom._core.system import usable_cores
 
 
+cdef enum:
+    MOST_SHARES = 64
+
+cdef struct Share:
+    int next_chunk
+    int padding[15]  # to a cache line
+
 cdef struct Team:
     int taken     # by one caller at a time; others work alone
     int workers
     int sleepers
     int job       # counts up; odd while a job is open
     int inside    # workers that may be looking at the job
-    int next_chunk
-    int chunks
+    int share_count
+    int chunks_each
     Py_ssize_t chunk_items
     Py_ssize_t count
     Body body
     void* context
+    Share shares[MOST_SHARES]
 
 cdef double RELEASE_GIL_NANOSECONDS = 20e3  # below this, taking the GIL back may cost more than the job
 cdef double SHARE_NANOSECONDS = 12e3
@@ -46,10 +54,6 @@ def get_num_threads():
     return team_size
 
 
-cdef int thread_count() noexcept nogil:
-    return team_size
-
-
 cdef void forget_workers() noexcept nogil:
     team.taken = team.workers = team.sleepers = team.job = team.inside = 0
 
@@ -57,13 +61,18 @@ cdef void forget_workers() noexcept nogil:
 call_in_forked_child(forget_workers)
 
 
-cdef void take_chunks(void* workspace) noexcept nogil:
+cdef void take_chunks(int member, void* workspace) noexcept nogil:
+    """Its own share first, which an earlier job may have left in its cache, and then what others have not reached."""
     cdef Py_ssize_t start
-    cdef int chunk = atomic_add(&team.next_chunk, 1)
-    while chunk < team.chunks:
-        start = chunk * team.chunk_items
-        team.body(team.context, start, min(start + team.chunk_items, team.count), workspace)
-        chunk = atomic_add(&team.next_chunk, 1)
+    cdef int turn, share, chunk
+    for turn in range(team.share_count):
+        share = (member + turn) % team.share_count
+        while True:
+            chunk = atomic_add(&team.shares[share].next_chunk, 1)
+            start = (<Py_ssize_t>share * team.chunks_each + chunk) * team.chunk_items
+            if chunk >= team.chunks_each or start >= team.count:
+                break
+            team.body(team.context, start, min(start + team.chunk_items, team.count), workspace)
 
 
 cdef void await_change(int* word, int seen) noexcept nogil:
@@ -82,7 +91,7 @@ cdef inline void wake(int* word) noexcept nogil:
         wake_sleepers(word)
 
 
-cdef void* serve(void* unused) noexcept nogil:
+cdef void* serve(void* member) noexcept nogil:
     cdef void* workspace = thread_workspace(WORKSPACE_BYTES)
     cdef int job
     while workspace:
@@ -90,7 +99,7 @@ cdef void* serve(void* unused) noexcept nogil:
         if job & 1:
             atomic_add(&team.inside, 1)
             if atomic_get(&team.job) == job:
-                take_chunks(workspace)
+                take_chunks(<Py_ssize_t>member, workspace)
             if atomic_add(&team.inside, -1) == 1:
                 wake(&team.inside)
         await_change(&team.job, job)
@@ -98,14 +107,17 @@ cdef void* serve(void* unused) noexcept nogil:
 
 
 cdef void share(Body body, void* context, Py_ssize_t count, Py_ssize_t chunk_items, void* workspace) noexcept nogil:
-    while team.workers < team_size - 1 and start_thread(serve, NULL):
+    cdef int i
+    while team.workers < team_size - 1 and start_thread(serve, <void*><Py_ssize_t>(team.workers + 1)):
         team.workers += 1
     team.body, team.context, team.count, team.chunk_items = body, context, count, chunk_items
-    team.chunks = (count + chunk_items - 1) // chunk_items
-    team.next_chunk = 0
+    team.share_count = min(team_size, MOST_SHARES)
+    team.chunks_each = (count - 1) // (chunk_items * team.share_count) + 1
+    for i in range(team.share_count):
+        team.shares[i].next_chunk = 0
     atomic_add(&team.job, 1)
     wake(&team.job)
-    take_chunks(workspace)
+    take_chunks(0, workspace)
     # Closing the job means that a worker which is slow to wake is never waited for.
     atomic_add(&team.job, 1)
     cdef int inside = atomic_get(&team.inside)
@@ -136,6 +148,6 @@ cdef inline void spread(
     elif atomic_swap(&team.taken, 1):
         body(context, 0, count, workspace)
     else:
-        chunk_items = max(<Py_ssize_t>(CHUNK_NANOSECONDS / item_nanoseconds), count // (16 * team_size), 1)
+        chunk_items = max(<Py_ssize_t>(CHUNK_NANOSECONDS / item_nanoseconds), count // (8 * team_size), 1)
         share(body, context, count, (chunk_items + multiple - 1) // multiple * multiple, workspace)
         atomic_set(&team.taken, 0)

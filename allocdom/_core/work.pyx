@@ -14,16 +14,18 @@ from libc.stdlib cimport calloc, free
 
 from allocdom._core.access cimport (
     access_of, announce_change, check_mappable, deadline_of, drop_hold, failure_in, find_hold, is_obstructed,
-    record_write, refusal, refuse_read_only, sleep_for_change, take_hold, waiting,
+    record_write, refusal, refuse_other_process, refuse_read_only, secure, sleep_for_change, take_hold, waiting,
 )
 from allocdom._core.allocation cimport (
-    DEVICE_ONLY, PENDING, STREAM_READ, STREAM_WRITE, ledger_of, place_of, settle,
+    PENDING, STREAM_READ, STREAM_WRITE, ledger_of, place_of, settle,
 )
-from allocdom._core.budget cimport count_mapping, pool_for
+from allocdom._core.budget cimport count_mapping, introduce_owner, pool_for
 from allocdom._core.layout cimport Layout, covers
+from allocdom._core.places cimport DEVICE_ONLY
+from allocdom._core.recorder cimport STREAM_READ_EVENT, STREAM_WRITE_EVENT, record, recording
 from allocdom._core.system cimport books, current_thread, precise_seconds
 from allocdom._core.tree cimport Node, find_overlap
-from allocdom._core.view cimport READONLY, check_not_freed, layout_of, shadow_of
+from allocdom._core.view cimport READONLY, check_not_freed, layout_of, owner_of, shadow_of
 
 from allocdom._core.damage import Failure
 from allocdom.errors import AccessError, BusyError
@@ -246,7 +248,21 @@ cdef int claim(Work work, Queue queue, list reads, list writes, double deadline)
         view = views[i]
         layout = layout_of(view)
         take_hold(&work.holds[i], view.allocation, &layout, STREAM_READ if i < len(reads) else STREAM_WRITE, work)
+    try:
+        i = secure(work.holds, sizeof(Hold), len(views), deadline)
+        if i >= 0:
+            refuse_other_process(views[i], None, None)
+    except BaseException:
+        release(work)
+        raise
+    for i, view in enumerate(views):
         count_mapping(ledger_of(view.allocation), i < len(reads), i >= len(reads))
+        if recording.session:
+            introduce_owner(owner_of(view))
+            record(
+                STREAM_READ_EVENT if i < len(reads) else STREAM_WRITE_EVENT, view.allocation.id, view.allocation.nbytes,
+                <uint64_t>view.data, owner_of(view).id, 0, queue.name,
+            )
     return 0
 
 

@@ -10,7 +10,8 @@ from libc.stdint cimport uint64_t
 
 from allocdom._core.access cimport announce_change, deadline_of, sleep_for_change
 from allocdom._core.allocation cimport PENDING
-from allocdom._core.gate cimport Operand, Task, place_of_operand
+from allocdom._core.dtypes cimport descr_of, dtype_code
+from allocdom._core.gate cimport Call, Operand, Task, add_result, begin, configure, end, place_of_operand, run
 from allocdom._core.layout cimport Layout
 from allocdom._core.leases cimport new_lease
 from allocdom._core.places cimport find_place
@@ -23,7 +24,6 @@ from allocdom._core.work cimport (
 from allocdom.cuda._driver cimport NOT_READY, Context, Function, may_call_driver
 from allocdom.cuda._region cimport region_of
 
-from allocdom._core.dtypes import dtype_of_code
 from allocdom.cuda._driver import context_of, driver, retry_postponed
 from allocdom.cuda._region import Region
 from allocdom.errors import CudaError
@@ -38,7 +38,7 @@ cdef enum:
 cdef double SPIN_SECONDS = 300e-6
 
 # By operation: functions that take a Launch, the call's options and its operands' regions.
-launchers = {}
+launchers = {"allocate": lambda *nothing_to_queue: None}
 
 # One lock for all streams, because finishing one's work finishes what it came after on others.
 cdef object lock = threading.RLock()
@@ -319,7 +319,7 @@ cdef int launch_task(Launch launch, Task task) except -1:
         operand = &task.call.operands[i]
         regions.append(region_of(&operand.layout, operand.code, place_of_operand(operand)))
     options = <dict>task.call.options
-    options["dtype"] = dtype_of_code(task.call.options.code)
+    options["dtype"] = descr_of(task.call.options.code)
     launchers[name](launch, options, *regions)
     return 0
 
@@ -335,6 +335,24 @@ cdef bint holds_dropped_memory(Work work) except -1:
 cdef list unfinished_work():
     cdef Queue queue
     return [work for queue in list(active_queues) if isinstance(queue, Stream) for work in list(queue.unfinished)]
+
+
+cdef int run_nothing(Call* call) except -1:
+    return 0
+
+
+def allocate_on(Stream stream, domain, Py_ssize_t nbytes):
+    """Device memory that only work on this stream may use, and that may therefore be a pending block."""
+    cdef Call call
+    begin(&call, "allocate")
+    try:
+        configure(&call, domain, stream, False)
+        call.options.code = dtype_code("u1")
+        result = <object>add_result(&call, call.options.code, &nbytes, 1, False, stream.device_place).source
+        run(&call, run_nothing)
+        return result
+    finally:
+        end(&call)
 
 
 def await_downloads(region):

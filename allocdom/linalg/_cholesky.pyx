@@ -4,9 +4,11 @@ cimport numpy as cnp
 
 from allocdom._compute.batch cimport (
     BY_COLUMNS, EITHER, MATRIX, Batch, Order, begin_batch, finish_batch, order_of, run_batch, scan_input, set_codes,
-    set_input, set_output,
+    set_input, set_output, stack_as_it_is,
 )
+from allocdom._compute.kernels cimport Job, Kernels, Stack
 from allocdom._compute.lapack cimport lapack_cholesky, load_lapack
+from allocdom._compute.variants cimport real_kernels
 from allocdom._core.gate cimport (
     FRESH, READS, WRITES, Call, Operand, add_operand, add_result, admit, begin, can_overwrite, configure, end,
     new_scratch, result_or_out, run,
@@ -18,6 +20,9 @@ from allocdom.linalg._rules cimport codes_array, lapack_code, square_size
 from allocdom.linalg._failures import nonfinite_error, not_positive_definite
 
 cnp.import_array()
+
+cdef enum:
+    TINY = 16
 
 # The largest order for each kernel, found by measuring.
 cdef Py_ssize_t LANES_UP_TO = 32
@@ -48,6 +53,26 @@ cdef int factor_batch(Batch* batch, Operand* a, Operand* factor, Layout* codes) 
         return run_batch(batch, batch.job.kernels.cholesky_blocked, nanoseconds, 1)
     load_lapack()
     return run_batch(batch, lapack_cholesky, nanoseconds, batch.count)
+
+
+cdef bint shortcut(Call* call) noexcept:
+    """One small real matrix takes less time than planning a batch. If anything is amiss, it is planned after all."""
+    cdef Stack stacks[3]
+    cdef Job job
+    cdef int code = call.options.code, outcome
+    cdef double workspace[TINY * 3 * TINY + 8]
+    cdef Kernels* kernels = real_kernels(code)
+    if not (
+        call.count == 2 and call.operands[1].mode & FRESH and call.operands[0].layout.ndim == 2
+        and kernels != NULL and stack_as_it_is(&stacks[0], &call.operands[0], code)
+        and stack_as_it_is(&stacks[1], &call.operands[1], code) and 1 < stacks[0].rows <= TINY
+    ):
+        return False
+    stacks[2] = Stack(&outcome, 1, 1, 1, 1, 0)
+    job.lower, job.check_finite = call.options.lower, call.options.check_finite
+    job.parts, job.saw_nonfinite, job.saw_failure = 1, False, False
+    kernels.cholesky_blocked(&job, stacks, 1, <void*>(<size_t>&workspace[8] & ~<size_t>63))
+    return not (job.saw_nonfinite or job.saw_failure)
 
 
 cdef int run_cholesky(Call* call) except -1:
@@ -102,7 +127,7 @@ cdef object factorize(
         if not raises:
             result = result, <object>add_result(&call, cnp.NPY_INT, matrix.layout.shape, matrix.layout.ndim - 2, False, None).source
         call.options.lower, call.options.check_finite, call.options.raises = lower, check_finite, raises
-        run(&call, run_cholesky)
+        run(&call, run_cholesky, shortcut)
         return result
     finally:
         end(&call)

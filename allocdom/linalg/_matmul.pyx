@@ -9,14 +9,14 @@ from allocdom._compute.batch cimport (
     BY_COLUMNS, BY_ROWS, COLUMN, EITHER, MATRIX, ROW, Batch, Core, begin_batch, finish_batch, is_lapack_code, order_of, run_batch,
     set_input, set_output, stack_as_it_is, transpose_part,
 )
-from allocdom._compute.kernels cimport Job, Stack
+from allocdom._compute.kernels cimport Job, Kernels, Stack
 from allocdom._compute.lapack cimport blas_matmul, load_lapack
-from allocdom._compute.variants cimport kernels_for
+from allocdom._compute.variants cimport real_kernels
 from allocdom._core.dtypes cimport descr_of, dtype_code
 from allocdom._core.gate cimport (
-    FRESH, READS, WRITES, Call, Operand, add_operand, admit, begin, configure, end, new_scratch, result_or_out, run,
+    READS, WRITES, Call, Operand, add_operand, admit, begin, configure, end, new_scratch, operands_may_share, result_or_out, run,
 )
-from allocdom._core.layout cimport MAX_DIMS, Dims, Layout, as_tuple, element_count, may_share
+from allocdom._core.layout cimport MAX_DIMS, Dims, Layout, as_tuple, element_count
 from allocdom._core.view cimport array_over
 from allocdom.linalg._rules cimport batch_shape
 
@@ -73,31 +73,30 @@ cdef void add_core_axes(Layout* layout, bint row, bint column, Dims* dims) noexc
 
 
 cdef inline bint is_apart(Call* call) noexcept:
-    cdef Layout* out = &call.operands[2].layout
-    return call.operands[2].mode & FRESH or not (
-        may_share(out, &call.operands[0].layout) or may_share(out, &call.operands[1].layout)
-    )
+    cdef Operand* out = &call.operands[2]
+    return not (operands_may_share(out, &call.operands[0]) or operands_may_share(out, &call.operands[1]))
 
 
-cdef int run_matmul(Call* call) except -1:
+cdef bint shortcut(Call* call) noexcept:
     """One tiny product takes less time than planning a batch, so it goes straight to the kernel."""
     cdef Stack stacks[3]
     cdef Job job
     cdef double workspace[TINY * TINY]
     cdef int code = call.options.code
+    cdef Kernels* kernels = real_kernels(code)
     if not (
-        (code == cnp.NPY_DOUBLE or code == cnp.NPY_FLOAT) and call.operands[0].layout.ndim == 2 and is_apart(call)
+        kernels != NULL and call.operands[0].layout.ndim == 2 and is_apart(call)
         and stack_as_it_is(&stacks[0], &call.operands[0], code) and stack_as_it_is(&stacks[1], &call.operands[1], code)
         and stack_as_it_is(&stacks[2], &call.operands[2], code)
         and stacks[2].column_stride == 1 and max(stacks[0].rows, stacks[1].rows, stacks[1].columns) <= TINY
     ):
-        return run_planned(call)
+        return False
     job.parts, job.alpha[0], job.beta[0] = 1, call.options.alpha[0], call.options.beta[0]
-    kernels_for(code == cnp.NPY_DOUBLE).matmul(&job, stacks, 1, workspace)
-    return 0
+    kernels.matmul(&job, stacks, 1, workspace)
+    return True
 
 
-cdef int run_planned(Call* call) except -1:
+cdef int run_matmul(Call* call) except -1:
     cdef Operand* a = &call.operands[0]
     cdef Operand* b = &call.operands[1]
     cdef Operand* c = &call.operands[2]
@@ -214,7 +213,7 @@ def matmul(a, b, out=None, *, alpha=1, beta=0, domain=None, stream=None, wait=Fa
         ndim = product_shape(&call, &left.layout, &right.layout, shape)
         product = result_or_out(&call, product, code, shape, ndim, False)
         call.options.code = code
-        run(&call, run_matmul)
+        run(&call, run_matmul, shortcut)
         if ndim == 0 and out is None and not product.allocation:
             return (<object>product.source)[()]
         return <object>product.source

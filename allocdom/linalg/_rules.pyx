@@ -37,7 +37,7 @@ cdef Py_ssize_t square_size(Call* call, Operand* operand) except -1:
         layout[0] = Layout(layout.data, &ones[0], &zeros[0], 2, layout.itemsize)
     if layout.ndim < 2 or layout.shape[layout.ndim - 1] != layout.shape[layout.ndim - 2]:
         raise ValueError(
-            f"Expected a square matrix or a batch of them in {<str>call.name}, but {<str>operand.role} has shape "
+            f"Expected a square matrix or batch of them in {<str>call.name}, but {<str>operand.role} has shape "
             f"{as_tuple(layout.shape, layout.ndim)}"
         )
     return layout.shape[layout.ndim - 1]

@@ -5,20 +5,23 @@ import numpy as np
 cimport numpy as cnp
 
 from allocdom._compute.batch cimport (
-    BY_COLUMNS, COLUMN, EITHER, MATRIX, Batch, Core, Order, begin_batch, finish_batch, order_of, run_batch, scan_input,
-    set_codes, set_input, set_output, transpose_part,
+    BY_COLUMNS, COLUMN, EITHER, MATRIX, Batch, Core, Order, begin_batch, finish_batch, is_lapack_code, order_of, run_batch, scan_input,
+    set_codes, set_input, set_output, stack_as_it_is, transpose_part,
 )
-from allocdom._compute.kernels cimport FACTORED, GENERAL, KERNEL_BYTES, POSITIVE, SPARE_PER_ROW, TRIANGULAR
+from allocdom._compute.kernels cimport (
+    FACTORED, GENERAL, KERNEL_BYTES, POSITIVE, SMALL_ORDER, SPARE_PER_ROW, TRIANGULAR, Job, Kernels, Stack, flip,
+)
 from allocdom._compute.lapack cimport load_lapack
 from allocdom._compute.lapack_solve cimport lapack_solve
+from allocdom._compute.variants cimport real_kernels
 from allocdom._core.dtypes cimport descr_of
 from allocdom._core.gate cimport (
-    FRESH, READS, WRITES, Call, Operand, add_operand, admit, begin, can_overwrite, configure, end, new_scratch,
+    FRESH, READS, WRITES, Call, Operand, Options, add_operand, admit, begin, can_overwrite, configure, end, new_scratch,
     result_or_out, run,
 )
 from allocdom._core.layout cimport MAX_DIMS, Layout, as_tuple, element_count, is_packed, may_share
 from allocdom._core.leases cimport leased_array, new_lease
-from allocdom._core.view cimport array_over, is_buffer
+from allocdom._core.view cimport array_over, is_buffer, layout_of
 from allocdom.linalg._rules cimport batch_shape, codes_array, lapack_code, promoted_code, square_size
 
 from allocdom.linalg._failures import nonfinite_error, singular_error, warn_if_ill_conditioned
@@ -27,12 +30,16 @@ from allocdom.linalg._scipy import through_scipy
 cnp.import_array()
 
 # The largest order for each kernel, found by measuring.
-cdef Py_ssize_t SMALL_UP_TO = 32
 cdef Py_ssize_t SINGLE_LANES_UP_TO = 12
 cdef Py_ssize_t LANES_UP_TO = 64
 
 cdef dict METHODS = {None: GENERAL, "gen": GENERAL, "general": GENERAL, "pos": POSITIVE, "positive definite": POSITIVE}
+cdef object UNTRANSPOSED = 0
 cdef dict TRANSPOSITIONS = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2, "n": 0, "t": 1, "c": 2}
+
+
+cdef inline bint is_small(Py_ssize_t n, Py_ssize_t columns) noexcept:
+    return n <= SMALL_ORDER and columns <= 64 and n * n * columns <= SMALL_ORDER * SMALL_ORDER
 
 
 cdef int prepare_lapack(Batch* batch, Operand* a, Py_ssize_t n) except -1:
@@ -57,7 +64,7 @@ cdef int solve_batch(Batch* batch, Operand* a, Operand* b, Operand* x, Core core
     cdef Py_ssize_t columns = 1 if core == COLUMN else x.layout.shape[x.layout.ndim - 1]
     cdef int width = batch.job.kernels.width, parts = batch.job.parts
     cdef bint factors = batch.job.method == GENERAL or batch.job.method == POSITIVE, many = batch.count >= width // 2
-    cdef bint small = not (many or factors) and parts == 1 and n <= SMALL_UP_TO and n * n * columns <= 1024
+    cdef bint small = not (many or factors) and parts == 1 and is_small(n, columns)
     cdef bint lanes = (
         not (small or a.mode & WRITES) and n <= (LANES_UP_TO if many else SINGLE_LANES_UP_TO)
         and (many or columns <= 2 * n) and 64 * parts * (n * (n + columns + 1) + 16) <= KERNEL_BYTES
@@ -91,6 +98,34 @@ cdef int solve_batch(Batch* batch, Operand* a, Operand* b, Operand* x, Core core
     return run_batch(batch, lapack_solve, nanoseconds + 500, batch.count if factors or columns > 1 else 1)
 
 
+cdef inline void describe_job(Job* job, Options* options) noexcept:
+    job.method, job.inverts, job.check_finite = options.method, options.inverts, options.check_finite
+    job.lower = options.lower != (options.transposition != 0)
+    job.conjugate, job.unit_diagonal = options.transposition == 2, options.unit_diagonal
+
+
+cdef bint shortcut(Call* call) noexcept:
+    """One small real system takes less time than planning a batch. If anything is amiss, it is planned after all."""
+    cdef Stack stacks[4]
+    cdef Job job
+    cdef int code = call.options.code, outcome
+    cdef Kernels* kernels = real_kernels(code)
+    if not (
+        call.options.method <= FACTORED and call.operands[2].mode & FRESH and call.operands[0].layout.ndim == 2
+        and kernels != NULL and stack_as_it_is(&stacks[0], &call.operands[0], code)
+        and stack_as_it_is(&stacks[1], &call.operands[1], code) and stack_as_it_is(&stacks[2], &call.operands[2], code)
+        and is_small(stacks[0].rows, stacks[1].columns)
+    ):
+        return False
+    stacks[3] = Stack(&outcome, 1, 1, 1, 1, 0)
+    if call.options.transposition:
+        flip(&stacks[0])
+    describe_job(&job, &call.options)
+    job.parts, job.saw_nonfinite, job.saw_failure = 1, False, False
+    kernels.solve_small(&job, stacks, 1, NULL)
+    return not (job.saw_nonfinite or job.saw_failure)
+
+
 cdef int run_solve(Call* call) except -1:
     """The operands are the matrices, the right-hand sides unless it inverts, and the solutions."""
     cdef Operand* a = &call.operands[0]
@@ -106,10 +141,7 @@ cdef int run_solve(Call* call) except -1:
     if ndim:
         new_scratch(call, cnp.NPY_INT, x.layout.shape, ndim, False, &codes)
     begin_batch(&batch, call, x.layout.shape, ndim)
-    batch.job.method, batch.job.inverts = call.options.method, b == NULL
-    batch.job.lower = call.options.lower != (call.options.transposition != 0)
-    batch.job.conjugate, batch.job.unit_diagonal = call.options.transposition == 2, call.options.unit_diagonal
-    batch.job.check_finite = call.options.check_finite
+    describe_job(&batch.job, &call.options)
     solve_batch(&batch, a, b, x, core, &codes)
     if batch.job.saw_nonfinite:
         raise nonfinite_error(<str>call.name)
@@ -162,7 +194,9 @@ cdef object solve_call(Call* call, a, b, bint overwrite_a, bint overwrite_b, out
             b, overwrite_a, overwrite_b = a, False, overwrite_a
         else:
             right = add_operand(call, b, "b", READS)
-        call.options.code = promoted_code(lapack_code(matrix.code), lapack_code(right.code))
+        call.options.code = matrix.code
+        if right.code != matrix.code or not is_lapack_code(matrix.code):
+            call.options.code = promoted_code(lapack_code(matrix.code), lapack_code(right.code))
         if out is not None:
             solution = add_operand(call, out, "out", WRITES)
         elif overwrite_b and is_reusable(call, right, b):
@@ -173,7 +207,7 @@ cdef object solve_call(Call* call, a, b, bint overwrite_a, bint overwrite_b, out
         ndim = solution_shape(call, matrix, right, shape)
         call.options.vector = right.layout.ndim == 1
         solution = result_or_out(call, solution, call.options.code, shape, ndim, ndim == 2 and not call.options.vector and order_of(right, MATRIX) == BY_COLUMNS)
-        run(call, run_solve)
+        run(call, run_solve, shortcut)
         return <object>solution.source
     finally:
         end(call)
@@ -193,7 +227,7 @@ def solve_triangular(
     """Solves `a @ x = b` for a triangular `a`, or with `trans` for its transpose ("T") or adjoint ("C")."""
     cdef Call call
     cdef bint unit = unit_diagonal
-    transposition = TRANSPOSITIONS.get(trans)
+    transposition = trans if trans is UNTRANSPOSED else TRANSPOSITIONS.get(trans)
     if transposition is None:
         raise ValueError(f"trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
     begin_solve(&call, "solve_triangular", TRIANGULAR, lower, transposition, check_finite)
@@ -217,8 +251,8 @@ def cho_solve(c_and_lower, b, overwrite_b=False, check_finite=True, *, out=None,
 
 cdef object choose_method(a, assume_a, stream):
     """Our method, or None for a structure that SciPy has a routine for."""
-    shape = getattr(a, "shape", ())
-    if assume_a is None and stream is None and len(shape) == 2 and shape[0] == shape[1] > LANES_UP_TO:
+    shape = getattr(a, "shape", ()) if assume_a is None and stream is None else ()
+    if len(shape) == 2 and shape[0] == shape[1] > LANES_UP_TO:
         # Like SciPy, we exploit structure that nobody named. Its corners tell whether a matrix may have any.
         last = shape[0] - 1
         if isinstance(a, cnp.ndarray) or (is_buffer(a) and not a.freed and a.kind != "device"):
@@ -232,7 +266,10 @@ cdef object choose_method(a, assume_a, stream):
 
 cdef bint scales_by_one_number(a, b) except -1:
     """SciPy lets one number divide a right-hand side of any shape."""
-    size = a.size if hasattr(a, "size") else np.size(a)
+    cdef Layout layout
+    if is_buffer(a):
+        layout = layout_of(a)
+    size = element_count(&layout) if is_buffer(a) else a.size if isinstance(a, cnp.ndarray) else np.size(a)
     return size == 1 and np.shape(b)[max(np.ndim(b) - 2, 0):][:1] != (1,)
 
 

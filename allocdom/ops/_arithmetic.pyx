@@ -4,11 +4,11 @@ import numpy as np
 
 cimport numpy as cnp
 
-from allocdom._compute.kernels cimport ADD, MULTIPLY, SUBTRACT, Rows
-from allocdom._compute.variants cimport kernels_for
+from allocdom._compute.kernels cimport ADD, MULTIPLY, SUBTRACT, Kernels, Rows
+from allocdom._compute.variants cimport kernels_for, real_kernels
 from allocdom._core.gate cimport READS, WRITES, Call, Operand, add_operand, admit, begin, configure, end, result_or_out, run
 from allocdom._core.guarded cimport Guarded
-from allocdom._core.layout cimport Layout, element_count, is_packed, may_share, same_elements, same_shape
+from allocdom._core.layout cimport Layout, element_count, is_packed, same_elements, same_shape
 from allocdom._core.threads cimport run_items
 from allocdom._core.view cimport View, is_buffer, layout_of
 
@@ -37,23 +37,42 @@ cdef bint is_plain(object a, object b, object out) noexcept:
     target = layout_of(<View>out)
     return (
         (<View>out).code == code and same_shape(&target, first.shape, first.ndim) and is_packed(&target, False)
-        and (same_elements(&target, &first) or not may_share(&target, &first))
-        and (same_elements(&target, &second) or not may_share(&target, &second))
+        and (target.data == first.data or is_before(&target, &first) or is_before(&first, &target))
+        and (same_elements(&target, &second) if target.data == second.data else is_before(&target, &second) or is_before(&second, &target))
     )
 
 
-cdef int run_plain(Call* call) except -1:
+cdef inline bint is_before(Layout* packed, Layout* other) noexcept:
+    return packed.data + element_count(packed) * packed.itemsize <= other.data
+
+
+cdef inline Py_ssize_t describe_rows(Call* call, Rows* rows) noexcept:
     cdef Layout* a = &call.operands[0].layout
     cdef Layout* b = &call.operands[1].layout
-    cdef Rows rows
     rows.function, rows.total = call.options.method, element_count(a)
     rows.source, rows.weight, rows.target = a.data, b.data, call.operands[2].layout.data
     cdef bint repeats = element_count(b) < rows.total
     rows.length = element_count(b) if repeats else PIECE
     rows.source_stride = rows.target_stride = rows.length * a.itemsize
     rows.weight_stride = 0 if repeats else rows.source_stride
-    cdef Py_ssize_t count = 1 if rows.total <= rows.length else (rows.total + rows.length - 1) // rows.length
-    return run_items(kernels_for(a.itemsize == 8).combine_rows, &rows, count, 2 + 0.025 * rows.source_stride, 1)
+    return 1 if rows.total <= rows.length else (rows.total + rows.length - 1) // rows.length
+
+
+cdef bint shortcut(Call* call) noexcept:
+    cdef Rows rows
+    cdef Py_ssize_t count = describe_rows(call, &rows)
+    cdef Kernels* kernels = real_kernels(call.operands[0].code)
+    if kernels == NULL or rows.total > PIECE:
+        return False
+    kernels.combine_rows(&rows, 0, count, NULL)
+    return True
+
+
+cdef int run_plain(Call* call) except -1:
+    cdef Rows rows
+    cdef Py_ssize_t count = describe_rows(call, &rows)
+    cdef Kernels* kernels = kernels_for(call.operands[0].code == cnp.NPY_DOUBLE)
+    return run_items(kernels.combine_rows, &rows, count, 2 + 0.025 * rows.source_stride, 1)
 
 
 cdef object combine(str name, int function, Guarded ufunc, a, b, out, domain, stream, wait):
@@ -72,7 +91,7 @@ cdef object combine(str name, int function, Guarded ufunc, a, b, out, domain, st
             result = add_operand(&call, out, "out", WRITES)
         admit(&call)
         result = result_or_out(&call, result, first.code, first.layout.shape, first.layout.ndim, False)
-        run(&call, run_plain)
+        run(&call, run_plain, shortcut)
         return <object>result.source
     finally:
         end(&call)
