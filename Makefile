@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 SOURCES := $(shell find allocdom -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 CYTHON_SOURCES := $(filter-out %.h,$(SOURCES))
 
-.PHONY: build demo test lint bench clean
+.PHONY: build demo test test-long sanitize lint bench clean
 
 build: $(VENV)/built
 
@@ -33,12 +33,21 @@ test: build $(VENV)/extra-test
 	$(BIN)/python -m pytest
 	$(BIN)/python -m pytest tests/cuda
 
+# SANITIZER is "address" or "thread".
+SANITIZER ?= address
+sanitize: build $(VENV)/extra-test
+	tools/sanitize $(SANITIZER) $(abspath $(BIN))/python
+
+test-long: build $(VENV)/extra-test
+	ALLOCDOM_LONG_TESTS=1 $(BIN)/python -m pytest
+
 lint: build $(VENV)/extra-test $(VENV)/extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CYTHON_SOURCES)
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest allocdom --ignore-missing-stub --mypy-config-file pyproject.toml
+	$(BIN)/python -m mypy.stubtest allocdom --mypy-config-file pyproject.toml --ignore-missing-stub \
+	    --allowlist tests/stubtest_allowlist.txt --ignore-unused-allowlist
 
 bench: build $(VENV)/extra-bench
 	$(BIN)/python -m benchmarks $(ARGS)

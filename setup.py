@@ -20,6 +20,7 @@ DIRECTIVES = {
     "language_level": 3,
     "auto_pickle": False,
     "autotestdict": False,
+    "freethreading_compatible": True,
     "binding": False,  # the interpreter calls plain built-in methods fastest
     "boundscheck": False,
     "wraparound": False,
@@ -62,7 +63,7 @@ def extension(name, source, flags, depends=()):
         [str(source)],
         include_dirs=[numpy.get_include(), "allocdom/_core", "allocdom/_compute"],
         define_macros=MACROS,
-        extra_compile_args=FLAGS + flags,
+        extra_compile_args=FLAGS + flags + shlex.split(os.environ.get("ALLOCDOM_CFLAGS", "")),  # last, so that they win
         depends=[*HEADERS, *depends],
     )
 

@@ -38,4 +38,7 @@ def devices() -> list[DeviceInfo]:
     from allocdom import cuda
 
     total, free = describe_memory()
-    return [DeviceInfo("cpu", 0, cpu_name(), total, free, HOST_KINDS, simd=simd_variant()), *map(_gpu, range(cuda.device_count()))]
+    return [
+        DeviceInfo("cpu", 0, cpu_name(), total, free, HOST_KINDS, simd=simd_variant()),
+        *map(_gpu, range(cuda.device_count())),
+    ]

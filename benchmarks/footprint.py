@@ -24,7 +24,8 @@ for start in range(0, 1_000_000, 100_000):
     for i in range(start, start + 100_000):
         live[i] = make({length})
     times.append((time.perf_counter() - begin) * 1e4)
-print(f"{{(resident() - before) / 1e6:.0f}} B each, {{times[0]:.0f}} ns for the first tenth, {{times[-1]:.0f}} ns for the last")
+print(f"{{(resident() - before) / 1e6:.0f}} B each;", end=" ")
+print(f"{{times[0]:.0f}} ns a call for the first tenth, {{times[-1]:.0f}} ns for the last")
 """
 
 START_UP = {

@@ -150,7 +150,9 @@ def _general(form, batch, n, target, name):
     contest.plain("numpy", getattr(np.linalg, name), call)
     contest.torch(lambda torch: getattr(torch.linalg, name), call)
     contest.jax(lambda jax: getattr(jax.numpy.linalg, name))
-    case = form.case(f"{name} {a.shape}", contest, contest.ours(getattr(linalg, name), call), target, a.size * n, a.nbytes)
+    case = form.case(
+        f"{name} {a.shape}", contest, contest.ours(getattr(linalg, name), call), target, a.size * n, a.nbytes
+    )
     case.label = case.label.replace(" upper", "")
     return case
 

@@ -17,49 +17,60 @@ R = 0.25 * np.eye(3)  # measurement noise
 
 
 def track(dom, measurements):
-    """Yields the state after each step. The measurements have shape (steps, 3, 1) or (steps, tracks, 3, 1)."""
+    """Yields the state, as a row, after each step. Measurements have shape (steps, 1, 3) or (steps, tracks, 1, 3)."""
     batch = measurements.shape[1:-2]
     f, f_t, h, h_t, q, r = map(dom.array, (F, F.T, H, H.T, Q, R))
-    x, p = dom.zeros((*batch, 6, 1)), dom.full((*batch, 6, 6), np.eye(6))
-    fp, hp, s = dom.empty_like(p), dom.empty((*batch, 3, 6)), dom.empty((*batch, 3, 3))
+    x, p = dom.zeros((*batch, 1, 6)), dom.full((*batch, 6, 6), np.eye(6))
+    fp, hp, s, residual = (dom.empty((*batch, *shape)) for shape in [(6, 6), (3, 6), (3, 3), (1, 3)])
+    ph_t, previous = hp.mT, dom.empty_like(x)
     for z in measurements:
-        x = matmul(f, x)
+        x, previous = matmul(x, f_t, previous), x
         add(matmul(matmul(f, p, fp), f_t, p), q, p)
         add(matmul(matmul(h, p, hp), h_t, s), r, s)
-        gain = cho_solve(cho_factor(s), hp).mT
-        add(x, matmul(gain, subtract(z, matmul(h, x))), x)
-        matmul(gain, hp, p, alpha=-1, beta=1)
+        gain_t = cho_solve(cho_factor(s), hp)
+        matmul(subtract(z, matmul(x, h_t, residual), residual), gain_t, x, beta=1)
+        matmul(ph_t, gain_t, p, alpha=-1, beta=1)
+        del gain_t  # so that the next step reuses its block
         yield x
 
 
 def track_many_in_numpy(measurements):
-    """Products with the shared matrices are single large ones, which is NumPy's fastest way."""
-    x, p = np.zeros((measurements.shape[1], 6)), np.tile(np.eye(6), (measurements.shape[1], 1, 1))
-    both_sides = np.kron(F, F).T
+    """With the tracks on the last axis every product is one large one, which is the fastest way that we found."""
+    tracks = measurements.shape[1]
+    x, p = np.zeros((6, tracks)), np.tile(np.eye(6)[..., None], tracks)
+    both_sides = np.kron(F, F)
     for z in measurements:
-        x = x @ F.T
-        p = (p.reshape(-1, 36) @ both_sides).reshape(p.shape) + Q
-        ph = (p.reshape(-1, 6) @ H.T).reshape(-1, 6, 3)
-        gain = ph @ np.linalg.inv(H @ ph + R)
-        x += (gain @ (z - (x @ H.T)[..., None]))[..., 0]
-        p -= gain @ ph.mT.copy()
-        yield x[..., None]
+        x = F @ x
+        p = (both_sides @ p.reshape(36, tracks)).reshape(p.shape)
+        p += Q[..., None]
+        hp = (H @ p.reshape(6, -1)).reshape(3, 6, tracks)
+        s, gain = H @ hp + R[..., None], hp.copy()
+        for i in range(3):  # Gauss-Jordan elimination, several times faster here than numpy.linalg.solve
+            gain[i] /= s[i, i]
+            s[i] /= s[i, i].copy()
+            for j in {0, 1, 2} - {i}:
+                gain[j] -= s[j, i] * gain[i]
+                s[j] -= s[j, i] * s[i]
+        x += np.einsum("kin,kn->in", gain, z[:, 0].T - H @ x)
+        p -= np.einsum("kin,kjn->ijn", gain, hp)
+        yield x.T[:, None]
 
 
 def track_one_in_numpy(measurements):
     """`dot` and raw LAPACK cost far less for each call than `@` and `solve`."""
-    x, p, f_t, h_t = np.zeros((6, 1)), np.eye(6), F.T.copy(), H.T.copy()
+    x, p, f_t, h_t = np.zeros((1, 6)), np.eye(6), F.T.copy(), H.T.copy()
     for z in measurements:
-        x = F.dot(x)
+        x = x.dot(f_t)
         p = F.dot(p).dot(f_t) + Q
         hp = H.dot(p)
-        gain = dposv(hp.dot(h_t) + R, hp)[1].T
-        x += gain.dot(z - H.dot(x))
-        p -= gain.dot(hp)
+        gain_t = dposv(hp.dot(h_t) + R, hp)[1]
+        x += (z - x.dot(h_t)).dot(gain_t)
+        p -= hp.T.dot(gain_t)
         yield x
 
 
 def timed(states):
+    time.sleep(0.15)  # Threads of the run before may still be spinning.
     start = time.perf_counter()
     for state in states:
         last = state
@@ -83,9 +94,9 @@ def main():
     parser.add_argument("--steps", type=int, default=30)
     options = parser.parse_args()
     rng = np.random.default_rng(0)
-    many = rng.standard_normal((options.steps, options.tracks, 3, 1)).cumsum(0)
+    many = rng.standard_normal((options.steps, options.tracks, 1, 3)).cumsum(0)
     compare(f"{options.tracks:,} tracks", many, track_many_in_numpy)
-    compare("one track", rng.standard_normal((100 * options.steps, 3, 1)).cumsum(0), track_one_in_numpy)
+    compare("one track", rng.standard_normal((100 * options.steps, 1, 3)).cumsum(0), track_one_in_numpy)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
+import contextlib
 import gc
 
 import pytest
-from hypothesis import HealthCheck, settings
 from support import LONG
 
 import allocdom as ad
@@ -10,15 +10,18 @@ from allocdom._core.allocation import count_live_allocations
 from allocdom._core.pool import check_all_pools
 from allocdom._core.system import instruction_sets
 
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=3000 if LONG else 100,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
+with contextlib.suppress(ImportError):  # The GPU tests run without Hypothesis.
+    from hypothesis import HealthCheck, settings
+
+    settings.register_profile(
+        "seeded",
+        derandomize=True,
+        database=None,
+        deadline=None,
+        max_examples=3000 if LONG else 100,
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)

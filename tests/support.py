@@ -7,14 +7,19 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("ALLOCDOM_DATA", ROOT.parent / "shared" / "data"))
 LONG = bool(os.environ.get("ALLOCDOM_LONG_TESTS"))
+SANITIZED = bool(os.environ.get("ALLOCDOM_SANITIZED"))
 MiB = 1 << 20
 DTYPES = [np.float32, np.float64, np.complex64, np.complex128]
 S = np.array([[4.0, 2.0], [2.0, 3.0]])
 S_LOWER = np.array([[2.0, 0.0], [1.0, np.sqrt(2)]])
+
+# A sanitizer maps memory of its own beside the program's, and stops the program at what it finds.
+unsanitized = pytest.mark.skipif(SANITIZED, reason="a sanitizer would change what this observes")
 
 
 def run_python(*arguments, check=True, **environment):

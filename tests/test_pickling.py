@@ -14,7 +14,9 @@ STORED = b"callocdom.pickling\nload_buffer\n(I1\nC\x08\x01\x00\x03\x00\x02\x00\x
 
 @pytest.mark.parametrize("protocol", [2, 4, 5])
 @pytest.mark.parametrize("dtype", ["d", "?", "F", ml_dtypes.bfloat16])
-@pytest.mark.parametrize("view", [lambda b: b, lambda b: b.T, lambda b: b[::-1, 1], lambda b: b[:0], lambda b: b[1, 1, ...]])
+@pytest.mark.parametrize(
+    "view", [lambda b: b, lambda b: b.T, lambda b: b[::-1, 1], lambda b: b[:0], lambda b: b[1, 1, ...]]
+)
 def test_round_trip(dom, protocol, dtype, view):
     buffer = view(dom.array(np.arange(6).reshape(2, 3), dtype, kind="shared"))
     loaded = pickle.loads(pickle.dumps(buffer, protocol))

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import LONG, MiB, positive_definite, resident_bytes
+from support import LONG, MiB, positive_definite, resident_bytes, unsanitized
 
 import allocdom as ad
 from allocdom import linalg, ops
@@ -21,8 +21,15 @@ OPERATIONS = {
     "copies": lambda a, **on: [a.copy(**on), a.astype("f", **on), a.to("shared", **on), ad.copy(a, a.numpy(), **on)],
     "by value": lambda a, **on: [copy.deepcopy(a), pickle.loads(pickle.dumps(a)), np.from_dlpack(a)],
     "cholesky": lambda a, **on: [linalg.cholesky(a, **on), linalg.cholesky_ex(a, **on)],
-    "factored": lambda a, **on: [linalg.cho_logdet(c := linalg.cho_factor(a, **on), **on), linalg.cho_solve(c, a, **on)],
-    "solve": lambda a, **on: [linalg.solve(a, a, **on), linalg.inv(a, assume_a="pos", **on), linalg.solve_triangular(a, a, **on)],
+    "factored": lambda a, **on: [
+        linalg.cho_logdet(c := linalg.cho_factor(a, **on), **on),
+        linalg.cho_solve(c, a, **on),
+    ],
+    "solve": lambda a, **on: [
+        linalg.solve(a, a, **on),
+        linalg.inv(a, assume_a="pos", **on),
+        linalg.solve_triangular(a, a, **on),
+    ],
     "matmul": lambda a, **on: [linalg.matmul(a, a, alpha=2, **on), linalg.matmul(f := a.astype("d", **on), a, f, **on)],
     "guarded": lambda a, **on: [linalg.qr(a, **on), linalg.det(a, **on), ops.argmax(a, **on), ops.divide(a, 2, **on)],
     "structure": lambda a, **on: [ops.concatenate([a, a], **on), ops.split(a, 2, **on)],
@@ -84,6 +91,7 @@ def test_eight_threads_and_several_streams_on_one_pool(dom):
     assert dom.stats().in_use == dom.pool().stats().in_use == 0
 
 
+@unsanitized
 def test_a_soak_keeps_resident_memory_flat(dom):
     stream, total = ad.Stream(), 100_000_000 if LONG else 500_000
     resident = []

@@ -30,7 +30,9 @@ def test_overrun(allocdom_domain):
 
 def test_the_pytest_plugin_is_found_through_its_entry_point(tmp_path):
     (tmp_path / "test_user.py").write_text(SUITE)
-    output = run_python("-m", "pytest", "-c", "/dev/null", "-p", "no:cacheprovider", "-rA", tmp_path, check=False).stdout
+    output = run_python(
+        "-m", "pytest", "-c", "/dev/null", "-p", "no:cacheprovider", "-rA", tmp_path, check=False
+    ).stdout
     assert re.findall(r"^(?:FAILED|ERROR) \S*::(\w+)", output, re.MULTILINE) == ["test_leak", "test_overrun"]
     assert re.search(r"1 leaked.*\n.*test_user.py:15", output) and re.search(r"canary after.*test_user.py:18", output)
 

@@ -43,7 +43,9 @@ cdef struct Batch:
 cdef int begin_batch(Batch* batch, Call* call, Py_ssize_t* shape, int ndim) except -1
 cdef Order order_of(Operand* operand, Core core) noexcept
 cdef int set_input(Batch* batch, int slot, Operand* operand, Core core, Order order) except -1
-cdef Order set_output(Batch* batch, int slot, Operand* operand, Core core, Order order, Operand* in_place) except <Order>0
+cdef Order set_output(
+    Batch* batch, int slot, Operand* operand, Core core, Order order, Operand* in_place
+) except <Order>0
 cdef void set_codes(Batch* batch, int slot, Layout* codes) noexcept
 cdef void transpose_part(Batch* batch, int slot) noexcept
 cdef int run_batch(Batch* batch, Kernel kernel, double nanoseconds, Py_ssize_t multiple) except -1

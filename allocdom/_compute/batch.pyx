@@ -42,7 +42,9 @@ cdef inline int stored_orders(Layout* layout, Core core) noexcept:
         return EITHER if last_packed else BY_COLUMNS
     if core == COLUMN:
         return EITHER if last_packed else BY_ROWS
-    return last_packed * BY_ROWS + (layout.shape[last - 1] == 1 or layout.strides[last - 1] == layout.itemsize) * BY_COLUMNS
+    return last_packed * BY_ROWS + (
+        layout.shape[last - 1] == 1 or layout.strides[last - 1] == layout.itemsize
+    ) * BY_COLUMNS
 
 
 cdef Order order_of(Operand* operand, Core core) noexcept:
@@ -126,7 +128,9 @@ cdef bint clashes(Call* call, Operand* output, Operand* in_place) noexcept:
     return False
 
 
-cdef Order set_output(Batch* batch, int slot, Operand* operand, Core core, Order order, Operand* in_place) except <Order>0:
+cdef Order set_output(
+    Batch* batch, int slot, Operand* operand, Core core, Order order, Operand* in_place
+) except <Order>0:
     """Returns the order that the kernel gets. It may write over `in_place`, if that has the very same elements."""
     cdef Part* part = &batch.parts[slot]
     batch.part_count = max(batch.part_count, slot + 1)

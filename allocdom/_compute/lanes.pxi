@@ -107,7 +107,9 @@ cdef inline int groups_for(index vectors, index count) noexcept nogil:
     return max(1, min(<index>MOST_GROUPS, 256 // vectors, (count + WIDTH - 1) // WIDTH))
 
 
-cdef inline void prefetch_part(Stack* stack, index first, index count, index size, index part, index parts) noexcept nogil:
+cdef inline void prefetch_part(
+    Stack* stack, index first, index count, index size, index part, index parts
+) noexcept nogil:
     """Asks for one part of some packed matrices, so that memory works while the arithmetic does."""
     cdef index length = count * size // parts, i = 0
     cdef real* start = <real*>stack.data + first * size + part * length

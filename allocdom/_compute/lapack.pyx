@@ -168,7 +168,9 @@ cdef int factor_in_panels(Job* job, Stack* a, void* workspace) noexcept nogil:
             routines_for(job).trsm("L", "U", "C", "N", &width, &rest, &one, diagonal.data, &ld, panel.data, &ld)
         else:
             routines_for(job).trsm("R", "L", "C", "N", &rest, &width, &one, diagonal.data, &ld, panel.data, &ld)
-        routines_for(job).herk(triangle, "C" if upper else "N", &rest, &width, &minus_one, panel.data, &ld, &one, trailing.data, &ld)
+        routines_for(job).herk(
+            triangle, "C" if upper else "N", &rest, &width, &minus_one, panel.data, &ld, &one, trailing.data, &ld
+        )
     return 0
 
 

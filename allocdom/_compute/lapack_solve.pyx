@@ -95,7 +95,7 @@ cdef inline Scalar norm_of(Job* job, Stack* a, Flag triangle) noexcept nogil:
 
 
 cdef bint looks_ill_conditioned(Job* job, Stack* factors, Flag triangle) noexcept nogil:
-    """One substitution with scattered signs. It errs on the side of doubt, and costs far less than LAPACK's estimate."""
+    """One substitution with scattered signs. It errs towards doubt, and costs far less than LAPACK's estimate."""
     cdef int n = factors.rows, ld = leading(job, factors), step = 1
     cdef Py_ssize_t i, diagonal = factors.row_stride + factors.column_stride
     cdef double largest = 0, growth = 0, sign

@@ -53,18 +53,24 @@ cdef void transpose(
                 store_square(target + j * target_stride + i, target_stride, square, WIDTH, WIDTH)
             else:
                 load_transposed(square, WIDTH, source + i * source_stride + j, source_stride, height, width)
-                store_square(target + j * target_stride + i, target_stride, square, width, WIDTH if padded_target else height)
+                store_square(
+                    target + j * target_stride + i, target_stride, square, width, WIDTH if padded_target else height
+                )
             j += WIDTH
         i += WIDTH
 
 
-cdef inline void copy_strided(real* target, index target_row, const real* source, Stack* stack, int parts) noexcept nogil:
+cdef inline void copy_strided(
+    real* target, index target_row, const real* source, Stack* stack, int parts
+) noexcept nogil:
     cdef index i, j
     cdef int part
     for i in range(stack.rows):
         for j in range(stack.columns):
             for part in range(parts):
-                target[i * target_row + j * parts + part] = source[i * stack.row_stride + j * stack.column_stride + part]
+                target[i * target_row + j * parts + part] = source[
+                    i * stack.row_stride + j * stack.column_stride + part
+                ]
 
 
 cdef void deinterleave(real* target, Stack* source, index count) noexcept nogil:
@@ -92,7 +98,7 @@ cdef void deinterleave(real* target, Stack* source, index count) noexcept nogil:
 
 
 cdef void pack(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
-    """Copies stacks[0], with any strides, to stacks[1], which is stored by rows or by columns, with no gaps if there are several."""
+    """Copies stacks[0], with any strides, to stacks[1], by rows or by columns. Several must have no gaps."""
     cdef Stack source = stacks[0], target = stacks[1]
     if not by_rows(&target, job.parts):
         flip(&source)

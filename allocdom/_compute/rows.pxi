@@ -204,7 +204,9 @@ cdef inline void combine_line(real* target, const real* a, const real* b, index 
         store(target + i, combined(load(a + i), load(b + i), function))
         i += WIDTH
     if i < length:
-        store_first(target + i, combined(load_first(a + i, length - i), load_first(b + i, length - i), function), length - i)
+        store_first(
+            target + i, combined(load_first(a + i, length - i), load_first(b + i, length - i), function), length - i
+        )
 
 
 cdef void combine_rows(void* context, index start, index stop, void* workspace) noexcept nogil:

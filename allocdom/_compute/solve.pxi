@@ -115,7 +115,9 @@ cdef inline vec estimate_condition(number* u, Lanes form, index n, number* y) no
     return growth * largest
 
 
-cdef inline vec solve_group(Job* job, number* a, Lanes form, number* x, Lanes x_form, index n, index columns) noexcept nogil:
+cdef inline vec solve_group(
+    Job* job, number* a, Lanes form, number* x, Lanes x_form, index n, index columns
+) noexcept nogil:
     cdef Lanes below = form if job.lower else transposed(form)
     cdef vec codes = splat(0), condition = splat(0)
     cdef index j
@@ -134,7 +136,9 @@ cdef inline vec solve_group(Job* job, number* a, Lanes form, number* x, Lanes x_
         substitute(a, below, True, not job.lower, False, x, x_form, n, columns)
         substitute(a, transposed(below), False, job.lower, False, x, x_form, n, columns)
     else:
-        substitute(a, form, job.method == TRIANGULAR and job.lower, job.conjugate, job.unit_diagonal, x, x_form, n, columns)
+        substitute(
+            a, form, job.method == TRIANGULAR and job.lower, job.conjugate, job.unit_diagonal, x, x_form, n, columns
+        )
     # The estimate is low, so anything near the edge is left for a closer look.
     condition = if_less(condition * splat(<real>(8 * n)), splat(1 / EPSILON), splat(0), splat(DOUBTFUL))
     return if_less(splat(0), codes, codes, condition)
@@ -165,7 +169,9 @@ cdef void solve_lanes(Job* job, Stack* stacks, index count, void* workspace) noe
         first += WIDTH
 
 
-cdef inline void substitute_rows(const real* t, index row, index column, real* x, index step, index n, bint unit, int rows) noexcept nogil:
+cdef inline void substitute_rows(
+    const real* t, index row, index column, real* x, index step, index n, bint unit, int rows
+) noexcept nogil:
     """The next `rows` unknowns of a lower triangle, after the `n` that are known. t starts at their first row."""
     cdef real sums[4]
     cdef index j
@@ -183,7 +189,9 @@ cdef inline void substitute_rows(const real* t, index row, index column, real* x
         x[(n + r) * step] = sums[r]
 
 
-cdef void substitute_one(const real* t, index row, index column, bint lower, bint unit, real* x, index step, index n) noexcept nogil:
+cdef void substitute_one(
+    const real* t, index row, index column, bint lower, bint unit, real* x, index step, index n
+) noexcept nogil:
     cdef index i = 0
     if not lower:
         t, x = t + (n - 1) * (row + column), x + (n - 1) * step
@@ -196,7 +204,9 @@ cdef void substitute_one(const real* t, index row, index column, bint lower, bin
         i += 1
 
 
-cdef void substitute_across(const real* t, index row, index column, bint lower, bint unit, vec* x, index n) noexcept nogil:
+cdef void substitute_across(
+    const real* t, index row, index column, bint lower, bint unit, vec* x, index n
+) noexcept nogil:
     """The same with one right-hand side in each lane."""
     cdef index step = 1, i, j
     cdef vec total
@@ -209,7 +219,9 @@ cdef void substitute_across(const real* t, index row, index column, bint lower, 
         x[i * step] = total if unit else total / splat(t[i * (row + column)])
 
 
-cdef inline void substitute_all(Job* job, const real* t, index row, index column, real* x, index step, index n) noexcept nogil:
+cdef inline void substitute_all(
+    Job* job, const real* t, index row, index column, real* x, index step, index n
+) noexcept nogil:
     """With `step` 0, x holds vectors."""
     cdef bint lower = job.lower or job.method == FACTORED
     cdef int _sweep

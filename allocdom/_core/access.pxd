@@ -20,6 +20,7 @@ cdef struct Hold:
     unsigned int site       # where debugging is on
     bint locked, summed
     uint64_t checksum
+    uint64_t period         # the same for all holds of an allocation: see `fold`
 
 cdef struct Waiting:
     int sleepers
@@ -60,6 +61,7 @@ cdef void set_vigil(Vigil new_vigil) noexcept
 cdef str describe_holder(Hold* hold)
 cdef Py_ssize_t secure(Hold* first, size_t spacing, Py_ssize_t count, double deadline) except -2
 cdef int refuse_other_process(View view, object role, Owner acting) except -1
+cdef void join_holds(Hold* hold, uint64_t band, uint64_t low, uint64_t high) noexcept
 cdef void drop_watched_hold(Hold* hold) noexcept
 
 # These run under `books`.
@@ -118,7 +120,11 @@ cdef inline void take_hold(Hold* hold, Allocation* allocation, Layout* layout, A
     hold.thread = current_thread()
     hold.forks = waiting.forks
     hold.site = hold.locked = hold.summed = 0
-    insert(&allocation.holds, &hold.node, band | low, band | high)
+    hold.period = 0
+    if allocation.holds:
+        join_holds(hold, band, low, high)
+    else:
+        insert(&allocation.holds, &hold.node, band | low, band | high)
 
 
 cdef inline void drop_hold(Hold* hold) noexcept:

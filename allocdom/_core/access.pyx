@@ -3,12 +3,13 @@
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
+from libc.stdlib cimport labs
 
 from allocdom._core.allocation cimport (
     EXPORT_READ, EXPORT_WRITE, HOST_READ, HOST_WRITE, NUMPY_OWNED, STREAM_READ, STREAM_WRITE, settle,
 )
 from allocdom._core.budget cimport count_refusal, trace_refusal
-from allocdom._core.layout cimport as_tuple, may_share
+from allocdom._core.layout cimport as_tuple, may_share, width_modulo
 from allocdom._core.sites cimport site_name
 from allocdom._core.system cimport (
     atomic_add, atomic_get, books, call_in_forked_child, precise_seconds, sleep_while_equal, wake_sleepers,
@@ -25,6 +26,7 @@ cdef struct Search:
     HoldVisitor accept
     void* context
 
+cdef uint64_t FOLDED = 1ULL << (BAND_SHIFT - 1)  # above any address
 cdef double LONGEST_SLEEP = 0.05  # a signal may land on another thread, which does not wake this one
 
 cdef Waiting waiting_state
@@ -119,7 +121,7 @@ cdef Py_ssize_t lock_all(Hold* first, size_t spacing, Py_ssize_t count) except -
 
 
 cdef Py_ssize_t secure(Hold* first, size_t spacing, Py_ssize_t count, double deadline) except -2:
-    """Follows `take_hold`, for holds `spacing` bytes apart. Returns one that another process is in the way of, or -1."""
+    """Follows `take_hold`, for holds `spacing` bytes apart. Returns one that another process blocks, or -1."""
     cdef double pause = 1e-4
     cdef Py_ssize_t blocked = lock_all(first, spacing, count), i
     cdef Hold* hold
@@ -185,20 +187,54 @@ cdef bint matches(Node* node, void* context) noexcept:
     return may_share(&hold.layout, search.layout) and (search.accept == NULL or search.accept(hold, search.context))
 
 
+cdef bint fold(Layout* layout, uint64_t period, uint64_t* low, uint64_t* high) noexcept:
+    """Turns a span into the part of each period that the layout keeps to, if there is such a part.
+
+    The columns of a matrix all span each other, so only by this part can many holds on them be told apart quickly.
+    """
+    cdef uint64_t start = low[0] % period, end = start + width_modulo(layout, period)
+    low[0], high[0] = FOLDED | (start if end <= period else 0), FOLDED | min(end, period)
+    return end <= period
+
+
+cdef void join_holds(Hold* hold, uint64_t band, uint64_t low, uint64_t high) noexcept:
+    cdef Hold* root = <Hold*>hold.allocation.holds
+    cdef uint64_t start = low, end = high
+    cdef int axis
+    if root.node.left == root.node.right and not root.node.key & FOLDED:  # Alone, it does not depend on the period.
+        root.period = 0
+        for axis in range(hold.layout.ndim):
+            if hold.layout.shape[axis] > 1:
+                root.period = max(root.period, <uint64_t>labs(hold.layout.strides[axis]))
+    hold.period = root.period
+    if hold.period and high - low > hold.period and fold(&hold.layout, hold.period, &start, &end):
+        if end - start < hold.period:
+            low, high = start, end
+    insert(&hold.allocation.holds, &hold.node, band | low, band | high)
+
+
+cdef Hold* search_bands(Allocation* allocation, int accesses, uint64_t low, uint64_t high, Search* search) noexcept:
+    cdef uint64_t access
+    cdef Node* found = NULL
+    for access in range(<uint64_t>STREAM_WRITE + 1):
+        if accesses >> access & 1 and found == NULL:
+            found = find_overlap(
+                allocation.holds, access << BAND_SHIFT | low, access << BAND_SHIFT | high, matches, search
+            )
+    return <Hold*>found
+
+
 cdef Hold* find_hold(Allocation* allocation, Layout* layout, int accesses, HoldVisitor accept, void* context) noexcept:
     """A hold, of one of the set of `accesses`, that may share a byte with the layout and that `accept` takes."""
     cdef Search search = Search(layout, accept, context)
-    cdef uint64_t low, high, access
-    cdef Node* found
-    if extent(layout, &low, &high):
-        for access in range(<uint64_t>STREAM_WRITE + 1):
-            if accesses >> access & 1:
-                found = find_overlap(
-                    allocation.holds, access << BAND_SHIFT | low, access << BAND_SHIFT | high, matches, &search
-                )
-                if found:
-                    return <Hold*>found
-    return NULL
+    cdef uint64_t low, high
+    if allocation.holds == NULL or not extent(layout, &low, &high):
+        return NULL
+    cdef Hold* found = search_bands(allocation, accesses, low, high, &search)
+    if found == NULL and (<Hold*>allocation.holds).period:
+        fold(layout, (<Hold*>allocation.holds).period, &low, &high)
+        found = search_bands(allocation, accesses, low, high, &search)
+    return found
 
 
 cdef void announce_change() noexcept:
@@ -261,7 +297,9 @@ cdef bint meet_obstacle(View view, Layout* layout, int accesses, object role, Ow
     return True
 
 
-cdef int meet_event(View view, Event event, Access access, str queued, object role, Owner acting, double left) except -1:
+cdef int meet_event(
+    View view, Event event, Access access, str queued, object role, Owner acting, double left
+) except -1:
     if event.poll():
         return 0
     cdef bint own = event.needs_this_thread()

@@ -161,7 +161,9 @@ cdef Allocation* allocate(Owner owner, Place place, uint64_t nbytes, uint64_t al
     return entry
 
 
-cdef Allocation* allocate_fenced(Owner owner, Pool pool, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed) except NULL:
+cdef Allocation* allocate_fenced(
+    Owner owner, Pool pool, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed
+) except NULL:
     cdef Fence fence = fence_maker(owner, pool, place, nbytes, alignment, zeroed)
     if fence is None:
         raise out_of_system_memory(owner, place, nbytes)
@@ -235,7 +237,9 @@ cdef Allocation* take_over(Allocation* pending, Owner owner) except? NULL:
         record_change(pending, FREE)
     Py_XDECREF(pending.keeper)
     pending.keeper = NULL
-    cdef Allocation* heir = new_record(owner, place_of(pending), pending.address, pending.nbytes, pool, coarse_nanoseconds())
+    cdef Allocation* heir = new_record(
+        owner, place_of(pending), pending.address, pending.nbytes, pool, coarse_nanoseconds()
+    )
     observe(heir, site_if_tracked(owner))
     return heir
 

@@ -116,7 +116,9 @@ cdef object out_of_memory(Owner owner, Place place, uint64_t nbytes, uint64_t in
     shares = [f"{format_size(size)} by {name!r}" + (f" at {site}" if site else "") for name, site, size in holders]
     if shares:
         message += f" Most is held: {', '.join(shares)}."
-    return OutOfMemoryError(message, requested=nbytes, in_use=in_use, limit=limit, kind=place.kind, domain=owner, holders=holders)
+    return OutOfMemoryError(
+        message, requested=nbytes, in_use=in_use, limit=limit, kind=place.kind, domain=owner, holders=holders
+    )
 
 
 cdef void set_holder_finder(object finder) noexcept:
@@ -130,7 +132,10 @@ cdef void introduce_owner(Owner owner) noexcept:
         owner.traced_in = recording.session
         if owner.parent is not None:
             introduce_owner(owner.parent)
-        record(DOMAIN, owner.id, owner.ledger.limit, 0 if owner.parent is None else owner.parent.id, owner.id, 0, owner.name)
+        record(
+            DOMAIN, owner.id, owner.ledger.limit, 0 if owner.parent is None else owner.parent.id, owner.id, 0,
+            owner.name
+        )
 
 
 cdef void trace_refusal(Owner owner, uint64_t allocation_id, uint64_t nbytes, str what) noexcept:

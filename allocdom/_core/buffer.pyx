@@ -1,5 +1,6 @@
 """`Buffer`: what users call on a view."""
 
+import itertools
 import operator
 
 import numpy as np
@@ -185,7 +186,7 @@ cdef class Buffer(View):
         return self.dims[0]
 
     def __iter__(self):
-        return map(self.__getitem__, range(len(self)))
+        return map(operator.getitem, itertools.repeat(self), range(len(self)))
 
     def __repr__(self):
         state = ", freed" if self.freed else ", read-only" if self.readonly else ""
@@ -249,7 +250,9 @@ cdef class Buffer(View):
         """Any view that lies inside the allocation. `strides` and `offset`, from this view's start, are bytes."""
         cdef Dims dims
         cdef Py_ssize_t shift
-        cdef Layout result = Layout(NULL, &dims.shape[0], &dims.strides[0], parse_shape(shape, dims.shape), self.item_bytes)
+        cdef Layout result = Layout(
+            NULL, &dims.shape[0], &dims.strides[0], parse_shape(shape, dims.shape), self.item_bytes
+        )
         if parse_integers(strides, dims.strides, "strides") != result.ndim:
             raise ValueError(f"the shape {shape} and the strides {strides} differ in length")
         parse_integers(operator.index(offset), &shift, "offset")

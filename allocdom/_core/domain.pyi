@@ -5,8 +5,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from allocdom._core.buffer import Buffer
+from allocdom._core.numpy_handler import NumpyAllocator
 from allocdom._core.pool import Pool
-from allocdom._core.stats import DomainStats
+from allocdom._core.stats import DomainStats, LiveAllocation
 from allocdom._core.types import Shape, Size
 
 @final
@@ -19,7 +20,7 @@ class Domain:
         device: int = 0,
         limit: Size | Mapping[str, Size | None] | None = None,
         alignment: Size = 64,
-        debug: bool = False,
+        debug: bool | str = False,
     ) -> Self: ...
     @property
     def id(self) -> int: ...
@@ -43,7 +44,7 @@ class Domain:
         self,
         shape: Shape,
         dtype: DTypeLike | None = None,
-        order: str = "C",
+        order: str | None = None,
         *,
         kind: str | None = None,
         device: int | None = None,
@@ -133,3 +134,11 @@ class Domain:
     def reset_peak(self) -> None: ...
     def pool(self, kind: str | None = None, *, device: int | None = None) -> Pool: ...
     def trim(self) -> int: ...
+    @property
+    def debug(self) -> bool | str: ...
+    @property
+    def depth(self) -> int: ...
+    def pools(self) -> list[Pool]: ...
+    def numpy_allocator(self, *, threads: bool = False) -> NumpyAllocator: ...
+    def live(self) -> list[LiveAllocation]: ...
+    def check(self) -> None: ...

@@ -15,12 +15,12 @@ from allocdom._core.adoption cimport adopt_layout, adopt_object
 from allocdom._core.budget cimport FENCES, GUARD_PAGES, Owner, pool_for, set_up_owner, snapshot
 from allocdom._core.dtypes cimport dtype_code
 from allocdom._core.indexing cimport is_fortran
-from allocdom._core.layout cimport MAX_DIMS, Layout, largest_size, parse_shape, read_plain_int
+from allocdom._core.layout cimport MAX_DIMS, Layout, is_packed, largest_size, parse_shape, read_plain_int
 from allocdom._core.places cimport Place, choose_place, find_place
 from allocdom._core.source cimport MAX_ALIGNMENT
 from allocdom._core.system cimport books
 from allocdom._core.transfer cimport assign
-from allocdom._core.view cimport View, new_buffer
+from allocdom._core.view cimport View, is_buffer, layout_of, new_buffer
 
 from allocdom._core.census import live_allocations
 from allocdom._core.numpy_handler import NumpyAllocator
@@ -118,7 +118,9 @@ cdef class Domain(Owner):
     `debug="pages"` adds guard pages.
     """
 
-    def __cinit__(self, name=None, *, kind="host", device=0, limit=None, alignment=64, debug=False, Domain _parent=None):
+    def __cinit__(
+        self, name=None, *, kind="host", device=0, limit=None, alignment=64, debug=False, Domain _parent=None
+    ):
         self.default_alignment = parse_alignment(alignment)
         self.debugging = debug_level(debug, _parent)
         set_up_owner(self, name, _parent, limit, find_place(kind, device))
@@ -170,6 +172,8 @@ cdef class Domain(Owner):
 
     def full(self, shape, value, dtype=None, order="C", *, kind=None, device=None, alignment=None):
         """A buffer filled with `value`, whose dtype it has by default."""
+        if type(value) is float or (type(value) is int and dtype is not None):
+            return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), value)
         if not isinstance(value, View):
             value = np.asarray(value, dtype)
             if value.ndim:
@@ -181,6 +185,11 @@ cdef class Domain(Owner):
 
     def empty_like(self, like, dtype=None, order=None, **placement):
         """`empty` with the shape, dtype and order of a buffer or an array."""
+        cdef Layout layout
+        if is_buffer(like) and dtype is None and order is None and not placement:
+            layout = layout_of(like)
+            fortran = is_packed(&layout, True) and not is_packed(&layout, False)
+            return create(self, (<View>like).code, layout.shape, layout.ndim, fortran, False, None, None, None)
         return self.empty(*template(like, dtype, order), **placement)
 
     def zeros_like(self, like, dtype=None, order=None, **placement):

@@ -95,6 +95,9 @@ cdef inline int configure(Call* call, object domain, object stream, object wait)
 cdef inline bint operands_may_share(Operand* a, Operand* b) noexcept:
     if (a.mode | b.mode) & FRESH:
         return False
-    if a.allocation != b.allocation and a.allocation != NULL and b.allocation != NULL and not (a.allocation.flags | b.allocation.flags) & ADOPTED:
+    if (
+        a.allocation != b.allocation and a.allocation != NULL and b.allocation != NULL
+        and not (a.allocation.flags | b.allocation.flags) & ADOPTED
+    ):
         return False
     return may_share(&a.layout, &b.layout)

@@ -107,7 +107,10 @@ cdef Operand* add_operand(Call* call, object value, str role, int mode) except N
 cdef bint can_overwrite(Call* call, object value) noexcept:
     if isinstance(value, View):
         return not (<View>value).flags & READONLY
-    return not (call.queue or call.domain) and cnp.PyArray_CheckExact(value) and cnp.PyArray_ISWRITEABLE(<cnp.ndarray>value)
+    return (
+        not (call.queue or call.domain) and cnp.PyArray_CheckExact(value)
+        and cnp.PyArray_ISWRITEABLE(<cnp.ndarray>value)
+    )
 
 
 cdef Place place_of_operand(Operand* operand):
@@ -170,7 +173,7 @@ cdef int check_operands(Call* call) except -1:
     for i in range(call.count):
         operand = &call.operands[i]
         if operand.allocation != NULL and call.host_only and operand.allocation.flags & DEVICE_ONLY:
-            problem = f"is device memory, and {<str>call.name} runs only on the host. {ON_THE_GPU}, or copy it with to('host')."
+            problem = f"is device memory, and {<str>call.name} runs only on the host. {ON_THE_GPU}, or to('host')."
             raise refusal(NotHostAccessibleError, <View>operand.source, <str>operand.role, acting, problem, {})
         if operand.allocation and not call.any_kind:
             check_reach(<Queue>call.queue if call.queue else None, <View>operand.source, <str>operand.role, acting)
@@ -282,7 +285,10 @@ cdef Operand* add_result(Call* call, int code, Py_ssize_t* shape, int ndim, bint
         borrowed = borrow_block(call, code, shape, ndim, fortran, <Place>chosen)
         if borrowed is not None:
             return append(call, borrowed, True, code, RESULT, WRITES | FRESH)
-    return append(call, new_memory(call, code, shape, ndim, fortran, <Place>chosen), call.domain != NULL, code, RESULT, WRITES | FRESH)
+    return append(
+        call, new_memory(call, code, shape, ndim, fortran, <Place>chosen), call.domain != NULL, code, RESULT,
+        WRITES | FRESH
+    )
 
 
 cdef Operand* result_or_out(Call* call, Operand* out, int code, Py_ssize_t* shape, int ndim, bint fortran) except NULL:
@@ -292,7 +298,9 @@ cdef Operand* result_or_out(Call* call, Operand* out, int code, Py_ssize_t* shap
         given = as_tuple(out.layout.shape, out.layout.ndim)
         raise ValueError(f"{<str>call.name} gives shape {as_tuple(shape, ndim)}, but {<str>out.role} has shape {given}")
     if out.code != code and not np.can_cast(descr_of(code), descr_of(out.code), "same_kind"):
-        raise TypeError(f"{<str>call.name} gives {descr_of(code)}, which {<str>out.role} of {descr_of(out.code)} cannot hold")
+        raise TypeError(
+            f"{<str>call.name} gives {descr_of(code)}, which {<str>out.role} of {descr_of(out.code)} cannot hold"
+        )
     return out
 
 
@@ -403,7 +411,9 @@ cdef int enqueue(Call* call, Runner runner) except -1:
         raise TypeError(f"{<str>call.name} with stream= needs a buffer or domain= to hold its result")
     for i in range(call.count):
         if call.operands[i].mode & WRITES and not call.operands[i].allocation:
-            raise TypeError(f"with stream=, {<str>call.operands[i].role} must be a buffer: an ndarray cannot be guarded")
+            raise TypeError(
+                f"with stream=, {<str>call.operands[i].role} must be a buffer: an ndarray cannot be guarded"
+            )
     make_room(&task.call, call.count)
     task.runner, task.domain = runner, <object>call.domain
     task.name, task.payload = <object>call.name, <object>call.payload if call.payload else None

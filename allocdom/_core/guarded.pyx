@@ -32,6 +32,7 @@ cnp.import_array()
 
 cdef int DEEPEST_NESTING = 32
 cdef object HOLE = object()  # where an operand was, in arguments that wait on a stream
+cdef object ARGMAX = np.argmax
 cdef list NO_OUTPUTS = []
 cdef Py_ssize_t MOST_RESULTS = 8
 cdef tuple ROLES = tuple([f"argument {number}" for number in range(1, 9)])
@@ -55,7 +56,10 @@ cdef int collect(object values, list operands, bint arrays_too, int depth) excep
 cdef object like(object container, list items):
     if type(container) is tuple:
         return tuple(items)
-    return container._make(items) if hasattr(container, "_make") else items if isinstance(container, list) else tuple(items)
+    return (
+        container._make(items) if hasattr(container, "_make") else items
+        if isinstance(container, list) else tuple(items)
+    )
 
 
 cdef object replace(object value, list stack, bint arrays_too):
@@ -105,6 +109,8 @@ cdef cnp.ndarray array_of(Operand* operand):
 
 cdef cnp.ndarray input_array(Guarded guarded, Operand* operand):
     array = array_of(operand)
+    if guarded.function is ARGMAX and operand.allocation:  # It copies whatever is read-only, and never writes.
+        cnp.PyArray_ENABLEFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
     # SciPy's wrappers shift pivots to LAPACK's numbering in place, and back.
     if not operand.mode & WRITES and (guarded.copies_inputs or (guarded.copies_pivots and operand.code == cnp.NPY_INT)):
         array = array.copy("K")
@@ -183,7 +189,9 @@ cdef object as_buffers(PyObject* borrowed, Owner domain, Place place, bint uniqu
             return value
         source = layout_of_array(array)
         fortran = cnp.PyArray_ISFORTRAN(array)
-        buffer = new_buffer(domain, place, array_code(array), source.shape, source.ndim, fortran, domain.default_alignment, False)
+        buffer = new_buffer(
+            domain, place, array_code(array), source.shape, source.ndim, fortran, domain.default_alignment, False
+        )
         target = layout_of(buffer)
         copy_elements(&target, buffer.code, &source, buffer.code)
     count_mapping(ledger_of(buffer.allocation), False, True)
@@ -204,7 +212,10 @@ cdef object plan_results(Call* call, object rehearsal, object result):
 
 cdef bint has_out_parameter(object function):
     try:
-        return isinstance(getattr(function, "__self__", function), np.ufunc) or "out" in inspect.signature(function).parameters
+        return (
+            isinstance(getattr(function, "__self__", function), np.ufunc)
+            or "out" in inspect.signature(function).parameters
+        )
     except (TypeError, ValueError):
         return False
 
@@ -269,7 +280,9 @@ cdef class Guarded:
             make_room(&call, len(inputs) + len(outputs) + (MOST_RESULTS if queued else 0))
             for i in range(len(inputs)):
                 role = ROLES[i] if i < len(ROLES) else "an argument"
-                add_operand(&call, inputs[i], role, READS | WRITES if self.writes_first and inputs[i] is args[0] else READS)
+                add_operand(
+                    &call, inputs[i], role, READS | WRITES if self.writes_first and inputs[i] is args[0] else READS
+                )
             for output in outputs:
                 add_operand(&call, output, "out", READS | WRITES if "where" in kwargs else WRITES)
             admit(&call)

@@ -31,6 +31,7 @@ cdef int parse_integers(object values, Py_ssize_t* parsed, str what) except -1
 cdef Py_ssize_t refuse_shape(Py_ssize_t* shape, int ndim) except -1
 cdef tuple as_tuple(Py_ssize_t* values, int count)
 cdef int check_inside(Layout* layout, char* start, Py_ssize_t nbytes, int alignment) except -1
+cdef uint64_t width_modulo(Layout* layout, Py_ssize_t period) noexcept nogil
 cdef bint may_share(Layout* a, Layout* b) noexcept nogil
 cdef bint same_elements(Layout* a, Layout* b) noexcept nogil
 cdef bint covers(Layout* outer, Layout* inner) noexcept nogil

@@ -269,7 +269,10 @@ cdef View claim_array(cnp.ndarray array, Owner owner):
     cdef int code = array_code(array)
     if base and not (cnp.PyArray_CheckExact(<object>base) and _Py_REFCNT(base) == 1):
         return None
-    if code == UNSTORABLE or not (cnp.PyArray_CHKFLAGS(<cnp.ndarray>root, cnp.NPY_ARRAY_OWNDATA) and cnp.PyArray_ISALIGNED(array)):
+    if (
+        code == UNSTORABLE
+        or not (cnp.PyArray_CHKFLAGS(<cnp.ndarray>root, cnp.NPY_ARRAY_OWNDATA) and cnp.PyArray_ISALIGNED(array))
+    ):
         return None
     with cython.critical_section(books):
         allocation = slots[slot_of(cnp.PyArray_DATA(<cnp.ndarray>root))]

@@ -9,7 +9,9 @@ KINDS = ("host", "shared", "pinned", "managed", "device")
 HOST_KINDS = KINDS[:2]
 
 # Each of these modules has `open_place(kind, device)`, and is imported on first need.
-PROVIDERS = {"shared": "allocdom.shared", "pinned": "allocdom.cuda", "managed": "allocdom.cuda", "device": "allocdom.cuda"}
+PROVIDERS = (
+    {"shared": "allocdom.shared", "pinned": "allocdom.cuda", "managed": "allocdom.cuda", "device": "allocdom.cuda"}
+)
 
 places = []
 cdef dict by_name = {}

@@ -1,5 +1,6 @@
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset
 
 from allocdom._core.heap cimport Heap
 from allocdom._core.system cimport coarse_nanoseconds, mark_unusable, mark_usable
@@ -55,10 +56,13 @@ cdef inline uint64_t pool_take(Pool pool, uint64_t nbytes, uint64_t alignment, b
     """A block's address, or 0 if memory has run out."""
     cdef uint64_t size = block_size(pool, nbytes), address
     cdef Slot* slot = &pool.caches[size >= LARGE_BLOCK].slots[slot_index(size)]
-    if slot.size == size and slot.count and not (slot.addresses[slot.count - 1] & (alignment - 1) or zeroed):
+    if slot.size == size and slot.count and not slot.addresses[slot.count - 1] & (alignment - 1):
         slot.count -= 1
         address = slot.addresses[slot.count]
         pool.hits += 1
+        if zeroed:
+            mark_usable(address, nbytes)
+            memset(<void*>address, 0, nbytes)
     else:
         address = pool.take_uncached(size, alignment, zeroed)
         if address == 0:

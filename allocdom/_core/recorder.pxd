@@ -12,6 +12,8 @@ cdef struct Recording:
 cdef Recording* recording
 
 # These run under `books`, while `recording.session` is not 0.
-cdef void record(EventType kind, uint64_t id, uint64_t nbytes, uint64_t address, uint64_t domain, uint32_t pool, object text) noexcept
+cdef void record(
+    EventType kind, uint64_t id, uint64_t nbytes, uint64_t address, uint64_t domain, uint32_t pool, object text
+) noexcept
 cdef int start_recording(int descriptor, bint sites) except -1
 cdef int stop_recording() except -1

@@ -64,11 +64,15 @@ cdef uint32_t number_of(str text) except? 0:
     return number
 
 
-cdef void record(EventType kind, uint64_t id, uint64_t nbytes, uint64_t address, uint64_t domain, uint32_t pool, object text) noexcept:
+cdef void record(
+    EventType kind, uint64_t id, uint64_t nbytes, uint64_t address, uint64_t domain, uint32_t pool, object text
+) noexcept:
     global buffered, flushed
     cdef uint32_t number = 0 if text is None else number_of(text)
     cdef double now = precise_seconds()
-    chunk.events[buffered] = Event(<uint64_t>((now - started) * 1e9), id, nbytes, address, domain, pool, number, kind, 0)
+    chunk.events[buffered] = Event(
+        <uint64_t>((now - started) * 1e9), id, nbytes, address, domain, pool, number, kind, 0
+    )
     buffered += 1
     if buffered == BUFFERED_EVENTS or now - flushed > FLUSH_SECONDS or kind >= REFUSAL:
         flush()

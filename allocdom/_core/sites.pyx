@@ -15,7 +15,8 @@ cdef extern from "Python.h":
 # A line inside these would tell users nothing.
 cdef str PACKAGES = os.path.dirname(os.path.dirname(np.__file__))
 cdef tuple LIBRARIES = (
-    os.path.dirname(os.path.dirname(__file__)) + os.sep, os.path.join(PACKAGES, "numpy", ""), os.path.join(PACKAGES, "scipy", ""),
+    os.path.dirname(os.path.dirname(__file__)) + os.sep, os.path.join(PACKAGES, "numpy", ""),
+    os.path.join(PACKAGES, "scipy", ""), "<frozen importlib",
 )
 
 cdef list names = [None]

@@ -33,8 +33,7 @@ def format_sizes(sizes: int | Mapping[str, int] | None) -> str:
 
 def _describe(stats: "DomainStats | PoolStats", plain: set[str]) -> str:
     fields = (
-        f"{name}={round(value, 3) if name in plain else format_sizes(value)}"
-        for name, value in stats.as_dict().items()
+        f"{name}={round(value, 3) if name in plain else format_sizes(value)}" for name, value in stats.as_dict().items()
     )
     return f"{type(stats).__name__}({', '.join(fields)})"
 
@@ -114,6 +113,9 @@ class LiveAllocation(NamedTuple):
     adopted: bool
 
     def __str__(self) -> str:
-        made = f"{'adopted' if self.adopted else 'made'} {self.age:.2f} s ago" + (f" at {self.site}" if self.site else "")
+        made = f"{'adopted' if self.adopted else 'made'} {self.age:.2f} s ago" + (
+            f" at {self.site}" if self.site else ""
+        )
         holders = ", ".join(self.holders)
-        return f"allocation {self.id}: {format_size(self.nbytes)} of {self.kind} in {self.domain!r}, {made}, held by {holders}"
+        what = f"{format_size(self.nbytes)} of {self.kind} memory in {self.domain!r}"
+        return f"allocation {self.id}: {what}, {made}, held by {holders}"

@@ -100,7 +100,10 @@ cdef size_t page_size() noexcept nogil:
 
 cdef uintptr_t map_file(int descriptor, size_t size, size_t alignment) noexcept nogil:
     cdef uintptr_t address = reserve_addresses(size, alignment, False)
-    if address and mmap(<void*>address, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor, 0) == MAP_FAILED:
+    if (
+        address
+        and mmap(<void*>address, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor, 0) == MAP_FAILED
+    ):
         release_addresses(address, size)
         return 0
     return address

@@ -20,6 +20,7 @@ from allocdom._core.layout cimport Layout, as_tuple, element_count
 from allocdom._core.leases cimport new_lease
 from allocdom._core.places cimport host_place
 from allocdom._core.system cimport books
+from allocdom._core.view cimport new_array
 
 cnp.import_array()
 
@@ -100,7 +101,10 @@ def copy(dst, src, *, stream=None, wait=False):
 cdef int assign(View target, object value, bint counted, object stream, object wait) except -1:
     """`target[...] = value`."""
     cdef Call call
-    if not isinstance(value, (View, cnp.ndarray)):
+    if type(value) is float or type(value) is int:
+        number, value = value, new_array(target.code, NULL, 0, False)
+        PyArray_Pack(dtype_table[target.code].descr, cnp.PyArray_DATA(<cnp.ndarray>value), number)
+    elif not isinstance(value, (View, cnp.ndarray)):
         value = np.array(value, descr_of(target.code))
     begin(&call, "copy")
     try:
@@ -122,7 +126,7 @@ cdef object duplicate(object source, Owner domain, Place place, int code, bint f
         operand = add_operand(&call, source, "src", READS)
         admit(&call)
         if domain is None:
-            result = np.empty(as_tuple(operand.layout.shape, operand.layout.ndim), descr_of(code), "CF"[fortran])
+            result = new_array(code, operand.layout.shape, operand.layout.ndim, fortran)
             add_operand(&call, result, "dst", WRITES)
         else:
             call.domain = <PyObject*>domain

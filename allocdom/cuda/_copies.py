@@ -145,7 +145,9 @@ def fill_by_memset(launch: Launch, target: Region, element: bytes) -> bool:
     low, nbytes = target.span
     word = (element * 4)[:4]
     repeats = element * 4 == word * len(element)
-    dense = nbytes == target.nbytes and (target.packed or target._replace(shape=target.shape[::-1], strides=target.strides[::-1]).packed)
+    dense = nbytes == target.nbytes and (
+        target.packed or target._replace(shape=target.shape[::-1], strides=target.strides[::-1]).packed
+    )
     if not (repeats and dense and low % 4 == nbytes % 4 == 0) or _is_remote(launch, target):
         return False
     driver.cuMemsetD32Async(low, int.from_bytes(word, "little"), nbytes // 4, launch.stream.handle)

@@ -150,7 +150,9 @@ def library_function(str pattern, str letter=""):
     """A function of cuBLAS or cuSOLVER, by its name in `_prototypes`."""
     from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 
-    library, table = ("cublas", _prototypes.CUBLAS) if pattern in _prototypes.CUBLAS else ("cusolver", _prototypes.CUSOLVER)
+    library, table = (
+        ("cublas", _prototypes.CUBLAS) if pattern in _prototypes.CUBLAS else ("cusolver", _prototypes.CUSOLVER)
+    )
     try:
         path = load_nvidia_dynamic_lib(library).abs_path
     except DynamicLibNotFoundError as error:

@@ -38,7 +38,9 @@ def factor_in_place(routine: Routine, work: Region, lower: bool) -> Region:
     return codes
 
 
-def launch_cholesky(launch: Launch, options: dict[str, Any], a: Region, out: Region, info: Region | None = None) -> None:
+def launch_cholesky(
+    launch: Launch, options: dict[str, Any], a: Region, out: Region, info: Region | None = None
+) -> None:
     routine = Routine(launch, "cholesky" if info is None else "cholesky_ex", options)
     a, lower = as_matrices(a), bool(options["lower"])
     if a.size == 0:
@@ -54,7 +56,9 @@ def launch_cholesky(launch: Launch, options: dict[str, Any], a: Region, out: Reg
         routine.check_finite(work)
     codes = factor_in_place(routine, work, lower)
     nan = routine.dtype.type(np.nan).real
-    routine.helper("clean_factors", work.size * routine.parts, work, codes, a.shape[-1], codes.size, np.int32(lower), nan)
+    routine.helper(
+        "clean_factors", work.size * routine.parts, work, codes, a.shape[-1], codes.size, np.int32(lower), nan
+    )
     if work != out:
         copy_region(launch, out, work)
     if info is None:

@@ -61,7 +61,9 @@ class Region(namedtuple("Region", "address shape strides dtype kind device")):
     def with_axis(self, Py_ssize_t position):
         """With an axis of length 1 put in, `position` axes from the end."""
         cdef Py_ssize_t at = len(self.shape) - position
-        return self._replace(shape=self.shape[:at] + (1,) + self.shape[at:], strides=self.strides[:at] + (0,) + self.strides[at:])
+        return self._replace(
+            shape=self.shape[:at] + (1,) + self.shape[at:], strides=self.strides[:at] + (0,) + self.strides[at:]
+        )
 
     def broadcast_to(self, tuple shape):
         strides = [0] * len(shape) + [s if n != 1 else 0 for n, s in zip(self.shape, self.strides)]

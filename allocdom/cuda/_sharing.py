@@ -133,7 +133,9 @@ class _Registration:
     def __init__(self, device: int, array: Any, address: int, nbytes: int) -> None:
         self.array, self.context, self.address = array, context_of(device), 0
         with self.context:
-            driver.cuMemHostRegister(address, nbytes, _PORTABLE_AND_MAPPED | (0 if array.flags.writeable else _READ_ONLY))
+            driver.cuMemHostRegister(
+                address, nbytes, _PORTABLE_AND_MAPPED | (0 if array.flags.writeable else _READ_ONLY)
+            )
             self.address = address
             if driver.cuMemHostGetDevicePointer(address, 0) != address:
                 raise BufferError("this GPU sees registered memory at another address: copy it to a pinned buffer")

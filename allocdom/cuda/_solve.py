@@ -40,7 +40,9 @@ class System:
         routine, n = self.routine, self.n
         head = _LEFT, LOWER if lower else UPPER, operation, int(unit), n, self.columns, routine.scalar(1)
         if self.batched:
-            routine.call("cublas?trsmBatched", *head, routine.pointers(self.a), n, routine.pointers(self.x), n, self.count)
+            routine.call(
+                "cublas?trsmBatched", *head, routine.pointers(self.a), n, routine.pointers(self.x), n, self.count
+            )
         else:
             for a, x in zip(self.each(self.a), self.each(self.x), strict=True):
                 routine.call("cublas?trsm_v2", *head, a, n, x, n)
@@ -56,8 +58,18 @@ class System:
             a, x, host_code = routine.pointers(self.a), routine.pointers(self.x), np.zeros(1, np.int32)
             routine.call("cublas?getrfBatched", n, a, n, pivots.address, codes.address, self.count)
             routine.call(
-                "cublas?getrsBatched", operation, n, self.columns, a, n, pivots.address, x, n, host_code.ctypes.data, self.count
-            )  # fmt: skip
+                "cublas?getrsBatched",
+                operation,
+                n,
+                self.columns,
+                a,
+                n,
+                pivots.address,
+                x,
+                n,
+                host_code.ctypes.data,
+                self.count,
+            )
             return
         length = routine.call("cusolverDn?getrf_bufferSize", n, n, self.a.address, n)
         space = routine.launch.scratch(length, routine.dtype).address

@@ -34,5 +34,6 @@ def dtype_for(code: int, bits: int, lanes: int) -> np.dtype[Any]:
                 import ml_dtypes
             except ImportError:
                 raise BufferError(f"adopting {name} needs the ml_dtypes package") from None
-            return np.dtype(getattr(ml_dtypes, name))
+            dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+            return dtype
     raise BufferError(f"no dtype matches DLPack's type {code} with {bits} bits and {lanes} lanes")

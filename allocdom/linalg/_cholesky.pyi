@@ -28,3 +28,14 @@ def cholesky_ex(
     stream: AnyStream = None,
     wait: Wait = False,
 ) -> tuple[Any, Any]: ...
+def cho_factor(
+    a: ArrayLike,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    out: Buffer | Array | None = None,
+    domain: Domain | None = None,
+    stream: AnyStream = None,
+    wait: Wait = False,
+) -> tuple[Any, bool]: ...

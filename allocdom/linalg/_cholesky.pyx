@@ -125,7 +125,9 @@ cdef object factorize(
         )
         result = <object>factor.source
         if not raises:
-            result = result, <object>add_result(&call, cnp.NPY_INT, matrix.layout.shape, matrix.layout.ndim - 2, False, None).source
+            result = result, <object>add_result(
+                &call, cnp.NPY_INT, matrix.layout.shape, matrix.layout.ndim - 2, False, None
+            ).source
         call.options.lower, call.options.check_finite, call.options.raises = lower, check_finite, raises
         run(&call, run_cholesky, shortcut)
         return result
@@ -142,7 +144,9 @@ def cholesky(a, lower=False, overwrite_a=False, check_finite=True, *, out=None, 
     return factorize("cholesky", a, lower, overwrite_a, check_finite, out, domain, stream, wait, True)
 
 
-def cholesky_ex(a, lower=False, overwrite_a=False, check_finite=True, *, out=None, domain=None, stream=None, wait=False):
+def cholesky_ex(
+    a, lower=False, overwrite_a=False, check_finite=True, *, out=None, domain=None, stream=None, wait=False
+):
     """Like `cholesky`, but returns `(factor, info)` when a matrix is not positive definite.
 
     `info` is int32 with the batch's shape: 0, or the order of the first leading minor that is not positive.

@@ -54,7 +54,9 @@ def cho_logdet(c_and_lower, *, out=None, domain=None, stream=None, wait=False):
         admit(&call)
         square_size(&call, factor)
         call.options.code = lapack_code(factor.code)
-        result = result_or_out(&call, result, real_code(call.options.code), factor.layout.shape, factor.layout.ndim - 2, False)
+        result = result_or_out(
+            &call, result, real_code(call.options.code), factor.layout.shape, factor.layout.ndim - 2, False
+        )
         run(&call, run_logdet)
         if out is None and not (result.allocation or result.layout.ndim):
             return (<object>result.source)[()]

@@ -6,7 +6,8 @@ cimport numpy as cnp
 from libc.limits cimport INT_MAX
 
 from allocdom._compute.batch cimport (
-    BY_COLUMNS, BY_ROWS, COLUMN, EITHER, MATRIX, ROW, Batch, Core, begin_batch, finish_batch, is_lapack_code, order_of, run_batch,
+    BY_COLUMNS, BY_ROWS, COLUMN, EITHER, MATRIX, ROW, Batch, Core, begin_batch, finish_batch, is_lapack_code, order_of,
+    run_batch,
     set_input, set_output, stack_as_it_is, transpose_part,
 )
 from allocdom._compute.kernels cimport Job, Kernels, Stack
@@ -14,7 +15,8 @@ from allocdom._compute.lapack cimport blas_matmul, load_lapack
 from allocdom._compute.variants cimport real_kernels
 from allocdom._core.dtypes cimport descr_of, dtype_code
 from allocdom._core.gate cimport (
-    READS, WRITES, Call, Operand, add_operand, admit, begin, configure, end, new_scratch, operands_may_share, result_or_out, run,
+    READS, WRITES, Call, Operand, add_operand, admit, begin, configure, end, new_scratch, operands_may_share,
+    result_or_out, run,
 )
 from allocdom._core.layout cimport MAX_DIMS, Dims, Layout, as_tuple, element_count
 from allocdom._core.view cimport array_over
@@ -120,7 +122,8 @@ cdef int run_matmul(Call* call) except -1:
     batch.for_blas = (
         products > (SIMD_UP_TO if batch.count == 1 else BATCHED_SIMD_UP_TO) or k > SIMD_DEPTH
         or (batch.count == 1 and n > TINY and order_of(b, b_core) == BY_COLUMNS)
-        or (min(m, n) == 1 and m * n * k > 1024) or max(m, n) * k * parts * parts > 1 << 15 or batch.job.alpha[1] or batch.job.beta[1]
+        or (min(m, n) == 1 and m * n * k > 1024) or max(m, n) * k * parts * parts > 1 << 15 or batch.job.alpha[1]
+        or batch.job.beta[1]
     )
     cdef bint any_order = batch.for_blas or parts == 1
     if set_output(&batch, 2, c, MATRIX, EITHER, NULL) == BY_ROWS:
@@ -206,7 +209,9 @@ def matmul(a, b, out=None, *, alpha=1, beta=0, domain=None, stream=None, wait=Fa
         if beta is not ZERO:
             code = set_factor(call.options.beta, beta, code)
         if out is not None:
-            product = add_operand(&call, out, "out", WRITES | (READS if beta else 0))
+            product = add_operand(
+                &call, out, "out", WRITES | (READS if call.options.beta[0] or call.options.beta[1] else 0)
+            )
         elif beta is not ZERO and beta:
             raise ValueError("beta scales out, so it needs out=")
         admit(&call)

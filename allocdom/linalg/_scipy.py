@@ -9,7 +9,23 @@ import numpy as np
 from allocdom._core.guarded import Guarded
 
 # Their results' lengths are all among their operands', so a stream can know them in advance.
-_REHEARSED = {"det", "eigh", "eigvalsh", "expm", "inv", "lstsq", "lu", "lu_factor", "lu_solve", "norm", "qr", "slogdet", "solve", "svd", "svdvals"}
+_REHEARSED = {
+    "det",
+    "eigh",
+    "eigvalsh",
+    "expm",
+    "inv",
+    "lstsq",
+    "lu",
+    "lu_factor",
+    "lu_solve",
+    "norm",
+    "qr",
+    "slogdet",
+    "solve",
+    "svd",
+    "svdvals",
+}
 
 
 @functools.cache
@@ -18,4 +34,6 @@ def through_scipy(name: str) -> Any:
     if name not in module.__all__:
         raise AttributeError(f"module 'allocdom.linalg' has no attribute {name!r}")
     member = getattr(module, name)
-    return Guarded(member, rehearsed=name in _REHEARSED) if callable(member) and not isinstance(member, type) else member
+    return (
+        Guarded(member, rehearsed=name in _REHEARSED) if callable(member) and not isinstance(member, type) else member
+    )

@@ -5,7 +5,8 @@ import numpy as np
 cimport numpy as cnp
 
 from allocdom._compute.batch cimport (
-    BY_COLUMNS, COLUMN, EITHER, MATRIX, Batch, Core, Order, begin_batch, finish_batch, is_lapack_code, order_of, run_batch, scan_input,
+    BY_COLUMNS, COLUMN, EITHER, MATRIX, Batch, Core, Order, begin_batch, finish_batch, is_lapack_code, order_of,
+    run_batch, scan_input,
     set_codes, set_input, set_output, stack_as_it_is, transpose_part,
 )
 from allocdom._compute.kernels cimport (
@@ -201,19 +202,27 @@ cdef object solve_call(Call* call, a, b, bint overwrite_a, bint overwrite_b, out
             solution = add_operand(call, out, "out", WRITES)
         elif overwrite_b and is_reusable(call, right, b):
             solution = add_operand(call, b, "b", WRITES)
-        if overwrite_a and right.layout.ndim <= 2 and is_reusable(call, matrix, a) and not may_share(&matrix.layout, &right.layout):
+        if (
+            overwrite_a and right.layout.ndim <= 2 and is_reusable(call, matrix, a)
+            and not may_share(&matrix.layout, &right.layout)
+        ):
             matrix.mode |= WRITES
         admit(call)
         ndim = solution_shape(call, matrix, right, shape)
         call.options.vector = right.layout.ndim == 1
-        solution = result_or_out(call, solution, call.options.code, shape, ndim, ndim == 2 and not call.options.vector and order_of(right, MATRIX) == BY_COLUMNS)
+        solution = result_or_out(
+            call, solution, call.options.code, shape, ndim,
+            ndim == 2 and not call.options.vector and order_of(right, MATRIX) == BY_COLUMNS
+        )
         run(call, run_solve, shortcut)
         return <object>solution.source
     finally:
         end(call)
 
 
-cdef inline void begin_solve(Call* call, str name, int method, bint lower, int transposition, bint check_finite) noexcept:
+cdef inline void begin_solve(
+    Call* call, str name, int method, bint lower, int transposition, bint check_finite
+) noexcept:
     begin(call, name)
     call.options.method, call.options.lower, call.options.transposition = method, lower, transposition
     call.options.check_finite = check_finite
@@ -292,13 +301,17 @@ def solve(
     return solve_call(&call, a, b, overwrite_a, overwrite_b, out, domain, stream, wait)
 
 
-def inv(a, overwrite_a=False, check_finite=True, *, assume_a=None, lower=False, out=None, domain=None, stream=None, wait=False):
+def inv(
+    a, overwrite_a=False, check_finite=True, *, assume_a=None, lower=False, out=None, domain=None, stream=None,
+    wait=False
+):
     """The inverse of a matrix, or of each in a batch. It fails and warns as `solve` does."""
     cdef Call call
     method = choose_method(a, assume_a, stream)
     if method is None:
         return through_scipy("inv")(
-            a, overwrite_a, check_finite, assume_a=assume_a, lower=lower, out=out, domain=domain, stream=stream, wait=wait
+            a, overwrite_a, check_finite, assume_a=assume_a, lower=lower,
+            out=out, domain=domain, stream=stream, wait=wait,
         )
     begin_solve(&call, "inv", method, lower, 0, check_finite)
     call.options.inverts = True

@@ -6,9 +6,11 @@ cimport numpy as cnp
 
 from allocdom._compute.kernels cimport ADD, MULTIPLY, SUBTRACT, Kernels, Rows
 from allocdom._compute.variants cimport kernels_for, real_kernels
-from allocdom._core.gate cimport READS, WRITES, Call, Operand, add_operand, admit, begin, configure, end, result_or_out, run
+from allocdom._core.gate cimport (
+    READS, WRITES, Call, Operand, add_operand, admit, begin, configure, end, result_or_out, run,
+)
 from allocdom._core.guarded cimport Guarded
-from allocdom._core.layout cimport Layout, element_count, is_packed, same_elements, same_shape
+from allocdom._core.layout cimport Layout, element_count, is_packed, same_shape
 from allocdom._core.threads cimport run_items
 from allocdom._core.view cimport View, is_buffer, layout_of
 
@@ -37,13 +39,15 @@ cdef bint is_plain(object a, object b, object out) noexcept:
     target = layout_of(<View>out)
     return (
         (<View>out).code == code and same_shape(&target, first.shape, first.ndim) and is_packed(&target, False)
-        and (target.data == first.data or is_before(&target, &first) or is_before(&first, &target))
-        and (same_elements(&target, &second) if target.data == second.data else is_before(&target, &second) or is_before(&second, &target))
+        and is_same_or_apart(&target, &first) and is_same_or_apart(&target, &second)
     )
 
 
-cdef inline bint is_before(Layout* packed, Layout* other) noexcept:
-    return packed.data + element_count(packed) * packed.itemsize <= other.data
+cdef inline bint is_same_or_apart(Layout* a, Layout* b) noexcept:
+    """For packed layouts."""
+    cdef char* a_end = a.data + element_count(a) * a.itemsize
+    cdef char* b_end = b.data + element_count(b) * b.itemsize
+    return a_end <= b.data or b_end <= a.data or (a.data == b.data and a_end == b_end)
 
 
 cdef inline Py_ssize_t describe_rows(Call* call, Rows* rows) noexcept:

@@ -27,7 +27,9 @@ cdef Py_ssize_t PIECE = 4096  # elements that an activation handles at a time
 
 cdef bint split_into_rows(Layout* layout, int first, Py_ssize_t* stride) noexcept:
     """Whether the axes from `first` are contiguous and aligned, and those before step evenly from row to row."""
-    cdef Layout row = Layout(layout.data, layout.shape + first, layout.strides + first, layout.ndim - first, layout.itemsize)
+    cdef Layout row = Layout(
+        layout.data, layout.shape + first, layout.strides + first, layout.ndim - first, layout.itemsize
+    )
     cdef Py_ssize_t rows = 1
     cdef int axis
     stride[0] = element_count(&row) * layout.itemsize
@@ -94,7 +96,9 @@ cdef int run_fused(Call* call) except -1:
     rows.source = x.layout.data
     if not flat and not (x.code == stored and split_into_rows(&x.layout, first, &rows.source_stride)):
         rows.source, rows.source_stride = packed_input(call, x, stored), rows.length * dtype_table[stored].itemsize
-    cdef bint staged = clashes(call, out) or not (flat or out.code == stored and split_into_rows(&target, first, &rows.target_stride))
+    cdef bint staged = clashes(call, out) or not (
+        flat or out.code == stored and split_into_rows(&target, first, &rows.target_stride)
+    )
     if staged:
         new_scratch(call, stored, target.shape, target.ndim, flat, &target)
         rows.target_stride = rows.length * target.itemsize
@@ -131,8 +135,9 @@ cdef int first_normalized_axis(Call* call) except -1:
         operand = &call.operands[1 + i]
         result_code(call, operand.code)
         if not 0 <= first < x.ndim or not same_shape(&operand.layout, x.shape + first, x.ndim - first):
+            given = as_tuple(operand.layout.shape, operand.layout.ndim)
             raise ValueError(
-                f"{<str>call.name}: {<str>operand.role} has shape {as_tuple(operand.layout.shape, operand.layout.ndim)}, "
+                f"{<str>call.name}: {<str>operand.role} has shape {given}, "
                 f"which is not the last axes of x, {as_tuple(x.shape, x.ndim)}"
             )
     return max(first, 0)
@@ -191,7 +196,9 @@ def gelu(x, approximate="none", *, out=None, domain=None, stream=None, wait=Fals
     """`x` times the normal distribution function of `x`, or with `approximate="tanh"` the tanh form of that."""
     if approximate not in ("none", "tanh", False, True):
         raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
-    return fused("gelu", GELU_TANH if approximate in ("tanh", True) else GELU, x, None, None, 0, 0, out, domain, stream, wait)
+    return fused(
+        "gelu", GELU_TANH if approximate in ("tanh", True) else GELU, x, None, None, 0, 0, out, domain, stream, wait
+    )
 
 
 def softmax(x, axis=-1, *, out=None, domain=None, stream=None, wait=False):

@@ -10,7 +10,13 @@ from allocdom._core.guarded import Guarded
 from allocdom.linalg import matmul
 from allocdom.ops._arithmetic import add, divide, multiply, subtract
 
-_OWN = {np.add: add, np.subtract: subtract, np.multiply: multiply, np.divide: divide, np.matmul: matmul}
+_OWN: dict[np.ufunc, Any] = {
+    np.add: add,
+    np.subtract: subtract,
+    np.multiply: multiply,
+    np.divide: divide,
+    np.matmul: matmul,
+}
 
 
 @functools.lru_cache(512)
@@ -23,7 +29,7 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: d
     if out is not None and len(out) == 1:
         out = out[0]
     if method == "__call__" and not kwargs and ufunc in _OWN:
-        return _OWN[ufunc](*inputs, out=out)  # type: ignore[operator]
+        return _OWN[ufunc](*inputs, out=out)
     return _guarded_ufunc(ufunc, method)(*inputs, out=out, **kwargs)
 
 

@@ -36,7 +36,9 @@ def concatenate(arrays: Sequence[ArrayLike], axis: int | None = 0, out: Any = No
     if out is None and options.get("stream") is not None:
         domain, kind = _home(arrays, options)
         shape = np.concatenate([_hollow(array, []) for array in arrays], axis).shape
-        dtype = options.pop("dtype", None) or np.result_type(*[getattr(a, "dtype", None) or np.asarray(a) for a in arrays])
+        dtype = options.pop("dtype", None) or np.result_type(
+            *[getattr(a, "dtype", None) or np.asarray(a) for a in arrays]
+        )
         out = domain.empty(shape, dtype, kind=kind)
     return _concatenate(arrays, axis, out=out, **options)
 

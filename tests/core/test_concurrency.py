@@ -81,7 +81,8 @@ def test_omp_num_threads(setting, threads):
 
 
 def test_fork_while_other_threads_work():
-    assert run_script("""
+    assert (
+        run_script("""
         dom, stream, stop = ad.Domain(), ad.Stream(), False
         batch, guarded = dom.array(np.tile(4 * np.eye(6), (4000, 1, 1))), dom.zeros(4)
 
@@ -106,7 +107,9 @@ def test_fork_while_other_threads_work():
         stop = True
         [thread.join() for thread in threads]
         print("ok")
-    """) == "ok"
+    """)
+        == "ok"
+    )
 
 
 def test_work_queued_before_a_fork_is_a_failure_in_the_child():

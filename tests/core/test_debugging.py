@@ -4,7 +4,7 @@ import inspect
 import numpy as np
 import pytest
 import scipy.linalg
-from support import DTYPES, MiB, S, run_python, run_script
+from support import DTYPES, MiB, S, run_python, run_script, unsanitized
 
 import allocdom as ad
 from allocdom import linalg
@@ -65,6 +65,7 @@ def test_delayed_blocks_are_bounded(dom):
 
 
 @pytest.mark.parametrize("touch", ["b.address + 64", "b.address - 4096 - b.address % 4096", "freed"])
+@unsanitized
 def test_guard_pages_fault_at_once(touch):
     code = "import ctypes, allocdom as ad; d = ad.Domain(debug='pages'); b = d.zeros(8); freed = d.zeros(8).address\n"
     result = run_python("-c", code + f"print(b[7], flush=True); ctypes.memset({touch}, 0, 1)", check=False)
@@ -151,6 +152,10 @@ def test_refusals_name_the_line_that_holds_the_buffer(dom, manual):
 
 def test_the_environment_turns_it_on_for_every_domain():
     code = "print(ad.Domain().debug, ad.default_domain().child().debug)"
-    assert [run_script(code, ALLOCDOM_DEBUG=value) for value in ("1", "Pages", "0")] == ["True True", "pages pages", "False False"]
+    assert [run_script(code, ALLOCDOM_DEBUG=value) for value in ("1", "Pages", "0")] == [
+        "True True",
+        "pages pages",
+        "False False",
+    ]
     with pytest.raises(ValueError, match="'pages'"):
         ad.Domain(debug="lots")

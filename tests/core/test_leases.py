@@ -219,3 +219,28 @@ def test_waits_that_could_never_end_raise_at_once(dom, manual):
 def test_bad_waits(dom, error, wait):
     with pytest.raises(error, match="wait"), dom.zeros(1).read(wait=wait):
         pass
+
+
+@given(st.lists(st.tuples(boxes, st.booleans()), max_size=12), st.sampled_from("CF"))
+def test_many_guards_at_once_agree_with_a_mask(requests, order):
+    buffer = ad.Domain().zeros((3, 4, 5), order=order)
+    read, written = np.zeros((2, 3, 4, 5), bool)
+    with contextlib.ExitStack() as stack:
+        for box, writes in requests:
+            if written[box].any() or (writes and read[box].any()):
+                with pytest.raises(M):
+                    stack.enter_context(buffer[box].write() if writes else buffer[box].read())
+            else:
+                stack.enter_context(buffer[box].write() if writes else buffer[box].read())
+                (written if writes else read)[box] = True
+
+
+def test_a_guard_on_each_of_many_columns(dom):
+    buffer = dom.zeros((3, 2000))
+    with contextlib.ExitStack() as stack:
+        for column in buffer.T[::2]:
+            stack.enter_context(column.write())
+        assert buffer[:, 1999].numpy().sum() == buffer[2, 77] == 0
+        for view in (buffer[1, 1998:], buffer[1:, 3:5], buffer.reshape(-1)[1999:2001], buffer.reshape(6, -1)[1:, 4]):
+            with pytest.raises(M):
+                view.numpy()

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import MiB, resident_bytes
+from support import MiB, resident_bytes, unsanitized
 
 import allocdom as ad
 
@@ -70,6 +70,7 @@ def test_wrong_sizes_and_calls_without_the_gil(dom):
     assert dom.stats().in_use == 0
 
 
+@unsanitized
 def test_zeros_are_zero_and_lazy(dom):
     with dom.numpy_allocator():
         np.ones(1000)
@@ -88,6 +89,7 @@ def test_many_live_arrays_dropped_in_any_order(dom):
     assert dom.stats().in_use == 0
 
 
+@unsanitized
 def test_a_child_for_each_request_leaks_nothing(dom):
     def serve(requests):
         for _ in range(requests):

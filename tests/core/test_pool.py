@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from support import DATA, MiB, resident_bytes, run_script
+from support import DATA, MiB, resident_bytes, run_script, unsanitized
 
 import allocdom as ad
 
@@ -19,6 +19,7 @@ def test_zeros_in_a_reused_block(dom, length):
     assert not zeros.numpy().any()
 
 
+@unsanitized
 def test_zeros_over_used_and_fresh_pages(dom):
     dom.full(40 * MiB, 7, np.uint8)
     before = resident_bytes()
@@ -55,6 +56,7 @@ def test_statistics_add_up(dom):
     assert 0 < stats.fragmentation < 0.01
 
 
+@unsanitized
 def test_trim_lowers_resident_memory(dom):
     kept = dom.full(1000, 5)
     dom.ones(200 * MiB, np.uint8)
@@ -65,6 +67,7 @@ def test_trim_lowers_resident_memory(dom):
     assert (kept.numpy() == 5).all()
 
 
+@unsanitized
 def test_a_dropped_domain_gives_its_memory_back():
     dom = ad.Domain()
     dom.ones(100 * MiB, np.uint8)
@@ -83,6 +86,7 @@ def test_max_cached(dom):
     assert pool.stats().reserved == 0
 
 
+@unsanitized
 def test_idle_memory_goes_back_on_a_later_call(dom):
     dom.allocate(64)
     dom.ones(100 * MiB, np.uint8)
@@ -128,6 +132,7 @@ def test_a_steady_loop_makes_no_system_call(dom, seed):
     assert len(set([iteration() for _ in range(25)][5:])) == 1
 
 
+@unsanitized
 def test_hundreds_of_domains_under_an_address_space_limit():
     output = run_script("""
         import resource
@@ -146,6 +151,7 @@ def test_hundreds_of_domains_under_an_address_space_limit():
 
 
 @pytest.mark.skipif(not (DATA / "traces").is_dir(), reason="no trace data")
+@unsanitized
 def test_waste_on_recorded_traces():
     ratios = []
     for path in (DATA / "traces").glob("*.csv.gz"):

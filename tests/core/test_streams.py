@@ -24,7 +24,7 @@ def test_submit_passes_arrays_and_returns_a_future(dom):
 
 def test_busy_state_follows_the_real_thread(dom):
     buffer, go, stream = dom.zeros(3), threading.Event(), ad.Stream()
-    stream.submit(lambda x: (go.wait(), x.fill(1)) and None, buffer, write=[buffer])
+    stream.submit(lambda x: go.wait() and x.fill(1), buffer, write=[buffer])
     assert buffer.busy and stream.busy
     for wait in (lambda: buffer.wait(0.01), lambda: stream.synchronize(0.01), lambda: buffer.copy(wait=0.01)):
         with pytest.raises(ad.BusyError):
@@ -70,7 +70,7 @@ def test_streams_are_ordered_by_what_they_touch(dom):
     a, b = ad.Stream(), ad.Stream()
     shared, seen = dom.zeros(1), dom.zeros(20)
     for i in range(20):
-        a.submit(lambda x, i: (time.sleep(0.001), x.fill(i)) and None, shared, i, write=[shared])
+        a.submit(lambda x, i: time.sleep(0.001) or x.fill(i), shared, i, write=[shared])
         ad.copy(seen[i : i + 1], shared, stream=b)
     b.synchronize()
     a.synchronize()

@@ -1,6 +1,5 @@
 import itertools
 
-import ml_dtypes
 import numpy as np
 import pytest
 from gpu import KINDS, doubles, doubles_only, held, managed, two_gpus
@@ -42,9 +41,11 @@ def test_copies_between_gpus(dom, stream):
         ad.copy(dom.array(ORIGINAL, **second)[:, 1], source[:, 1], stream=stream)
 
 
-@pytest.mark.parametrize("dtype", ["?", "i1", "e", "f", "d", "D", ml_dtypes.bfloat16])
+@pytest.mark.parametrize("dtype", ["?", "i1", "e", "f", "d", "D", "bfloat16"])
 @pytest.mark.parametrize("queued", [False, True])
 def test_fills(dom, stream, dtype, queued):
+    if dtype == "bfloat16":
+        pytest.importorskip("ml_dtypes")
     buffer, expected = dom.zeros((3, 4, 5), dtype, kind="device"), np.zeros((3, 4, 5), dtype)
     for value, part in enumerate(PARTS):
         buffer[part].fill(value, stream=stream if queued else None)
@@ -57,14 +58,20 @@ def test_broadcasts_overlaps_and_elements(dom):
     ad.copy(buffer[:, 1:], buffer[:, :-1])
     buffer[1, 0] = 9
     assert buffer.numpy().tolist() == [[1, 1, 2], [9, 1, 2]]
-    assert dom.normal(0, 1, 5, rng=1, kind="device").numpy().tolist() == np.random.default_rng(1).normal(0, 1, 5).tolist()
+    assert (
+        dom.normal(0, 1, 5, rng=1, kind="device").numpy().tolist() == np.random.default_rng(1).normal(0, 1, 5).tolist()
+    )
 
 
 @pytest.mark.parametrize(("source", "target"), ["df", "iD", "d?", "Bq", "FD"])
 def test_conversions(dom, stream, source, target):
     values = np.array([0, 1, 200], source)
     buffer = dom.array(values, kind="device")
-    for converted in (buffer.astype(target), buffer.astype(target, stream=stream), dom.array(values, target, kind="device")):
+    for converted in (
+        buffer.astype(target),
+        buffer.astype(target, stream=stream),
+        dom.array(values, target, kind="device"),
+    ):
         np.testing.assert_array_equal(converted.numpy(), values.astype(target), strict=True)
 
 

@@ -1,4 +1,5 @@
 import ctypes
+import textwrap
 
 import pytest
 from gpu import doubles, doubles_only, real_only
@@ -69,6 +70,5 @@ REAL_PROGRAMS = {
 @pytest.mark.parametrize("library", REAL_PROGRAMS)
 def test_the_libraries_allocate_from_a_domain(library):
     pytest.importorskip(library)
-    indent = "\n" + " " * 8
-    program = f"{indent}dom = ad.Domain(limit='1GiB'){REAL_PROGRAMS[library]}{indent}print(dom.stats().by_kind['device'] >= 4000)"
-    assert run_script(program) == "True"
+    program = f"dom = ad.Domain(limit='1GiB'){textwrap.dedent(REAL_PROGRAMS[library])}"
+    assert run_script(program + "print(dom.stats().by_kind['device'] >= 4000)") == "True"

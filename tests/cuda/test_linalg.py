@@ -49,7 +49,9 @@ def test_matmul(dom, stream, dtype, left, right):
             assert_close(linalg.matmul(first, second, out, alpha=2, beta=-1, stream=stream), 2 * a @ b - c)
 
 
-@pytest.mark.parametrize(("left", "right"), [((4,), (4,)), ((2, 3, 4), (4,)), ((4,), (2, 4, 3)), ((2, 0), (0, 2)), ((0, 2), (2, 2))])
+@pytest.mark.parametrize(
+    ("left", "right"), [((4,), (4,)), ((2, 3, 4), (4,)), ((4,), (2, 4, 3)), ((2, 0), (0, 2)), ((0, 2), (2, 2))]
+)
 def test_vectors_and_empty_products(dom, stream, left, right):
     a, b = random_array(left), random_array(right)
     out = dom.full((a @ b).shape, np.nan, kind="device")

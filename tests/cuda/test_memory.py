@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 from gpu import KINDS, doubles, doubles_only, held, managed, two_gpus
-from support import MiB, run_python, run_script
+from support import MiB, run_python, run_script, unsanitized
 
 import allocdom as ad
 from allocdom import cuda, linalg
@@ -211,6 +211,7 @@ os.wait()
 
 
 @doubles_only
+@unsanitized
 def test_the_doubles_fault_when_the_host_touches_device_memory():
     code = f"import sys, ctypes, allocdom as ad; {WITH_DOUBLES}"
     code += "b = ad.Domain(kind='device').empty(1); ctypes.string_at(b.address, 1)"

@@ -41,7 +41,9 @@ def test_the_driver():
         assert_matches(name, letters, re.search(rf"PFN_{name}_v{version}\)\(([^)]*)\)", text))
 
 
-@pytest.mark.parametrize(("file", "table"), [("cublas_api.h", _prototypes.CUBLAS), ("cusolverDn.h", _prototypes.CUSOLVER)])
+@pytest.mark.parametrize(
+    ("file", "table"), [("cublas_api.h", _prototypes.CUBLAS), ("cusolverDn.h", _prototypes.CUSOLVER)]
+)
 def test_the_libraries(file, table):
     text = re.sub(r"/\*.*?\*/", "", header(file).read_text(), flags=re.DOTALL)
     for pattern, letters in table.items():
@@ -51,7 +53,8 @@ def test_the_libraries(file, table):
 
 def test_structs_and_constants():
     facts = {
-        "sizeof(CUDA_MEMCPY2D)": 128, "offsetof(CUDA_MEMCPY2D, srcDevice)": 32, "offsetof(CUDA_MEMCPY2D, dstPitch)": 104,
+        "sizeof(CUDA_MEMCPY2D)": 128, "offsetof(CUDA_MEMCPY2D, srcDevice)": 32,
+        "offsetof(CUDA_MEMCPY2D, dstPitch)": 104,
         "sizeof(CUmemAllocationProp)": 32, "offsetof(CUmemAllocationProp, location)": 8, "sizeof(CUmemAccessDesc)": 12,
         "CU_MEM_ALLOCATION_TYPE_PINNED": 1, "CU_MEM_LOCATION_TYPE_DEVICE": 1, "CU_MEM_ACCESS_FLAGS_PROT_READWRITE": 3,
         "CU_MEMORYTYPE_UNIFIED": 4, "CU_MEMORYTYPE_HOST": 1, "CU_STREAM_CAPTURE_MODE_RELAXED": 2,

@@ -102,7 +102,9 @@ def test_pinned_and_managed_memory_can_pass_for_plain_memory(dom):
     assert (pinned.__dlpack_device__(), unified.__dlpack_device__()) == ((1, 0), (13, 0))
     for buffer in (pinned, unified):
         assert interop.as_cpu(buffer).__dlpack_device__() == (1, 0)
-        assert np.from_dlpack(interop.as_cpu(buffer)).ctypes.data == np.from_dlpack(buffer).ctypes.data == buffer.address
+        assert (
+            np.from_dlpack(interop.as_cpu(buffer)).ctypes.data == np.from_dlpack(buffer).ctypes.data == buffer.address
+        )
         assert dom.adopt(interop.as_cuda(buffer)).numpy().tolist() == [1, 1]
 
 

@@ -16,7 +16,8 @@ def use(buffer):
     return (buffer + worker_domain().ones(1000)).to(domain=worker_domain())
 
 if __name__ == "__main__":
-    with LocalCluster(n_workers=2, host="127.0.0.1", dashboard_address=None, silence_logs=50) as cluster, Client(cluster) as client:
+    cluster = LocalCluster(n_workers=2, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=50)
+    with cluster, Client(cluster) as client:
         client.register_plugin(DomainPlugin(limit="10MB"))
         first, second = sorted(gather_stats(client))
         array = client.submit(np.ones, 100_000, workers=[first])
@@ -32,4 +33,4 @@ if __name__ == "__main__":
 @pytest.mark.skipif(not importlib.util.find_spec("distributed"), reason="Dask is not installed")
 def test_on_a_local_cluster(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
-    assert run_python(tmp_path / "program.py", DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES="[]").stdout == "done\n"
+    assert run_python(tmp_path / "program.py").stdout == "done\n"

@@ -9,7 +9,7 @@ import allocdom as ad
 
 
 class Producer:
-    """Speaks only DLPack. `edit` may change the tensor's words: data, device, ndim and dtype, shape, strides, offset."""
+    """Speaks only DLPack. `edit` may change the tensor's six words: data, device, type, shape, strides, offset."""
 
     def __init__(self, source, edit=None):
         self.source, self.edit = source, edit
@@ -17,7 +17,9 @@ class Producer:
 
     def __dlpack__(self):  # from before version 1
         capsule = self.source.__dlpack__()
-        get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+        get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+            ("PyCapsule_GetPointer", ctypes.pythonapi)
+        )
         if self.edit:
             self.edit((ctypes.c_uint64 * 6).from_address(get(capsule, b"dltensor")))
         return capsule

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
-from support import DTYPES, LAYOUTS, assert_close, random_array
+from support import DTYPES, LAYOUTS, assert_close, random_array, unsanitized
 
 import allocdom as ad
 from allocdom import linalg
@@ -95,6 +95,7 @@ def test_out_may_be_an_input(dom, shape):
 
 
 @pytest.mark.parametrize("k", [2, 600])
+@unsanitized
 def test_a_row_stride_above_two_to_the_31(dom, k):
     stride = 2**31 + 16
     wide = dom.empty(stride + k, np.float32)

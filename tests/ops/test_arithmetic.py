@@ -7,7 +7,12 @@ from support import random_array
 import allocdom as ad
 from allocdom import ops
 
-OPERATORS = {ops.add: operator.add, ops.subtract: operator.sub, ops.multiply: operator.mul, ops.divide: operator.truediv}
+OPERATORS = {
+    ops.add: operator.add,
+    ops.subtract: operator.sub,
+    ops.multiply: operator.mul,
+    ops.divide: operator.truediv,
+}
 
 
 def assert_same(buffer, expected):
@@ -16,7 +21,9 @@ def assert_same(buffer, expected):
 
 @pytest.mark.parametrize("function", OPERATORS)
 @pytest.mark.parametrize("dtypes", ["dd", "ff", "fd", "Df"])
-@pytest.mark.parametrize(("left", "right"), [((3,), (3,)), ((70, 301), (70, 301)), ((900, 3, 3), (3, 3)), ((5,), (2, 1)), ((), ())])
+@pytest.mark.parametrize(
+    ("left", "right"), [((3,), (3,)), ((70, 301), (70, 301)), ((900, 3, 3), (3, 3)), ((5,), (2, 1)), ((), ())]
+)
 def test_arithmetic_is_numpys(variant, dom, function, dtypes, left, right):
     a, b = random_array(left, dtypes[0]), random_array(right, dtypes[1], 1)
     apply = OPERATORS[function]
@@ -42,7 +49,15 @@ def test_in_place_and_overlapping(dom, manual):
 def test_ufuncs_take_and_return_buffers(dom):
     values = np.array([[1.0, 4.0], [9.0, 16.0]])
     buffer = dom.array(values)
-    for function in (np.sqrt, np.sum, np.add.accumulate, abs, lambda x: -(x**2), lambda x: x > 2, lambda x: np.modf(x)[1]):
+    for function in (
+        np.sqrt,
+        np.sum,
+        np.add.accumulate,
+        abs,
+        lambda x: -(x**2),
+        lambda x: x > 2,
+        lambda x: np.modf(x)[1],
+    ):
         assert_same(function(buffer), np.asarray(function(values)))
     np.sqrt(buffer, out=buffer, where=values > 5)
     np.add.at(buffer, (0, 0), 10)

@@ -51,7 +51,10 @@ def test_what_a_trace_holds(recorded):
     top, *_ = analysis.holders(analysis.live_after(analysis.peak_position))
     assert top.site.endswith("test_traces.py:26") and top[1:] == (HOSTILE, 1, 10 * MiB)
     assert [holder.nbytes for holder in analysis.holders(analysis.live_after(len(analysis.changes)))] == [8000]
-    assert [(series.name, series.nbytes.max()) for series in analysis.domains()] == [("root", analysis.peak), (HOSTILE, 10 * MiB)]
+    assert [(series.name, series.nbytes.max()) for series in analysis.domains()] == [
+        ("root", analysis.peak),
+        (HOSTILE, 10 * MiB),
+    ]
     (blocks,) = analysis.block_maps()
     assert blocks.filled.sum() * blocks.cell_bytes == pytest.approx(analysis.peak)
     assert sorted(text.split()[0] for text, _ in analysis.refusals()) == ["BusyError", "OutOfMemoryError"]
@@ -107,7 +110,9 @@ def test_the_page_in_a_browser(recorded, tmp_path):
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
     flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
     flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    dom = subprocess.run(["chromium", *flags, "--dump-dom", f"file://{page}"], capture_output=True, text=True, timeout=120).stdout
+    dom = subprocess.run(
+        ["chromium", *flags, "--dump-dom", f"file://{page}"], capture_output=True, text=True, timeout=120
+    ).stdout
     assert not re.search(r"<(script|link)[^>]* (src|href)=", re.sub(r"(?s)(<script[^>]*>).*?</script>", r"\1", dom))
     shown = re.sub(r"(?s)<script.*?</script>|data-unformatted=\"[^\"]*\"", "", dom)
     as_text = '&lt;img src=x onerror="document.title=1"&gt;&lt;/script&gt;&amp;amp;'
@@ -144,7 +149,13 @@ def test_replaying_csv_as_people_save_it(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("row", "problem"),
-    [("x,1,5", "op must be"), ("a,0,5", "already allocated"), ("f,1,5", "not allocated"), ("a,1,-5", "size"), ("a,1", "size")],
+    [
+        ("x,1,5", "op must be"),
+        ("a,0,5", "already allocated"),
+        ("f,1,5", "not allocated"),
+        ("a,1,-5", "size"),
+        ("a,1", "size"),
+    ],
 )
 def test_a_bad_row_is_reported_with_its_line(tmp_path, row, problem):
     (tmp_path / "bad.csv").write_text(f"op,id,nbytes\na,0,1\n\n{row}\n")

@@ -13,7 +13,9 @@ def memory_files():
 
 
 @pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
-@pytest.mark.parametrize("scenario", ["by_handle", "guards_hold", "killed_holder", "killed_parent_of_a_fork", "counting"])
+@pytest.mark.parametrize(
+    "scenario", ["by_handle", "guards_hold", "killed_holder", "killed_parent_of_a_fork", "counting"]
+)
 def test_between_processes(method, scenario):
     result = run_python("-W", "ignore::DeprecationWarning", ROOT / "tests/shared/scenarios.py", method, scenario)
     assert (result.stdout, result.stderr) == ("done\n", "")
@@ -21,7 +23,11 @@ def test_between_processes(method, scenario):
 
 def test_each_allocation_has_its_own_file_and_leaves_nothing(dom):
     before = memory_files()
-    buffers = [dom.zeros(10, kind="shared"), dom.allocate(MiB, kind="shared", alignment=2 * MiB), dom.empty(0, kind="shared")]
+    buffers = [
+        dom.zeros(10, kind="shared"),
+        dom.allocate(MiB, kind="shared", alignment=2 * MiB),
+        dom.empty(0, kind="shared"),
+    ]
     assert memory_files() == (before[0] + 3, before[1] + 3)
     assert (dom.stats().by_kind["shared"], buffers[1].address % (2 * MiB)) == (MiB + 80, 0)
     buffers[0].fill(1)

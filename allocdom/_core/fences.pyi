@@ -1,0 +1,3 @@
+from allocdom._core.domain import Domain
+
+def take_findings(owner: Domain) -> list[str]: ...

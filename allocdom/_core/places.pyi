@@ -1,0 +1,2 @@
+KINDS: tuple[str, ...]
+HOST_KINDS: tuple[str, ...]

@@ -1,0 +1,2 @@
+MAGIC: bytes
+VERSION: int

@@ -1,0 +1,3 @@
+import threading
+
+routing: threading.local

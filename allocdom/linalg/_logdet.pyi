@@ -1,0 +1,16 @@
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from allocdom._core.buffer import Buffer
+from allocdom._core.domain import Domain
+from allocdom._core.types import AnyStream, Array, Wait
+
+def cho_logdet(
+    c_and_lower: tuple[ArrayLike, bool] | ArrayLike,
+    *,
+    out: Buffer | Array | None = None,
+    domain: Domain | None = None,
+    stream: AnyStream = None,
+    wait: Wait = False,
+) -> Any: ...

@@ -1,0 +1,60 @@
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from allocdom._core.buffer import Buffer
+from allocdom._core.domain import Domain
+from allocdom._core.types import AnyStream, Array, Wait
+
+def solve_triangular(
+    a: ArrayLike,
+    b: ArrayLike,
+    trans: int | str = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    *,
+    out: Buffer | Array | None = None,
+    domain: Domain | None = None,
+    stream: AnyStream = None,
+    wait: Wait = False,
+) -> Any: ...
+def cho_solve(
+    c_and_lower: tuple[ArrayLike, bool],
+    b: ArrayLike,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    *,
+    out: Buffer | Array | None = None,
+    domain: Domain | None = None,
+    stream: AnyStream = None,
+    wait: Wait = False,
+) -> Any: ...
+def solve(
+    a: ArrayLike,
+    b: ArrayLike,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    assume_a: str | None = None,
+    transposed: bool = False,
+    *,
+    out: Buffer | Array | None = None,
+    domain: Domain | None = None,
+    stream: AnyStream = None,
+    wait: Wait = False,
+) -> Any: ...
+def inv(
+    a: ArrayLike,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    assume_a: str | None = None,
+    lower: bool = False,
+    out: Buffer | Array | None = None,
+    domain: Domain | None = None,
+    stream: AnyStream = None,
+    wait: Wait = False,
+) -> Any: ...
