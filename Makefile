@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := $(shell find allocdom -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 CYTHON_SOURCES := $(filter-out %.h,$(SOURCES))
+STUBBED := $(subst /,.,$(basename $(shell find allocdom -name '*.pyi')))
 
 .PHONY: build demo test test-long sanitize lint bench clean
 
@@ -46,8 +47,7 @@ lint: build $(VENV)/extra-test $(VENV)/extra-lint
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CYTHON_SOURCES)
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest allocdom --mypy-config-file pyproject.toml --ignore-missing-stub \
-	    --allowlist tests/stubtest_allowlist.txt --ignore-unused-allowlist
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --ignore-missing-stub $(STUBBED)
 
 bench: build $(VENV)/extra-bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -9,7 +9,11 @@ from allocdom._core.system import cpu_name, describe_memory
 
 
 class DeviceInfo(NamedTuple):
-    """The CPU, or one GPU. `index` is what `device=` takes."""
+    """The CPU, or one GPU. `index` is what `device=` takes.
+
+    >>> ad.devices()[0].kinds
+    ('host', 'shared')
+    """
 
     type: str
     index: int  # type: ignore[assignment]
@@ -34,7 +38,11 @@ def _gpu(index: int) -> DeviceInfo:
 
 
 def devices() -> list[DeviceInfo]:
-    """The CPU, then each GPU. Asking a GPU for its free memory creates its context."""
+    """The CPU, then each GPU. Asking a GPU for its free memory creates its context.
+
+    >>> ad.devices()[0].type
+    'cpu'
+    """
     from allocdom import cuda
 
     total, free = describe_memory()

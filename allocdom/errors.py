@@ -6,7 +6,11 @@ import numpy as np
 
 
 class AllocdomError(Exception):
-    """The base of every error that allocdom defines."""
+    """The base of every error that allocdom defines.
+
+    >>> issubclass(ad.BusyError, ad.AllocdomError)
+    True
+    """
 
     def __init__(self, message: str = "", **facts: Any) -> None:
         super().__init__(message)
@@ -25,7 +29,11 @@ class AllocdomError(Exception):
 
 
 class AccessError(AllocdomError, BufferError):
-    """A buffer may not be used in the way that was asked."""
+    """A buffer may not be used in the way that was asked.
+
+    >>> issubclass(ad.MappedError, ad.AccessError)
+    True
+    """
 
     operand: str | None = None
     allocation_id: int | None = None
@@ -33,29 +41,59 @@ class AccessError(AllocdomError, BufferError):
 
 
 class ForeignDomainError(AccessError):
-    """The operand's `owner` is neither the acting `domain` nor one of its ancestors."""
+    """The operand's `owner` is neither the acting `domain` nor one of its ancestors.
+
+    >>> buf @ ad.Domain().ones(2)
+    Traceback (most recent call last):
+    allocdom.errors.ForeignDomainError: ...
+    """
 
     owner: Any = None
 
 
 class NotHostAccessibleError(AccessError):
-    """The host was asked to touch device memory."""
+    """The host was asked to touch device memory.
+
+    >>> dom.zeros(1, kind="device")[0]
+    Traceback (most recent call last):
+    allocdom.errors.NotHostAccessibleError: ...
+    """
 
 
 class BusyError(AccessError):
-    """A stream, named by `holder`, has unfinished work on the buffer."""
+    """A stream, named by `holder`, has unfinished work on the buffer.
+
+    >>> stream = ad.testing.ManualStream()
+    >>> buf.fill(1, stream=stream)
+    >>> buf[0, 0]
+    Traceback (most recent call last):
+    allocdom.errors.BusyError: ...
+    >>> stream.synchronize()
+    """
 
     holder: str | None = None
 
 
 class MappedError(AccessError):
-    """A guard, an export or a running operation, named by `holder`, has the buffer mapped."""
+    """A guard, an export or a running operation, named by `holder`, has the buffer mapped.
+
+    >>> with buf.read():
+    ...     buf.fill(1)
+    Traceback (most recent call last):
+    allocdom.errors.MappedError: ...
+    """
 
     holder: str | None = None
 
 
 class FreedError(AllocdomError, ValueError):
-    """The buffer was used after `free()`."""
+    """The buffer was used after `free()`.
+
+    >>> buf.free()
+    >>> buf[0]
+    Traceback (most recent call last):
+    allocdom.errors.FreedError: ...
+    """
 
     operand: str | None = None
     allocation_id: int | None = None
@@ -66,6 +104,10 @@ class OutOfMemoryError(AllocdomError, MemoryError):
     """`domain` refused `requested` bytes. `limit` is None if the system ran out instead.
 
     `holders` lists who holds the most, as (domain name, line or None, bytes).
+
+    >>> ad.Domain(limit=10).allocate(11)
+    Traceback (most recent call last):
+    allocdom.errors.OutOfMemoryError: ...
     """
 
     holders: tuple[tuple[str, str | None, int], ...] = ()
@@ -77,31 +119,60 @@ class OutOfMemoryError(AllocdomError, MemoryError):
 
 
 class NotPositiveDefiniteError(AllocdomError, np.linalg.LinAlgError):
-    """A Cholesky factorization failed. `info` holds LAPACK's code for each matrix of the batch."""
+    """A Cholesky factorization failed. `info` holds LAPACK's code for each matrix of the batch.
+
+    >>> linalg.cholesky(-buf)
+    Traceback (most recent call last):
+    allocdom.errors.NotPositiveDefiniteError: ...
+    """
 
     info: Any = None
 
 
 class SingularMatrixError(AllocdomError, np.linalg.LinAlgError):
-    """A system has no unique solution. For each matrix of the batch, `info` is 0 or the number of its zero pivot."""
+    """A system has no unique solution. For each matrix of the batch, `info` is 0 or the number of its zero pivot.
+
+    >>> linalg.inv(0 * buf)
+    Traceback (most recent call last):
+    allocdom.errors.SingularMatrixError: ...
+    """
 
     info: Any = None
 
 
 class CudaError(AllocdomError, RuntimeError):
-    """The CUDA function named `call` returned `code`."""
+    """The CUDA function named `call` returned `code`.
+
+    >>> ad.CudaError("failed", call="cuMemMap", code=1).call
+    'cuMemMap'
+    """
 
     call: str | None = None
     code: int | None = None
 
 
 class CudaUnavailableError(AllocdomError, RuntimeError):
-    """CUDA was asked for, and there is no usable driver or GPU."""
+    """CUDA was asked for, and there is no usable driver or GPU.
+
+    >>> dom.zeros(1, kind="device", device=99)
+    Traceback (most recent call last):
+    allocdom.errors.CudaUnavailableError: ...
+    """
 
 
 class CorruptionError(AllocdomError, RuntimeError):
-    """A debug domain found memory changed where nothing had the right to change it."""
+    """A debug domain found memory changed where nothing had the right to change it.
+
+    >>> with ad.Domain(debug=True).zeros(1).read() as x:
+    ...     _ = ctypes.memset(x.ctypes.data, 1, 1)
+    Traceback (most recent call last):
+    allocdom.errors.CorruptionError: ...
+    """
 
 
 class CorruptionWarning(RuntimeWarning):
-    """The same, found while a buffer was being dropped. `Domain.check` raises it later."""
+    """The same, found while a buffer was being dropped. `Domain.check` raises it later.
+
+    >>> with warnings.catch_warnings(action="error", category=ad.CorruptionWarning):
+    ...     ad.Domain(debug=True).zeros(1).free()
+    """

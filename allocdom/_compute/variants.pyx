@@ -20,7 +20,11 @@ cdef str variant = choose_variant()
 
 
 def simd_variant():
-    """The name of the SIMD kernels in use: "baseline", "avx2", "avx512" or "neon"."""
+    """The name of the SIMD kernels in use: "baseline", "avx2", "avx512" or "neon".
+
+    >>> ad.simd_variant() in ("baseline", "avx2", "avx512", "neon")
+    True
+    """
     return variant
 
 

@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport calloc
 
 from allocdom._core.budget cimport (
-    charge_after_reclaiming, confirm_charge, descends_from, introduce_owner, out_of_memory, out_of_system_memory,
+    QUICK_PLACES, charge_after_reclaiming, confirm_charge, descends_from, introduce_owner, out_of_memory, out_of_system_memory,
     pool_for, refund, try_charge,
 )
 from allocdom._core.places cimport SHARED
@@ -54,6 +54,9 @@ cdef class FailAllocation:
 
     With `persistent`, so do all later ones. With `domain`, only that domain's and its children's count.
     Afterwards `count` is how many were tried, and `fired` whether any failed.
+
+    >>> with ad.testing.fail_allocation(1), contextlib.suppress(ad.OutOfMemoryError):
+    ...     dom.zeros(1)
     """
 
     cdef Owner domain
@@ -132,13 +135,13 @@ cdef inline Allocation* new_record(
 
 cdef Allocation* allocate(Owner owner, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed) except NULL:
     # Borrowed from the owner, which never drops a pool.
-    cdef PyObject* pool = <PyObject*>owner.default_pool
+    cdef PyObject* pool = owner.known_pools[place.index] if place.index < QUICK_PLACES else NULL
     cdef Allocation* entry = NULL
     cdef uint64_t address = 0
     cdef int64_t now = coarse_nanoseconds()
     cdef bint observed = owner.debugging or recording.session or planned_failure is not None
     cdef uint32_t site = prepare_observed(owner, place, nbytes) if observed else 0
-    if place is not owner.default_place:
+    if pool == NULL:
         other = pool_for(owner, place)
         pool = <PyObject*>other
     if not try_charge(&owner.ledger, place.kind_index, nbytes):

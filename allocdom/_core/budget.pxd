@@ -1,3 +1,4 @@
+from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
 from allocdom._core.places cimport KIND_COUNT, Place
@@ -15,6 +16,9 @@ cdef enum:
     FENCES = 1
     GUARD_PAGES = 2
 
+cdef enum:
+    QUICK_PLACES = 8
+
 
 cdef class Owner:
     cdef readonly uint64_t id
@@ -28,7 +32,7 @@ cdef class Owner:
     cdef unsigned int traced_in
     cdef dict pools_by_place  # by place; a root and its descendants share it
     cdef Place default_place
-    cdef Pool default_pool
+    cdef PyObject* known_pools[QUICK_PLACES]  # by the place's index; borrowed, or NULL
     cdef uint64_t default_alignment
     cdef object __weakref__
 

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Mapping
 
 cimport cython
+from cpython.object cimport PyObject
 from libc.stdint cimport UINT64_MAX
 
 from allocdom._core.places cimport kind_index_of
@@ -65,7 +66,7 @@ cdef int set_up_owner(Owner owner, object name, Owner parent, object limit, Plac
         owner.pools_by_place, owner.findings = parent.pools_by_place, parent.findings
     owner.id = next(owner_ids)
     owner.name = f"domain-{owner.id}" if name is None else str(name)
-    owner.default_pool = pool_for(owner, place)
+    pool_for(owner, place)
     owner.default_place = place
     owner_references.add(weakref.ref(owner, owner_references.discard))
     return 0
@@ -75,6 +76,8 @@ cdef Pool pool_for(Owner owner, Place place):
     pool = owner.pools_by_place.get(place)
     if pool is None:
         pool = owner.pools_by_place.setdefault(place, Pool(place.new_source(), place.kind, place.device))
+    if place.index < QUICK_PLACES:
+        owner.known_pools[place.index] = <PyObject*>pool
     return <Pool>pool
 
 

@@ -101,10 +101,16 @@ cdef int check_request(View view, int flags) except -1:
 @cython.final
 @cython.no_gc
 cdef class Buffer(View):
-    """A typed, strided view of an allocation. Buffers come from a `Domain`."""
+    """A typed, strided view of an allocation. Buffers come from a `Domain`.
+
+    >>> buf = dom.array([[4.0, 2.0], [2.0, 3.0]])
+    >>> buf[0]
+    <Buffer float64 (2,), host, domain 'docs'>
+    """
 
     @property
     def shape(self):
+        """The length of each axis."""
         return as_tuple(&self.dims[0], self.dimensions)
 
     @property
@@ -114,38 +120,47 @@ cdef class Buffer(View):
 
     @property
     def dtype(self):
+        """NumPy's dtype for the elements."""
         return descr_of(self.code)
 
     @property
     def itemsize(self):
+        """Bytes in one element."""
         return self.item_bytes
 
     @property
     def ndim(self):
+        """The number of axes."""
         return self.dimensions
 
     @property
     def size(self):
+        """The number of elements."""
         return size_of(self)
 
     @property
     def nbytes(self):
+        """Bytes in this view's elements."""
         return size_of(self) * self.item_bytes
 
     @property
     def kind(self):
+        """"host", "shared", "pinned", "managed" or "device"."""
         return place_of(self.allocation).kind
 
     @property
     def device(self):
+        """The GPU's number, and 0 for host memory."""
         return place_of(self.allocation).device
 
     @property
     def domain(self):
+        """The owner."""
         return owner_of(self)
 
     @property
     def allocation_id(self):
+        """The same for all views of one allocation, and never reused."""
         return self.allocation.id
 
     @property
@@ -161,18 +176,22 @@ cdef class Buffer(View):
 
     @property
     def c_contiguous(self):
+        """Whether the elements are packed in C order."""
         return packed(self, False)
 
     @property
     def f_contiguous(self):
+        """Whether the elements are packed in Fortran order."""
         return packed(self, True)
 
     @property
     def readonly(self):
+        """Whether writing through this view is refused."""
         return self.flags & READONLY != 0
 
     @property
     def freed(self):
+        """Whether `free()` has ended the allocation."""
         return self.allocation.buffers == 0
 
     @property
@@ -211,18 +230,27 @@ cdef class Buffer(View):
             assign(derive(self, &result, self.code), value, True, None, False)
 
     def reshape(self, *shape, order=None):
-        """A view with another shape. Unlike NumPy's, it raises ValueError rather than copy."""
+        """A view with another shape. Unlike NumPy's, it raises ValueError rather than copy.
+
+        >>> buf.reshape(-1).shape
+        (4,)
+        """
         cdef Dims dims
         cdef Layout source = layout_of(self), result = scratch_layout(&dims)
         apply_reshape(&source, shape[0] if len(shape) == 1 else shape, is_fortran(order), &result)
         return derive(self, &result, self.code)
 
     def transpose(self, *axes):
-        """A view with the axes permuted, or reversed if none are given."""
+        """A view with the axes permuted, or reversed if none are given.
+
+        >>> buf.transpose(1, 0).strides
+        (8, 16)
+        """
         return transposed(self, axes[0] if len(axes) == 1 else axes or None)
 
     @property
     def T(self):
+        """A view with the axes reversed."""
         return transposed(self, None)
 
     @property
@@ -239,7 +267,11 @@ cdef class Buffer(View):
         return result
 
     def view(self, dtype):
-        """The same bytes as another dtype."""
+        """The same bytes as another dtype.
+
+        >>> buf.view("u1").shape
+        (2, 16)
+        """
         cdef int code = dtype_code(dtype)
         cdef Dims dims
         cdef Layout source = layout_of(self), result = scratch_layout(&dims)
@@ -247,7 +279,11 @@ cdef class Buffer(View):
         return derive_checked(self, &result, code)
 
     def as_strided(self, shape, strides, offset=0):
-        """Any view that lies inside the allocation. `strides` and `offset`, from this view's start, are bytes."""
+        """Any view that lies inside the allocation. `strides` and `offset`, from this view's start, are bytes.
+
+        >>> buf.as_strided(2, 24).numpy()
+        array([4., 3.])
+        """
         cdef Dims dims
         cdef Py_ssize_t shift
         cdef Layout result = Layout(
@@ -260,22 +296,38 @@ cdef class Buffer(View):
         return derive_checked(self, &result, self.code)
 
     def as_readonly(self):
-        """A view through which nothing can be written."""
+        """A view through which nothing can be written.
+
+        >>> buf.as_readonly().readonly
+        True
+        """
         cdef Layout layout = layout_of(self)
         cdef View result = derive(self, &layout, self.code)
         result.flags |= READONLY
         return result
 
     def read(self, wait=False):
-        """A `with` block that yields a read-only ndarray. `wait` is True or seconds."""
+        """A `with` block that yields a read-only ndarray. `wait` is True or seconds.
+
+        >>> with buf.read() as x:
+        ...     print(x.trace())
+        7.0
+        """
         return new_guard(self, False, wait)
 
     def write(self, wait=False):
-        """A `with` block that yields a writable ndarray, which turns read-only at its end."""
+        """A `with` block that yields a writable ndarray, which turns read-only at its end.
+
+        >>> with buf.write() as x:
+        ...     x *= 2
+        """
         return new_guard(self, True, wait)
 
     def wait(self, timeout=None):
-        """Waits until no stream uses these elements. Raises BusyError after `timeout` seconds."""
+        """Waits until no stream uses these elements. Raises BusyError after `timeout` seconds.
+
+        >>> buf.wait(timeout=1)
+        """
         cdef Layout layout = layout_of(self)
         cdef double deadline = deadline_of(True if timeout is None else timeout)
         with cython.critical_section(books):
@@ -283,7 +335,11 @@ cdef class Buffer(View):
                 pass
 
     def export(self, write=False, *, wait=False):
-        """An ndarray with no block. While it lives, streams may not write here, nor read if it is writable."""
+        """An ndarray with no block. While it lives, streams may not write here, nor read if it is writable.
+
+        >>> buf.export(write=True).flags.writeable
+        True
+        """
         return leased_array(new_export(self, write, wait), write)
 
     def __array__(self, dtype=None, copy=None):
@@ -316,15 +372,26 @@ cdef class Buffer(View):
         Py_DECREF(<object>export.internal)
 
     def fill(self, value, *, stream=None, wait=False):
-        """Sets every element."""
+        """Sets every element.
+
+        >>> buf[:, 0].fill(1)
+        """
         assign(self, value, True, stream, wait)
 
     def numpy(self):
-        """A copy as an ndarray, from any kind. It waits for streams."""
+        """A copy as an ndarray, from any kind. It waits for streams.
+
+        >>> buf[1].numpy()
+        array([2., 3.])
+        """
         return duplicate(self, None, None, self.code, keeps_fortran(self), None, True)
 
     def item(self):
-        """The only element, as a Python number."""
+        """The only element, as a Python number.
+
+        >>> buf[:1, :1].item()
+        4.0
+        """
         if size_of(self) != 1:
             raise ValueError(f"only a buffer with one element is a number, and this has shape {self.shape}")
         return self.numpy().item()
@@ -350,31 +417,54 @@ cdef class Buffer(View):
         return bool(self.item())
 
     def copy(self, order="C", *, stream=None, wait=False):
-        """A contiguous copy of the same kind, in the same domain."""
+        """A contiguous copy of the same kind, in the same domain.
+
+        >>> buf.T.copy().c_contiguous
+        True
+        """
         return duplicate(self, owner_of(self), place_of(self.allocation), self.code, is_fortran(order), stream, wait)
 
     def astype(self, dtype, *, stream=None, wait=False):
-        """A copy with another dtype."""
+        """A copy with another dtype.
+
+        >>> buf.astype("f4").nbytes
+        16
+        """
         cdef Place place = place_of(self.allocation)
         return duplicate(self, owner_of(self), place, dtype_code(dtype), keeps_fortran(self), stream, wait)
 
     def to(self, kind=None, *, device=None, Owner domain=None, stream=None, wait=False):
-        """A copy of another kind, on another device or in another domain."""
+        """A copy of another kind, on another device or in another domain.
+
+        >>> buf.to(domain=ad.Domain("other")).domain.name
+        'other'
+        """
         cdef Place place = choose_place(place_of(self.allocation), kind, device)
         owner = owner_of(self) if domain is None else domain
         return duplicate(self, owner, place, self.code, keeps_fortran(self), stream, wait)
 
     def free(self):
-        """Ends the allocation for every buffer on it. The memory goes back once no array or stream uses it."""
+        """Ends the allocation for every buffer on it. The memory goes back once no array or stream uses it.
+
+        >>> buf.free()
+        >>> dom.stats().in_use
+        0
+        """
         with cython.critical_section(books):
             free_allocation(self)
 
     def prefetch(self, location=None, *, stream=None):
-        """Moves managed memory to a GPU (its own by default), or to "host". With no stream, it waits."""
+        """Moves managed memory to a GPU (its own by default), or to "host". With no stream, it waits.
+
+        >>> dom.zeros(9, kind="managed").prefetch("host")
+        """
         cuda_operator(self, "prefetch", ValueError)(self, location, stream)
 
     def advise(self, advice, location=None):
-        """Tells the driver how managed memory will be used: "read_mostly", "preferred_location" or "accessed_by"."""
+        """Tells the driver how managed memory will be used: "read_mostly", "preferred_location" or "accessed_by".
+
+        >>> dom.zeros(9, kind="managed").advise("read_mostly")
+        """
         cuda_operator(self, "advise", ValueError)(self, advice, location)
 
     @property

@@ -116,6 +116,10 @@ cdef class Domain(Owner):
     `limit` is a size, or a mapping from kind to size. `kind`, `device` and `alignment` are the defaults of
     the allocating methods. `debug=True` tracks lines, fences and poisons blocks and watches accesses;
     `debug="pages"` adds guard pages.
+
+    >>> dom = ad.Domain("tracker", limit="2GiB")
+    >>> dom.name, dom.limit
+    ('tracker', 2147483648)
     """
 
     def __cinit__(
@@ -127,51 +131,79 @@ cdef class Domain(Owner):
 
     @property
     def kind(self):
+        """The default kind."""
         return self.default_place.kind
 
     @property
     def device(self):
+        """The default GPU."""
         return self.default_place.device
 
     @property
     def alignment(self):
+        """The default alignment, in bytes."""
         return self.default_alignment
 
     @property
     def debug(self):
+        """False, True or "pages"."""
         return "pages" if self.debugging == GUARD_PAGES else self.debugging != 0
 
     def __repr__(self):
         return f"<Domain {self.name!r} (id {self.id})>"
 
     def child(self, name=None, *, limit=None):
-        """A domain that shares this one's pools, and counts against its limit and all its ancestors'."""
+        """A domain that shares this one's pools, and counts against its limit and all its ancestors'.
+
+        >>> dom.child("request", limit="1MB").parent is dom
+        True
+        """
         return Domain(name, kind=self.kind, device=self.device, limit=limit, alignment=self.alignment, _parent=self)
 
     def allocate(self, nbytes, *, kind=None, device=None, alignment=None):
-        """A one-dimensional uint8 buffer. `nbytes` is an int or text such as "512MiB"."""
+        """A one-dimensional uint8 buffer. `nbytes` is an int or text such as "512MiB".
+
+        >>> dom.allocate("1KiB").shape
+        (1024,)
+        """
         cdef Py_ssize_t length = 0
         if not (read_plain_int(nbytes, &length) and 0 <= length <= largest_size):
             length = parse_size(nbytes, "nbytes")
         return create(self, cnp.NPY_UBYTE, &length, 1, False, False, kind, device, alignment)
 
     def empty(self, shape, dtype=None, order=None, *, kind=None, device=None, alignment=None):
-        """A buffer whose elements are not set. The default is float64, in C order."""
+        """A buffer whose elements are not set. The default is float64, in C order.
+
+        >>> dom.empty((2, 3), "f4").strides
+        (12, 4)
+        """
         return create_shaped(self, shape, dtype, order, False, kind, device, alignment)
 
     def zeros(self, shape, dtype=None, order="C", *, kind=None, device=None, alignment=None):
-        """A buffer of zeros. Fresh host pages are not touched."""
+        """A buffer of zeros. Fresh host pages are not touched.
+
+        >>> dom.zeros(2).numpy()
+        array([0., 0.])
+        """
         # Not every ml_dtypes format has zero as all zero bits.
         if choose_place(self.default_place, kind, device).host_maps and dtype_code(dtype) <= cnp.NPY_FLOAT16:
             return create_shaped(self, shape, dtype, order, True, kind, device, alignment)
         return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), 0)
 
     def ones(self, shape, dtype=None, order="C", *, kind=None, device=None, alignment=None):
-        """A buffer of ones."""
+        """A buffer of ones.
+
+        >>> dom.ones(2, int).numpy()
+        array([1, 1])
+        """
         return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), 1)
 
     def full(self, shape, value, dtype=None, order="C", *, kind=None, device=None, alignment=None):
-        """A buffer filled with `value`, whose dtype it has by default."""
+        """A buffer filled with `value`, whose dtype it has by default.
+
+        >>> dom.full(2, 0.5).numpy()
+        array([0.5, 0.5])
+        """
         if type(value) is float or (type(value) is int and dtype is not None):
             return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), value)
         if not isinstance(value, View):
@@ -184,7 +216,11 @@ cdef class Domain(Owner):
         return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), value)
 
     def empty_like(self, like, dtype=None, order=None, **placement):
-        """`empty` with the shape, dtype and order of a buffer or an array."""
+        """`empty` with the shape, dtype and order of a buffer or an array.
+
+        >>> dom.empty_like(buf).shape
+        (2, 2)
+        """
         cdef Layout layout
         if is_buffer(like) and dtype is None and order is None and not placement:
             layout = layout_of(like)
@@ -193,20 +229,36 @@ cdef class Domain(Owner):
         return self.empty(*template(like, dtype, order), **placement)
 
     def zeros_like(self, like, dtype=None, order=None, **placement):
-        """`zeros` with the shape, dtype and order of a buffer or an array."""
+        """`zeros` with the shape, dtype and order of a buffer or an array.
+
+        >>> dom.zeros_like([1, 2]).numpy()
+        array([0, 0])
+        """
         return self.zeros(*template(like, dtype, order), **placement)
 
     def ones_like(self, like, dtype=None, order=None, **placement):
-        """`ones` with the shape, dtype and order of a buffer or an array."""
+        """`ones` with the shape, dtype and order of a buffer or an array.
+
+        >>> dom.ones_like([1, 2]).numpy()
+        array([1, 1])
+        """
         return self.ones(*template(like, dtype, order), **placement)
 
     def full_like(self, like, value, dtype=None, order=None, **placement):
-        """`full` with the shape, dtype and order of a buffer or an array."""
+        """`full` with the shape, dtype and order of a buffer or an array.
+
+        >>> dom.full_like([1, 2], 7).numpy()
+        array([7, 7])
+        """
         shape, dtype, order = template(like, dtype, order)
         return self.full(shape, value, dtype, order, **placement)
 
     def array(self, data, dtype=None, order="C", *, kind=None, device=None, alignment=None):
-        """A copy of any array-like, in this machine's byte order."""
+        """A copy of any array-like, in this machine's byte order.
+
+        >>> dom.array([1, 2], "f4").dtype
+        dtype('float32')
+        """
         cdef cnp.ndarray array
         if cnp.PyArray_CheckExact(data) and dtype is None and cnp.PyArray_ISNOTSWAPPED(<cnp.ndarray>data):
             array = <cnp.ndarray>data
@@ -220,23 +272,40 @@ cdef class Domain(Owner):
         return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), data)
 
     def uniform(self, double low=0.0, double high=1.0, shape=(), dtype=None, rng=None, **placement):
-        """A buffer of `rng.uniform(low, high, shape)`. `rng` is a NumPy Generator or a seed."""
+        """A buffer of `rng.uniform(low, high, shape)`. `rng` is a NumPy Generator or a seed.
+
+        >>> dom.uniform(-1, 1, (2, 3), rng=0).shape
+        (2, 3)
+        """
         generator = np.random.default_rng(rng)
         generator.uniform(low, high, 0)
         return drawn(self, lambda count: generator.uniform(low, high, count), shape, dtype, placement)
 
     def normal(self, double loc=0.0, double scale=1.0, shape=(), dtype=None, rng=None, **placement):
-        """A buffer of `rng.normal(loc, scale, shape)`. `rng` is a NumPy Generator or a seed."""
+        """A buffer of `rng.normal(loc, scale, shape)`. `rng` is a NumPy Generator or a seed.
+
+        >>> dom.normal(0, 1, 5, "f4", rng=0).nbytes
+        20
+        """
         generator = np.random.default_rng(rng)
         generator.normal(loc, scale, 0)
         return drawn(self, lambda count: generator.normal(loc, scale, count), shape, dtype, placement)
 
     def adopt(self, obj):
-        """A buffer over `obj`'s own memory, which it keeps alive. Memory that is already allocdom's keeps its owner."""
+        """A buffer over `obj`'s own memory, which it keeps alive. Memory that is already allocdom's keeps its owner.
+
+        >>> dom.adopt(b"abc").readonly
+        True
+        """
         return adopt_object(self, obj)
 
     def adopt_pointer(self, address, nbytes, *, kind, owner, device=None, readonly=False):
-        """A uint8 buffer over raw memory. `owner` is kept alive for as long as the memory is used."""
+        """A uint8 buffer over raw memory. `owner` is kept alive for as long as the memory is used.
+
+        >>> raw = np.zeros(4, "u1")
+        >>> dom.adopt_pointer(raw.ctypes.data, 4, kind="host", owner=raw).size
+        4
+        """
         cdef Py_ssize_t length = parse_size(nbytes, "nbytes"), stride = 1
         cdef Place place = choose_place(self.default_place, kind, device)
         address = operator.index(address)
@@ -251,36 +320,68 @@ cdef class Domain(Owner):
         """A `with` block in which NumPy's own arrays come from this domain, and stay charged to it while they live.
 
         With `threads`, so do those of every thread that starts during the block.
+
+        >>> with dom.child().numpy_allocator() as child:
+        ...     kept = np.ones(100)
+        >>> child.stats().in_use
+        800
         """
         return NumpyAllocator(self, threads)
 
     def live(self):
-        """The live allocations, children's included, oldest first."""
+        """The live allocations, children's included, oldest first.
+
+        >>> [allocation.nbytes for allocation in dom.live()]
+        [32]
+        """
         return live_allocations(self)
 
     def check(self):
-        """Raises CorruptionError if a debug domain of this tree has a damaged block, or has seen a stray write."""
+        """Raises CorruptionError if a debug domain of this tree has a damaged block, or has seen a stray write.
+
+        >>> ad.Domain(debug=True).check()
+        """
         findings = importlib.import_module("allocdom._core.fences").take_findings(self)
         if findings:
             raise CorruptionError("\n".join(findings))
 
     def stats(self):
-        """A `DomainStats` snapshot, children included."""
+        """A `DomainStats` snapshot, children included.
+
+        >>> dom.stats().in_use
+        32
+        """
         return snapshot(self)
 
     def reset_peak(self):
-        """Lowers the peak to what is in use now."""
+        """Lowers the peak to what is in use now.
+
+        >>> dom.reset_peak()
+        """
         with cython.critical_section(books):
             self.ledger.peak = self.ledger.in_use
 
     def pool(self, kind=None, *, device=None):
-        """The pool of that kind, which this domain shares with its whole tree."""
+        """The pool of that kind, which this domain shares with its whole tree.
+
+        >>> dom.pool().kind
+        'host'
+        """
         return pool_for(self, choose_place(self.default_place, kind, device))
 
     def pools(self):
-        """All the pools that the tree has so far."""
+        """All the pools that the tree has so far.
+
+        >>> len(dom.pools())
+        1
+        """
         return list(self.pools_by_place.values())
 
     def trim(self):
-        """Trims all of the tree's pools. Returns the number of bytes given back."""
+        """Trims all of the tree's pools. Returns the number of bytes given back.
+
+        >>> buf.free()
+        >>> dom.trim()
+        2097152
+        """
         return sum([pool.trim() for pool in self.pools()])

@@ -317,5 +317,8 @@ def guarded(fn):
 
     Buffers among the arguments, also inside tuples and lists, reach it as read-only arrays. The arrays that it
     returns become buffers of the acting domain. It is never allowed to overwrite a buffer.
+
+    >>> ad.guarded(np.cumsum)(buf).numpy()
+    array([ 4.,  6.,  8., 11.])
     """
     return Guarded(fn)

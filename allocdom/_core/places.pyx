@@ -14,7 +14,7 @@ PROVIDERS = (
 )
 
 places = []
-cdef dict by_name = {}
+cdef dict by_name = {}, on_device_0 = {}
 
 
 cdef class Place:
@@ -52,6 +52,8 @@ cdef Place register(Place place):
     if known is place:
         place.index = len(places)
         places.append(place)
+        if place.device == 0:
+            on_device_0[place.kind] = place
     return known
 
 
@@ -80,6 +82,8 @@ cdef Place choose_place(Place default, object kind, object device):
     """The place that differs from `default` in whichever of the two is not None."""
     if kind is None:
         return default if device is None else find_place(default.kind, device)
+    if device is None and default.device == 0 and type(kind) is str and kind in on_device_0:
+        return <Place>on_device_0[kind]
     if device is None:
         device = default.device if default.device and KINDS[kind_index_of(kind)] not in HOST_KINDS else 0
     return find_place(kind, device)

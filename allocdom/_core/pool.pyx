@@ -84,7 +84,10 @@ cdef int refuse_if_never_reused(Pool pool, uint64_t nbytes) except -1:
 @cython.final
 @cython.no_gc
 cdef class Pool:
-    """Cuts large ranges of one kind into blocks, and reuses them. Get one from `Domain.pool`."""
+    """Cuts large ranges of one kind into blocks, and reuses them. Get one from `Domain.pool`.
+
+    >>> dom.pool().max_cached = "256MiB"
+    """
 
     def __cinit__(self, Source source not None, str kind, int device):
         self.kind = kind
@@ -164,7 +167,10 @@ cdef class Pool:
             self.next_decay = 0
 
     def reserve(self, nbytes):
-        """Gets room for a block of `nbytes` now, and keeps at least that much until `trim()`."""
+        """Gets room for a block of `nbytes` now, and keeps at least that much until `trim()`.
+
+        >>> dom.pool().reserve("8MiB")
+        """
         cdef uint64_t requested = parse_size(nbytes, "nbytes"), size = block_size(self, requested), address
         refuse_if_never_reused(self, requested)
         if requested == 0:
@@ -182,7 +188,11 @@ cdef class Pool:
             self.give_uncached(address, size)
 
     def trim(self):
-        """Gives all idle memory back to the system. Returns the number of bytes."""
+        """Gives all idle memory back to the system. Returns the number of bytes.
+
+        >>> dom.pool().trim()
+        0
+        """
         cdef uint64_t before = self.heap.reserved
         collect_pending(False)
         for hook in trim_hooks:
@@ -194,13 +204,20 @@ cdef class Pool:
             return before - min(before, self.heap.reserved)
 
     def reset_peak(self):
-        """Lowers both peaks to their present values."""
+        """Lowers both peaks to their present values.
+
+        >>> dom.pool().reset_peak()
+        """
         with cython.critical_section(books):
             self.peak_in_use = self.in_use
             self.heap.peak_reserved = self.heap.reserved
 
     def stats(self):
-        """A `PoolStats` snapshot."""
+        """A `PoolStats` snapshot.
+
+        >>> dom.pool().stats().reserved
+        2097152
+        """
         cdef uint64_t largest, free
         collect_pending(False)
         with cython.critical_section(books):
@@ -217,7 +234,10 @@ cdef class Pool:
         return PoolStats(*fields)
 
     def check(self):
-        """Asserts the invariants of the pool's bookkeeping."""
+        """Asserts the invariants of the pool's bookkeeping.
+
+        >>> dom.pool().check()
+        """
         with cython.critical_section(books):
             flush_all(self)
             self.heap.check()

@@ -39,7 +39,11 @@ def _describe(stats: "DomainStats | PoolStats", plain: set[str]) -> str:
 
 
 class DomainStats(NamedTuple):
-    """A domain's counters, its children's included. Sizes are requested bytes."""
+    """A domain's counters, its children's included. Sizes are requested bytes.
+
+    >>> dom.stats().by_kind
+    {'host': 32}
+    """
 
     in_use: int
     peak: int
@@ -52,7 +56,11 @@ class DomainStats(NamedTuple):
     by_kind: Mapping[str, int]
 
     def as_dict(self) -> dict[str, Any]:
-        """The fields as plain Python values."""
+        """The fields as plain Python values.
+
+        >>> dom.stats().as_dict()["peak"]
+        32
+        """
         return {name: dict(value) if isinstance(value, Mapping) else value for name, value in self._asdict().items()}
 
     def __repr__(self) -> str:
@@ -69,7 +77,11 @@ class DomainStats(NamedTuple):
 
 
 class PoolStats(NamedTuple):
-    """A pool's counters. `reserved` is `in_use + cached`, and `pending` is a part of `in_use`."""
+    """A pool's counters. `reserved` is `in_use + cached`, and `pending` is a part of `in_use`.
+
+    >>> dom.pool().stats().pending
+    0
+    """
 
     in_use: int
     peak_in_use: int
@@ -83,7 +95,11 @@ class PoolStats(NamedTuple):
     misses: int
 
     def as_dict(self) -> dict[str, Any]:
-        """The fields as plain Python values."""
+        """The fields as plain Python values.
+
+        >>> dom.pool().stats().as_dict()["misses"]
+        1
+        """
         return self._asdict()
 
     def __repr__(self) -> str:
@@ -100,7 +116,11 @@ class PoolStats(NamedTuple):
 
 
 class LiveAllocation(NamedTuple):
-    """One row of `Domain.live()`. `age` is in seconds. `site` is "file.py:line" where that is tracked."""
+    """One row of `Domain.live()`. `age` is in seconds. `site` is "file.py:line" where that is tracked.
+
+    >>> dom.live()[0].holders
+    ('1 buffer',)
+    """
 
     id: int
     nbytes: int

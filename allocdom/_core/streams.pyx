@@ -96,6 +96,9 @@ cdef class HostQueue(Queue):
         """Queues `fn(*args)`, with buffers replaced by ndarrays, and returns a future.
 
         An argument is writable if it lies in a buffer of `write`. Any other buffer among the arguments is read.
+
+        >>> ad.Stream().submit(np.trace, buf).result()
+        np.float64(7.0)
         """
         from concurrent.futures import Future  # It loads `logging`, which would slow `import allocdom`.
 
@@ -147,7 +150,11 @@ cdef class HostQueue(Queue):
 
 @cython.final
 cdef class Stream(HostQueue):
-    """A host thread that runs queued work in order. As a `with` block, it synchronizes at the end."""
+    """A host thread that runs queued work in order. As a `with` block, it synchronizes at the end.
+
+    >>> with ad.Stream() as stream:
+    ...     buf.fill(1, stream=stream)
+    """
 
     cdef int launches
     cdef int worker_forks
@@ -212,7 +219,13 @@ cdef bint is_stalled(Work work, set seen) except -1:
 
 @cython.final
 cdef class ManualStream(HostQueue):
-    """A stream for tests. It runs nothing until `step()` or `complete()`, and then on the calling thread."""
+    """A stream for tests. It runs nothing until `step()` or `complete()`, and then on the calling thread.
+
+    >>> stream = ad.testing.ManualStream()
+    >>> buf.fill(1, stream=stream)
+    >>> buf.busy, stream.complete(), buf.busy
+    (True, 1, False)
+    """
 
     cdef int launch(self, Work work) except -1:
         return 0
@@ -229,7 +242,11 @@ cdef class ManualStream(HostQueue):
         return not any([is_stalled(earlier, set()) for earlier in (<Work>self.unfinished[0]).after])
 
     def step(self):
-        """Runs the oldest work. Returns False if there is none, or if it comes after another manual stream's."""
+        """Runs the oldest work. Returns False if there is none, or if it comes after another manual stream's.
+
+        >>> ad.testing.ManualStream().step()
+        False
+        """
         cdef Work work
         while self.can_run() and not self.runner:
             work = self.unfinished[0]
@@ -241,18 +258,28 @@ cdef class ManualStream(HostQueue):
         return False
 
     def forget_failures(self):
-        """Drops the failures that `synchronize` has yet to raise."""
+        """Drops the failures that `synchronize` has yet to raise.
+
+        >>> ad.testing.ManualStream().forget_failures()
+        """
         self.errors.clear()
 
     def complete(self):
-        """Runs all the work that can run, and returns the number of steps."""
+        """Runs all the work that can run, and returns the number of steps.
+
+        >>> ad.testing.ManualStream().complete()
+        0
+        """
         cdef Py_ssize_t steps = 0
         while self.step():
             steps += 1
         return steps
 
     def synchronize(self, timeout=None):
-        """Completes the work, then raises the oldest failure not yet raised here."""
+        """Completes the work, then raises the oldest failure not yet raised here.
+
+        >>> ad.testing.ManualStream().synchronize()
+        """
         self.complete()
         if self.unfinished and not self.runner:
             message = f"stream {self.name!r} comes after work on another manual stream: complete that one first"

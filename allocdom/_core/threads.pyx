@@ -50,7 +50,11 @@ team_size = min(team_size, requested_threads() or team_size)
 
 
 def get_num_threads():
-    """How many threads, the caller's included, share a large job."""
+    """How many threads, the caller's included, share a large job.
+
+    >>> ad.get_num_threads() >= 1
+    True
+    """
     return team_size
 
 

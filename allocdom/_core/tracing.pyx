@@ -19,6 +19,9 @@ cdef class trace:
     """A `with` block that records allocations, frees, pool growth, stream use and refusals in a file.
 
     What is live when it starts comes first. `sites=False` leaves out the line that made each allocation.
+
+    >>> with ad.trace("example.trace"):
+    ...     copy = buf.copy()
     """
 
     cdef object path, file

@@ -85,7 +85,10 @@ cdef int copy_into(Call* call, object target, object source, bint any_cast) exce
 
 
 def copy(dst, src, *, stream=None, wait=False):
-    """Copies `src` into `dst`, across any domains and kinds. Shapes and dtypes go as in `numpy.copyto`."""
+    """Copies `src` into `dst`, across any domains and kinds. Shapes and dtypes go as in `numpy.copyto`.
+
+    >>> ad.copy(buf[0], [1, 2])
+    """
     cdef Call call
     begin(&call, "copy")
     try:

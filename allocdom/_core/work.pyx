@@ -110,13 +110,21 @@ cdef class Queue:
         return bool(self.unfinished)
 
     def use(self, read=(), write=(), *, wait=False):
-        """A `with` block around work that you queue yourself. The buffers stay busy until that work ends."""
+        """A `with` block around work that you queue yourself. The buffers stay busy until that work ends.
+
+        >>> with ad.Stream() as stream, stream.use(write=[buf]):
+        ...     buf.busy
+        True
+        """
         cdef Use use = Use.__new__(Use)
         use.queue, use.reads, use.writes, use.wait = self, as_views(read, "read"), as_views(write, "write"), wait
         return use
 
     def synchronize(self, timeout=None):
-        """Waits for all work queued so far, then raises the oldest failure not yet raised here."""
+        """Waits for all work queued so far, then raises the oldest failure not yet raised here.
+
+        >>> ad.Stream().synchronize(timeout=1)
+        """
         cdef double deadline = INFINITY if timeout is None else deadline_of(timeout)
         last = self.newest()
         if last is not None:

@@ -12,7 +12,10 @@ _NO_TIMING = 2
 
 
 class Event:
-    """A point in a CUDA stream. With `timing`, two of them measure the time between."""
+    """A point in a CUDA stream. With `timing`, two of them measure the time between.
+
+    >>> done = cuda.Event().record(cuda.Stream())
+    """
 
     def __init__(self, timing: bool = False) -> None:
         self.timing = timing
@@ -20,7 +23,10 @@ class Event:
         self._handle = 0
 
     def record(self, stream: AnyStream) -> "Event":
-        """Marks the work queued on the stream so far, and returns this event."""
+        """Marks the work queued on the stream so far, and returns this event.
+
+        >>> cuda.Event().record(cuda.Stream()).synchronize()
+        """
         target = Stream.wrap(stream)
         if self._context not in (None, target.context):
             raise ValueError(f"this event belongs to another GPU than stream {target.name!r}")
@@ -33,7 +39,11 @@ class Event:
         return self
 
     def query(self) -> bool:
-        """Whether the marked work has ended. An event that was never recorded has."""
+        """Whether the marked work has ended. An event that was never recorded has.
+
+        >>> cuda.Event().query()
+        True
+        """
         try:
             self._call(driver.cuEventQuery, self._handle)
         except CudaError as error:
@@ -43,18 +53,30 @@ class Event:
         return True
 
     def synchronize(self) -> None:
-        """Waits for the marked work."""
+        """Waits for the marked work.
+
+        >>> cuda.Event().synchronize()
+        """
         self._call(driver.cuEventSynchronize, self._handle)
 
     def precede(self, stream: AnyStream) -> None:
-        """Makes work queued on the stream from now on come after the marked work. The host does not wait."""
+        """Makes work queued on the stream from now on come after the marked work. The host does not wait.
+
+        >>> cuda.Event().record(cuda.Stream()).precede(cuda.Stream())
+        """
         target = Stream.wrap(stream)
         if self._context is not None:
             with target.context:
                 driver.cuStreamWaitEvent(target.handle, self._handle, 0)
 
     def elapsed_time(self, end: "Event") -> float:
-        """Milliseconds from this event to `end`, as in CUDA and PyTorch. Waits for both."""
+        """Milliseconds from this event to `end`, as in CUDA and PyTorch. Waits for both.
+
+        >>> stream = cuda.Stream()
+        >>> start, end = (cuda.Event(timing=True).record(stream) for _ in range(2))
+        >>> start.elapsed_time(end) >= 0
+        True
+        """
         if not all(event.timing and event._context for event in (self, end)):
             raise ValueError("both events must be made with timing=True, and recorded")
         self.synchronize()

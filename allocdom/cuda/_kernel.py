@@ -90,7 +90,14 @@ def _parameter(argument: object) -> bytes:
 
 
 class Kernel:
-    """The `__global__` function `name` in CUDA C++ `source`. It is compiled for each GPU at its first launch."""
+    """The `__global__` function `name` in CUDA C++ `source`. It is compiled for each GPU at its first launch.
+
+    >>> number = cuda.Kernel("__global__ void number(int *x) { x[threadIdx.x] = threadIdx.x; }", "number")
+    >>> out = dom.empty(3, "i4", kind="device")
+    >>> number(1, 3, out, stream=cuda.Stream(), write=[out])
+    >>> out.numpy().tolist()
+    [0, 1, 2]
+    """
 
     def __init__(self, source: str, name: str, options: Iterable[str] = ()) -> None:
         self.source = source

@@ -18,6 +18,8 @@ cdef Layout layout_in(object region, Dims* dims) except *:
 
 
 class Region(namedtuple("Region", "address shape strides dtype kind device")):
+    """Strides are in bytes."""
+
     __slots__ = ()
 
     @staticmethod

@@ -146,7 +146,11 @@ class _Registration:
 
 
 def pin(obj: Any, *, domain: Domain, device: int = 0) -> Buffer:
-    """Pins existing host memory where it is, and adopts it as a "pinned" buffer. It is unpinned when that goes."""
+    """Pins existing host memory where it is, and adopts it as a "pinned" buffer. It is unpinned when that goes.
+
+    >>> cuda.pin(np.zeros(1000), domain=dom).kind
+    'pinned'
+    """
     if isinstance(obj, Buffer):
         raise TypeError("a buffer keeps its kind: copy it with to('pinned')")
     array = np.asarray(obj if isinstance(obj, np.ndarray) else memoryview(obj))

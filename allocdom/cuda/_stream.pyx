@@ -111,7 +111,11 @@ cdef Context context_of_stream(uint64_t handle, object device):
 
 @cython.final
 cdef class Stream(Queue):
-    """A CUDA stream. As a `with` block, it synchronizes at the end."""
+    """A CUDA stream. As a `with` block, it synchronizes at the end.
+
+    >>> with cuda.Stream() as stream:
+    ...     on_gpu = buf.to("device", stream=stream)
+    """
 
     cdef readonly uint64_t handle
     cdef readonly Context context
@@ -133,7 +137,11 @@ cdef class Stream(Queue):
 
     @staticmethod
     def wrap(stream, device=None):
-        """Our stream for one of torch, CuPy or cuda.core, or for a raw handle. It keeps `stream` alive."""
+        """Our stream for one of torch, CuPy or cuda.core, or for a raw handle. It keeps `stream` alive.
+
+        >>> cuda.Stream.wrap(0).handle  # the legacy stream
+        1
+        """
         if isinstance(stream, Stream):
             return stream
         handle, own_device = identify(stream)
@@ -165,7 +173,10 @@ cdef class Stream(Queue):
         self.synchronize()
 
     def synchronize(self, timeout=None):
-        """Waits for all work on the stream, yours too, then raises the oldest failure not yet raised here."""
+        """Waits for all work on the stream, yours too, then raises the oldest failure not yet raised here.
+
+        >>> cuda.Stream().synchronize()
+        """
         self.enqueue(None, None)
         Queue.synchronize(self, timeout)
 
@@ -209,7 +220,7 @@ cdef class Stream(Queue):
         cdef Launch launch = Launch(self, (<Task>work).domain if isinstance(work, Task) else None)
         cdef Work earlier
         self.advance()
-        with lock, self.context:
+        with self.context, lock:
             refuse_capture(self.handle)
             try:
                 for earlier in work.after:

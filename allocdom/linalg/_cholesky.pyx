@@ -140,6 +140,9 @@ def cholesky(a, lower=False, overwrite_a=False, check_finite=True, *, out=None, 
 
     Only the named triangle is used, and the other triangle of the result is zero. Raises
     NotPositiveDefiniteError, which names the matrices that failed.
+
+    >>> linalg.cholesky(buf, lower=True)[:, 0].numpy()
+    array([2., 1.])
     """
     return factorize("cholesky", a, lower, overwrite_a, check_finite, out, domain, stream, wait, True)
 
@@ -151,10 +154,16 @@ def cholesky_ex(
 
     `info` is int32 with the batch's shape: 0, or the order of the first leading minor that is not positive.
     The factor of a matrix that failed is all NaN.
+
+    >>> linalg.cholesky_ex([np.eye(2), -np.eye(2)])[1].tolist()
+    [0, 1]
     """
     return factorize("cholesky_ex", a, lower, overwrite_a, check_finite, out, domain, stream, wait, False)
 
 
 def cho_factor(a, lower=False, overwrite_a=False, check_finite=True, *, out=None, domain=None, stream=None, wait=False):
-    """The pair `(cholesky(a, lower), lower)`, for `cho_solve` and `cho_logdet`."""
+    """The pair `(cholesky(a, lower), lower)`, for `cho_solve` and `cho_logdet`.
+
+    >>> factor, lower = linalg.cho_factor(buf)
+    """
     return factorize("cho_factor", a, lower, overwrite_a, check_finite, out, domain, stream, wait, True), bool(lower)

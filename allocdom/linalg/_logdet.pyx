@@ -39,7 +39,11 @@ cdef int run_logdet(Call* call) except -1:
 
 
 def cho_logdet(c_and_lower, *, out=None, domain=None, stream=None, wait=False):
-    """`log(det(a))` for each matrix, given what `cho_factor(a)` returns, or just the factor."""
+    """`log(det(a))` for each matrix, given what `cho_factor(a)` returns, or just the factor.
+
+    >>> round(float(np.exp(linalg.cho_logdet(linalg.cho_factor(buf)))), 9)
+    8.0
+    """
     cdef Call call
     cdef Operand* factor
     cdef Operand* result = NULL

@@ -188,6 +188,9 @@ def matmul(a, b, out=None, *, alpha=1, beta=0, domain=None, stream=None, wait=Fa
     """`alpha * a @ b + beta * out`, with NumPy's rules for batches, vectors and dtypes.
 
     With `beta=0`, `out` is not read. `out` may overlap an input.
+
+    >>> linalg.matmul(buf, [1, 0], alpha=2).numpy()
+    array([8., 4.])
     """
     cdef Call call
     cdef Operand* left

@@ -233,7 +233,11 @@ def solve_triangular(
     a, b, trans=0, lower=False, unit_diagonal=False, overwrite_b=False, check_finite=True, *,
     out=None, domain=None, stream=None, wait=False,
 ):
-    """Solves `a @ x = b` for a triangular `a`, or with `trans` for its transpose ("T") or adjoint ("C")."""
+    """Solves `a @ x = b` for a triangular `a`, or with `trans` for its transpose ("T") or adjoint ("C").
+
+    >>> linalg.solve_triangular(buf, [6, 3]).numpy()
+    array([1., 1.])
+    """
     cdef Call call
     cdef bint unit = unit_diagonal
     transposition = trans if trans is UNTRANSPOSED else TRANSPOSITIONS.get(trans)
@@ -245,7 +249,11 @@ def solve_triangular(
 
 
 def cho_solve(c_and_lower, b, overwrite_b=False, check_finite=True, *, out=None, domain=None, stream=None, wait=False):
-    """Solves `a @ x = b`, given the pair `(factor, lower)` that `cho_factor(a)` returns."""
+    """Solves `a @ x = b`, given the pair `(factor, lower)` that `cho_factor(a)` returns.
+
+    >>> linalg.cho_solve(linalg.cho_factor(buf), [6, 5]).numpy()
+    array([1., 1.])
+    """
     cdef Call call
     if not isinstance(c_and_lower, (tuple, list)) or len(c_and_lower) != 2:
         raise TypeError("cho_solve takes the pair (factor, lower) that cho_factor returns")
@@ -289,6 +297,9 @@ def solve(
     """Solves `a @ x = b`, with partial pivoting or, for `assume_a="pos"`, by Cholesky from one triangle.
 
     Raises SingularMatrixError, which names the matrices, and warns of ill-conditioned ones.
+
+    >>> linalg.solve(buf, [6, 5]).numpy()
+    array([1., 1.])
     """
     cdef Call call
     method = choose_method(a, assume_a, stream)
@@ -305,7 +316,11 @@ def inv(
     a, overwrite_a=False, check_finite=True, *, assume_a=None, lower=False, out=None, domain=None, stream=None,
     wait=False
 ):
-    """The inverse of a matrix, or of each in a batch. It fails and warns as `solve` does."""
+    """The inverse of a matrix, or of each in a batch. It fails and warns as `solve` does.
+
+    >>> linalg.inv(buf)[0].numpy()
+    array([ 0.375, -0.25 ])
+    """
     cdef Call call
     method = choose_method(a, assume_a, stream)
     if method is None:

@@ -102,20 +102,36 @@ cdef object combine(str name, int function, Guarded ufunc, a, b, out, domain, st
 
 
 def add(a, b, out=None, *, domain=None, stream=None, wait=False):
-    """`a + b`, with NumPy's broadcasting and dtypes."""
+    """`a + b`, with NumPy's broadcasting and dtypes.
+
+    >>> ops.add(buf[0], buf[1]).numpy()
+    array([6., 5.])
+    """
     return combine("add", ADD, ADDER, a, b, out, domain, stream, wait)
 
 
 def subtract(a, b, out=None, *, domain=None, stream=None, wait=False):
-    """`a - b`, with NumPy's broadcasting and dtypes."""
+    """`a - b`, with NumPy's broadcasting and dtypes.
+
+    >>> ops.subtract(buf[0], 1).numpy()
+    array([3., 1.])
+    """
     return combine("subtract", SUBTRACT, SUBTRACTER, a, b, out, domain, stream, wait)
 
 
 def multiply(a, b, out=None, *, domain=None, stream=None, wait=False):
-    """`a * b`, with NumPy's broadcasting and dtypes."""
+    """`a * b`, with NumPy's broadcasting and dtypes.
+
+    >>> ops.multiply(buf[0], buf[1]).numpy()
+    array([8., 6.])
+    """
     return combine("multiply", MULTIPLY, MULTIPLIER, a, b, out, domain, stream, wait)
 
 
 def divide(a, b, out=None, *, domain=None, stream=None, wait=False):
-    """`a / b`, with NumPy's broadcasting and dtypes."""
+    """`a / b`, with NumPy's broadcasting and dtypes.
+
+    >>> ops.divide(buf[0], 2).numpy()
+    array([2., 1.])
+    """
     return DIVIDER.call((a, b), {}, out, domain, stream, wait)

@@ -181,19 +181,31 @@ cdef object fused(str name, int function, x, weight, bias, Py_ssize_t axis, doub
 
 
 def relu(x, *, out=None, domain=None, stream=None, wait=False):
-    """`max(x, 0)`. NaN stays NaN, and integers stay integers."""
+    """`max(x, 0)`. NaN stays NaN, and integers stay integers.
+
+    >>> ops.relu([-1.0, 2.0])
+    array([0., 2.])
+    """
     if getattr(x, "dtype", None) is not None and x.dtype.kind in "iu":
         return maximum(x, 0, out=out, domain=domain, stream=stream, wait=wait)
     return fused("relu", RELU, x, None, None, 0, 0, out, domain, stream, wait)
 
 
 def silu(x, *, out=None, domain=None, stream=None, wait=False):
-    """`x * sigmoid(x)`."""
+    """`x * sigmoid(x)`.
+
+    >>> ops.silu([0.0, 1.0]).round(3)
+    array([0.   , 0.731])
+    """
     return fused("silu", SILU, x, None, None, 0, 0, out, domain, stream, wait)
 
 
 def gelu(x, approximate="none", *, out=None, domain=None, stream=None, wait=False):
-    """`x` times the normal distribution function of `x`, or with `approximate="tanh"` the tanh form of that."""
+    """`x` times the normal distribution function of `x`, or with `approximate="tanh"` the tanh form of that.
+
+    >>> ops.gelu([0.0, 1.0]).round(3)
+    array([0.   , 0.841])
+    """
     if approximate not in ("none", "tanh", False, True):
         raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
     return fused(
@@ -202,17 +214,29 @@ def gelu(x, approximate="none", *, out=None, domain=None, stream=None, wait=Fals
 
 
 def softmax(x, axis=-1, *, out=None, domain=None, stream=None, wait=False):
-    """`exp(x)` over its sum along `axis`. `-inf` masks an element; a row that is all masked gives NaN."""
+    """`exp(x)` over its sum along `axis`. `-inf` masks an element; a row that is all masked gives NaN.
+
+    >>> ops.softmax([1, 1, -np.inf])
+    array([0.5, 0.5, 0. ])
+    """
     return fused("softmax", SOFTMAX, x, None, None, operator.index(axis), 0, out, domain, stream, wait)
 
 
 def layer_norm(x, weight, bias=None, double eps=1e-5, *, out=None, domain=None, stream=None, wait=False):
-    """`(x - mean) / sqrt(variance + eps) * weight + bias`, over the last axes: those that `weight` has."""
+    """`(x - mean) / sqrt(variance + eps) * weight + bias`, over the last axes: those that `weight` has.
+
+    >>> ops.layer_norm([1, 3], [1, 2], eps=0)
+    array([-1.,  2.])
+    """
     return fused("layer_norm", LAYER_NORM, x, weight, bias, 0, eps, out, domain, stream, wait)
 
 
 def rms_norm(x, weight, double eps=1e-6, *, out=None, domain=None, stream=None, wait=False):
-    """`x / sqrt(mean(x ** 2) + eps) * weight`, over the last axes: those that `weight` has."""
+    """`x / sqrt(mean(x ** 2) + eps) * weight`, over the last axes: those that `weight` has.
+
+    >>> ops.rms_norm([2, -2], [1, 3], eps=0)
+    array([ 1., -3.])
+    """
     return fused("rms_norm", RMS_NORM, x, weight, None, 0, eps, out, domain, stream, wait)
 
 

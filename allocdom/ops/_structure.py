@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 from allocdom._core.buffer import Buffer
 from allocdom._core.guarded import Guarded
 
-argmax = Guarded(np.argmax, rehearsed=True)
-
+_argmax = Guarded(np.argmax, rehearsed=True)
 _concatenate = Guarded(np.concatenate)
 _split = Guarded(np.split)
 
@@ -30,8 +29,21 @@ def _hollow(operand: Any, dtype: Any) -> Any:
     return np.broadcast_to(np.empty((), dtype), np.shape(operand))
 
 
+def argmax(a: ArrayLike, axis: int | None = None, out: Any = None, **options: Any) -> Any:
+    """The index of the largest element, as `numpy.argmax` gives it.
+
+    >>> ops.argmax(buf, axis=1).numpy()
+    array([0, 1])
+    """
+    return _argmax(a, axis, out=out, **options)
+
+
 def concatenate(arrays: Sequence[ArrayLike], axis: int | None = 0, out: Any = None, **options: Any) -> Any:
-    """Joins buffers and arrays along an axis, as `numpy.concatenate` does."""
+    """Joins buffers and arrays along an axis, as `numpy.concatenate` does.
+
+    >>> ops.concatenate([buf, buf]).shape
+    (4, 2)
+    """
     arrays = list(arrays)
     if out is None and options.get("stream") is not None:
         domain, kind = _home(arrays, options)
@@ -44,7 +56,11 @@ def concatenate(arrays: Sequence[ArrayLike], axis: int | None = 0, out: Any = No
 
 
 def split(ary: ArrayLike, indices_or_sections: int | Sequence[int], axis: int = 0, **gate: Any) -> Any:
-    """Copies of the parts that `numpy.split` gives. For views, slice the buffer."""
+    """Copies of the parts that `numpy.split` gives. For views, slice the buffer.
+
+    >>> [part.shape for part in ops.split(buf, 2)]
+    [(1, 2), (1, 2)]
+    """
     if gate.get("out") is None and gate.get("stream") is not None:
         ary = ary if isinstance(ary, Buffer) else np.asarray(ary)
         domain, kind = _home([ary], gate)
