@@ -59,7 +59,7 @@ cdef Vigil vigil
 cdef void set_locker(Locker new_locker) noexcept
 cdef void set_vigil(Vigil new_vigil) noexcept
 cdef str describe_holder(Hold* hold)
-cdef Py_ssize_t secure(Hold* first, size_t spacing, Py_ssize_t count, double deadline) except -2
+cdef Py_ssize_t secure(Hold* holds, Py_ssize_t count, double deadline) except -2
 cdef int refuse_other_process(View view, object role, Owner acting) except -1
 cdef void join_holds(Hold* hold, uint64_t band, uint64_t low, uint64_t high) noexcept
 cdef void drop_watched_hold(Hold* hold) noexcept

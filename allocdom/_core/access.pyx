@@ -102,37 +102,33 @@ cdef void set_vigil(Vigil new_vigil) noexcept:
     vigil = new_vigil
 
 
-cdef inline Hold* hold_at(Hold* first, size_t spacing, Py_ssize_t i) noexcept:
-    return <Hold*>(<char*>first + i * spacing)
-
-
-cdef Py_ssize_t lock_all(Hold* first, size_t spacing, Py_ssize_t count) except -2:
+cdef Py_ssize_t lock_all(Hold* holds, Py_ssize_t count) except -2:
     """All or none, so that two processes cannot wait for each other. Returns the one that failed, or -1."""
     cdef Py_ssize_t i, j
     cdef Hold* hold
     for i in range(count):
-        hold = hold_at(first, spacing, i)
+        hold = &holds[i]
         if hold.allocation != NULL and hold.allocation.flags & SHARED and not locker.lock(hold):
             for j in range(i):
-                if hold_at(first, spacing, j).allocation and hold_at(first, spacing, j).locked:
-                    locker.unlock(hold_at(first, spacing, j))
+                if holds[j].allocation and holds[j].locked:
+                    locker.unlock(&holds[j])
             return i
     return -1
 
 
-cdef Py_ssize_t secure(Hold* first, size_t spacing, Py_ssize_t count, double deadline) except -2:
-    """Follows `take_hold`, for holds `spacing` bytes apart. Returns one that another process blocks, or -1."""
+cdef Py_ssize_t secure(Hold* holds, Py_ssize_t count, double deadline) except -2:
+    """Follows `take_hold`. Returns a hold that another process blocks, or -1."""
     cdef double pause = 1e-4
-    cdef Py_ssize_t blocked = lock_all(first, spacing, count), i
+    cdef Py_ssize_t blocked = lock_all(holds, count), i
     cdef Hold* hold
     while blocked >= 0:
         if precise_seconds() >= deadline:
             return blocked
         sleep_for_change(pause)  # The kernel's own wait knows no time-out.
         pause = min(2 * pause, 0.005)
-        blocked = lock_all(first, spacing, count)
+        blocked = lock_all(holds, count)
     for i in range(count):
-        hold = hold_at(first, spacing, i)
+        hold = &holds[i]
         if hold.allocation and hold.locked and access_of(hold) in (EXPORT_READ, EXPORT_WRITE):
             locker.unlock(hold)  # An export makes the checks, and then blocks no host.
         if hold.allocation and hold.allocation.flags & DEBUGGED:

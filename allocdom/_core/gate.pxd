@@ -22,7 +22,6 @@ cdef struct Operand:
     int code
     int mode
     Allocation* allocation  # NULL for an ndarray
-    Hold hold
 
 # The settings of all operations. Each reads the ones that it has set.
 cdef struct Options:
@@ -48,7 +47,8 @@ cdef struct Call:
     bint any_domain    # it may join unrelated domains
     bint any_kind      # it only moves data, so it can reach all memory
     bint borrows       # a result has a block that earlier work on the queue still uses
-    bint held
+    Hold* holds        # one for each operand there was when they were taken, or NULL before that
+    int hold_count
     bint counted       # in the domains' reads and writes
     int count
     Operand* operands
@@ -81,7 +81,8 @@ cdef inline void begin(Call* call, str name) noexcept:
     call.name = <PyObject*>name
     call.domain = call.queue = call.scratch = call.payload = NULL
     call.deadline = 0
-    call.any_domain = call.any_kind = call.borrows = call.host_only = call.held = False
+    call.any_domain = call.any_kind = call.borrows = call.host_only = False
+    call.holds = NULL
     call.counted = True
     call.count = 0
     call.operands = call.storage

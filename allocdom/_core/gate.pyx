@@ -14,7 +14,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 
 from allocdom._core.access cimport (
-    check_undamaged, drop_hold, is_obstructed, is_watched, note_overwritten, refusal, refuse_other_process,
+    Hold, check_undamaged, drop_hold, is_obstructed, is_watched, note_overwritten, refusal, refuse_other_process,
     refuse_read_only, secure, take_hold,
 )
 from allocdom._core.allocation cimport (
@@ -70,7 +70,6 @@ cdef inline Operand* append(Call* call, object source, bint is_view, int code, s
     operand.role = <PyObject*>role
     operand.code = code
     operand.mode = mode
-    operand.hold.allocation = NULL
     if is_view:
         operand.allocation = (<View>source).allocation
         operand.layout = layout_of(<View>source)
@@ -208,20 +207,48 @@ cdef int admit(Call* call) except -1:
     return 0
 
 
+cdef Hold* spare_holds = NULL
+
+
+cdef inline Hold* new_holds(int count) except NULL:
+    """Not on the stack: a forked child keeps other threads' holds, and gives their stacks to its new threads."""
+    global spare_holds
+    cdef Hold* holds = spare_holds
+    if holds != NULL and count <= INLINE_OPERANDS:
+        spare_holds = NULL
+        return holds
+    holds = <Hold*>PyMem_Malloc(max(count, INLINE_OPERANDS) * sizeof(Hold))
+    if holds == NULL:
+        raise MemoryError
+    return holds
+
+
+cdef inline void drop_holds(Call* call) noexcept:
+    global spare_holds
+    cdef int i
+    for i in range(call.hold_count):
+        drop_hold(&call.holds[i])
+    if spare_holds == NULL and call.hold_count <= INLINE_OPERANDS:
+        spare_holds = call.holds
+    else:
+        PyMem_Free(call.holds)
+
+
 cdef int hold_operands(Call* call) except -1:
     """Until `end`. Follows the checks at once, under `books`."""
     cdef PyObject* name = call.name
     cdef Operand* operand
     cdef bint special = False
     cdef int i
-    call.held = True
+    call.holds, call.hold_count = new_holds(call.count), call.count
     for i in range(call.count):
         operand = &call.operands[i]
+        call.holds[i].allocation = NULL
         if operand.allocation != NULL and not operand.mode & FRESH:
-            take_hold(&operand.hold, operand.allocation, &operand.layout, wanted_by(call, operand), <object>name)
+            take_hold(&call.holds[i], operand.allocation, &operand.layout, wanted_by(call, operand), <object>name)
             special |= operand.allocation.flags & DAMAGED or is_watched(operand.allocation)
     if special:
-        i = secure(&call.operands[0].hold, sizeof(Operand), call.count, call.deadline)
+        i = secure(call.holds, call.count, call.deadline)
         if i >= 0:
             refuse_other_process(<View>call.operands[i].source, <str>call.operands[i].role, <Owner>call.domain)
         for i in range(call.count):
@@ -337,7 +364,7 @@ cdef int run(Call* call, Runner runner, Shortcut shortcut=NULL) except -1:
     if call.domain == NULL:
         return 0 if shortcut and shortcut(call) else runner(call)
     with cython.critical_section(books):
-        if not call.held:
+        if call.holds == NULL:
             # Allocating the result may have let other code run.
             if not is_plain(call):
                 check_operands(call)
@@ -348,10 +375,10 @@ cdef int run(Call* call, Runner runner, Shortcut shortcut=NULL) except -1:
     runner(call)
     with cython.critical_section(books):
         count_mappings(call)
-        for i in range(call.count):
+        for i in range(call.hold_count):
             operand = &call.operands[i]
-            if operand.hold.allocation != NULL and operand.mode & WRITES and operand.allocation.flags & DAMAGED:
-                note_overwritten(<View>operand.source, &operand.hold.layout)
+            if call.holds[i].allocation != NULL and operand.mode & WRITES and operand.allocation.flags & DAMAGED:
+                note_overwritten(<View>operand.source, &call.holds[i].layout)
     return 0
 
 
@@ -359,10 +386,9 @@ cdef void end(Call* call) noexcept:
     cdef int i
     if call.borrows:  # It was never queued, so nothing holds the block for the earlier work.
         (<Queue>call.queue).keep_until_idle([<object>call.operands[i].source for i in range(call.count)])
-    if call.held:
+    if call.holds:
         with cython.critical_section(books):
-            for i in range(call.count):
-                drop_hold(&call.operands[i].hold)
+            drop_holds(call)
     for i in range(call.count):
         Py_XDECREF(call.operands[i].source)
     Py_XDECREF(call.queue)

@@ -17,7 +17,7 @@ cdef class Lease:
 cdef class Guard:
     cdef View view
     cdef Hold hold
-    cdef cnp.ndarray writable_array
+    cdef object writable_array
     cdef object wait
     cdef bint writing
     cdef bint leasing

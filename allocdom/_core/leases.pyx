@@ -4,6 +4,8 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.type cimport PyType_Modified
+from cpython.version cimport PY_VERSION_HEX
+from cpython.weakref cimport PyWeakref_NewRef
 
 from allocdom._core.access cimport (
     check_mappable, check_undamaged, deadline_of, drop_hold, is_obstructed, is_watched, note_overwritten,
@@ -18,6 +20,9 @@ from allocdom._core.system cimport books
 from allocdom._core.view cimport array_over, check_not_freed, layout_of, shadow_of
 
 cnp.import_array()
+
+# From Python 3.14, Ctrl-C can land between `__enter__` and the block. The guard must then die with its array.
+cdef bint MAY_SKIP_EXIT = PY_VERSION_HEX >= 0x030E0000
 
 
 cdef extern from "Python.h":
@@ -43,7 +48,7 @@ cdef inline int map_for_host(View view, Hold* hold, bint writing, Access held_as
     take_hold(hold, view.allocation, &layout, held_as, holder)
     if view.allocation.flags & DAMAGED or is_watched(view.allocation):
         try:
-            if secure(hold, 0, 1, deadline) >= 0:
+            if secure(hold, 1, deadline) >= 0:
                 refuse_other_process(view, None, None)
             note_overwritten(view, &layout) if writing else check_undamaged(view, &layout)
         except BaseException:
@@ -142,13 +147,15 @@ cdef inline object enter_view(Guard guard, View view):
             leave(guard)
             raise
     if guard.writing:
-        guard.writable_array = array
+        guard.writable_array = PyWeakref_NewRef(array, None) if MAY_SKIP_EXIT else array
     return array
 
 
 cdef int leave(Guard guard) except -1:
     if guard.writable_array is not None:
-        cnp.PyArray_CLEARFLAGS(guard.writable_array, cnp.NPY_ARRAY_WRITEABLE)
+        array = guard.writable_array() if MAY_SKIP_EXIT else guard.writable_array
+        if array is not None:
+            cnp.PyArray_CLEARFLAGS(<cnp.ndarray>array, cnp.NPY_ARRAY_WRITEABLE)
         guard.writable_array = None
     with cython.critical_section(books):
         error = vigil.verify(&guard.hold) if guard.hold.summed else None

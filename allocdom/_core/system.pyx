@@ -2,6 +2,7 @@
 
 import os
 
+from cpython.exc cimport PyErr_SetFromErrno
 from libc.errno cimport EINTR, errno
 from libc.limits cimport INT_MAX
 from libc.stdlib cimport free
@@ -30,8 +31,11 @@ cdef extern from "<unistd.h>" nogil:
 cdef extern from "<linux/futex.h>":
     enum: FUTEX_WAIT_PRIVATE, FUTEX_WAKE_PRIVATE
 
+cdef extern from "<linux/memfd.h>":
+    enum: MFD_CLOEXEC, MFD_ALLOW_SEALING
+
 cdef extern from "<sys/syscall.h>" nogil:
-    enum: SYS_futex
+    enum: SYS_futex, SYS_memfd_create
     long syscall(long number, ...)
 
 cdef extern from "<signal.h>" nogil:
@@ -130,7 +134,10 @@ cdef bint write_fully(int descriptor, const void* data, size_t size) noexcept no
 
 def new_memory_file(size_t size):
     """A descriptor for memory that is really there, so that touching it cannot raise SIGBUS."""
-    cdef int descriptor = os.memfd_create("allocdom", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    # conda's Python has no os.memfd_create.
+    cdef int descriptor = syscall(SYS_memfd_create, <const char*>b"allocdom", MFD_CLOEXEC | MFD_ALLOW_SEALING)
+    if descriptor < 0:
+        PyErr_SetFromErrno(OSError)
     try:
         os.posix_fallocate(descriptor, 0, size)
     except BaseException:

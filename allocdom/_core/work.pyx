@@ -257,7 +257,7 @@ cdef int claim(Work work, Queue queue, list reads, list writes, double deadline)
         layout = layout_of(view)
         take_hold(&work.holds[i], view.allocation, &layout, STREAM_READ if i < len(reads) else STREAM_WRITE, work)
     try:
-        i = secure(work.holds, sizeof(Hold), len(views), deadline)
+        i = secure(work.holds, len(views), deadline)
         if i >= 0:
             refuse_other_process(views[i], None, None)
     except BaseException:

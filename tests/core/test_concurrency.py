@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import assert_close, positive_definite, run_script
+from support import assert_close, positive_definite, run_script, unsanitized
 
 import allocdom as ad
 from allocdom import linalg
@@ -80,6 +80,7 @@ def test_omp_num_threads(setting, threads):
     assert wanted == used == (1 if threads == {1} else cores)
 
 
+@unsanitized
 def test_fork_while_other_threads_work():
     assert (
         run_script("""
@@ -109,6 +110,30 @@ def test_fork_while_other_threads_work():
         print("ok")
     """)
         == "ok"
+    )
+
+
+def test_a_forked_child_reuses_the_stack_of_a_thread_that_was_in_a_call():
+    assert (
+        run_script("""
+        buffer, inside, stop = ad.Domain().zeros(4), threading.Event(), threading.Event()
+        thread = threading.Thread(target=ad.guarded(lambda x: inside.set() or stop.wait()), args=(buffer,))
+        thread.start()
+        inside.wait()
+        if (pid := os.fork()) == 0:
+            def overwrite_stack(depth=100):
+                return depth and sum(map(overwrite_stack, [depth - 1]))
+
+            reuser = threading.Thread(target=overwrite_stack)
+            reuser.start()
+            reuser.join()
+            buffer.fill(1)
+            buffer.free()
+            os._exit(0)
+        print(os.waitpid(pid, 0)[1])
+        stop.set()
+    """)
+        == "0"
     )
 
 

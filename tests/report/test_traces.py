@@ -7,7 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import MiB, run_python, run_script
+from support import MiB, run_python, run_script, unsanitized
 
 import allocdom as ad
 from allocdom import report
@@ -104,6 +104,7 @@ def test_recording_errors(tmp_path, dom):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+@unsanitized
 def test_the_page_in_a_browser(recorded, tmp_path):
     pytest.importorskip("plotly")
     page = run_python("-m", "allocdom", "report", recorded).stdout.strip()
