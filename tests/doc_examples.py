@@ -32,7 +32,9 @@ def public_names():
 
 def docstrings(with_cuda):
     found = {name: member.__doc__ or "" for name, member in public_names()}
-    return {name: text for name, text in found.items() if bool(NEEDS_CUDA.search(text.partition(">>>")[2])) == with_cuda}
+    return {
+        name: text for name, text in found.items() if bool(NEEDS_CUDA.search(text.partition(">>>")[2])) == with_cuda
+    }
 
 
 def run_docstring(name, text):

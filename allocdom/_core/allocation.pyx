@@ -6,7 +6,8 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport calloc
 
 from allocdom._core.budget cimport (
-    QUICK_PLACES, charge_after_reclaiming, confirm_charge, descends_from, introduce_owner, out_of_memory, out_of_system_memory,
+    QUICK_PLACES, charge_after_reclaiming, confirm_charge, descends_from, introduce_owner, out_of_memory,
+    out_of_system_memory,
     pool_for, refund, try_charge,
 )
 from allocdom._core.places cimport SHARED

@@ -6,7 +6,9 @@ DOCSTRINGS = docstrings(with_cuda=True)
 EXAMPLES = manual_examples("a GPU")
 
 
-@pytest.mark.parametrize("name", [pytest.param(n, marks=[managed] * ("managed" in text)) for n, text in DOCSTRINGS.items()])
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[managed] * ("managed" in text)) for n, text in DOCSTRINGS.items()]
+)
 def test_docstrings(name):
     run_docstring(name, DOCSTRINGS[name])
 
