@@ -28,8 +28,10 @@ with contextlib.suppress(ImportError):  # The GPU tests run without Hypothesis.
 def no_leaks():
     before = count_live_allocations()
     yield
-    if count_live_allocations() > before:
-        gc.collect()  # Caught exceptions form cycles with their frames.
+    # Caught exceptions form cycles. Without the GIL, each pass frees one more level of another thread's objects.
+    for _ in range(4):
+        if count_live_allocations() > before:
+            gc.collect()
     assert count_live_allocations() <= before, "the test leaked allocations"
     check_all_pools()
 
