@@ -194,6 +194,7 @@ def test_waiting_answers_ctrl_c():
         import signal
         buffer, stream = ad.Domain().zeros(1), ad.testing.ManualStream()
         buffer.fill(1, stream=stream)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
         threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             buffer.wait()
