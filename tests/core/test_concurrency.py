@@ -65,6 +65,7 @@ def test_threads_share_the_kernel_team(dom):
             assert_close(factor, np.linalg.cholesky(a))
 
 
+@unsanitized
 @pytest.mark.parametrize(("setting", "threads"), [("1", {1}), ("1,4", {1}), ("", {1, 2}), ("many", {1, 2})])
 def test_omp_num_threads(setting, threads):
     output = run_script(
