@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import assert_close, positive_definite, run_script, unsanitized
+from support import SANITIZED, assert_close, positive_definite, run_script, unsanitized
 
 import allocdom as ad
 from allocdom import linalg
@@ -81,7 +81,7 @@ def test_omp_num_threads(setting, threads):
     assert wanted == used == (1 if threads == {1} else cores)
 
 
-@unsanitized
+@pytest.mark.skipif(SANITIZED, reason="GCC 12's ASan hangs in a child forked while another thread is in malloc")
 def test_fork_while_other_threads_work():
     assert (
         run_script("""
@@ -140,9 +140,10 @@ def test_a_forked_child_reuses_the_stack_of_a_thread_that_was_in_a_call():
 
 def test_work_queued_before_a_fork_is_a_failure_in_the_child():
     assert run_script("""
-        buffer, stream, go = ad.Domain().zeros(1), ad.Stream(), threading.Event()
-        stream.submit(go.wait)
+        buffer, stream, inside, go = ad.Domain().zeros(1), ad.Stream(), threading.Event(), threading.Event()
+        stream.submit(lambda: inside.set() or go.wait())
         buffer.fill(1, stream=stream)
+        inside.wait()  # A starting thread calls malloc, and GCC 12's ASan would leave its lock held in the child.
         if os.fork() == 0:
             try:
                 buffer.numpy()
