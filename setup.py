@@ -38,6 +38,7 @@ FLAGS = [
 ]
 # Wide copies of structs that were just filled field by field stall the processor.
 CORE_FLAGS = ["-O2", "-fno-tree-vectorize"]
+OWN_FLAGS = {"casts": ["-O3"]}  # plain loops, for the compiler to vectorize
 KERNEL_FLAGS = ["-O3", "-ffp-contract=fast", "-fno-tree-vectorize"]
 # Unlike Clang, GCC has to be told to unroll tiles so that they stay in registers, and to interleave chains.
 GCC_KERNEL_FLAGS = [
@@ -88,7 +89,9 @@ def kernel_variants(translated):
 
 def extensions():
     sources = sorted(Path("allocdom").rglob("*.pyx"))
-    modules = [extension(".".join(path.with_suffix("").parts), path, CORE_FLAGS) for path in sources]
+    modules = [
+        extension(".".join(path.with_suffix("").parts), path, OWN_FLAGS.get(path.stem, CORE_FLAGS)) for path in sources
+    ]
     for module in cythonize(modules, build_dir=str(GENERATED), compiler_directives=DIRECTIVES, nthreads=JOBS):
         if module.name.endswith(".simd"):
             yield from kernel_variants(GENERATED / KERNELS.with_suffix(".c"))

@@ -6,7 +6,7 @@ from support import LONG
 
 import allocdom as ad
 from allocdom._compute.variants import use_variant
-from allocdom._core.allocation import count_live_allocations
+from allocdom._core.census import count_live_allocations
 from allocdom._core.pool import check_all_pools
 from allocdom._core.system import instruction_sets
 

@@ -1,7 +1,7 @@
 cimport numpy as cnp
 
 from allocdom._compute.kernels cimport MAX_STACKS, Job, Kernel, Stack
-from allocdom._core.gate cimport Call, Operand
+from allocdom._core.call cimport Call, Operand
 from allocdom._core.layout cimport MAX_DIMS, Layout
 
 

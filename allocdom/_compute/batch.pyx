@@ -5,8 +5,8 @@ from libc.limits cimport INT_MAX
 
 from allocdom._compute.kernels cimport KERNEL_BYTES, flip
 from allocdom._compute.variants cimport kernels_for
+from allocdom._core.call cimport FRESH, READS, new_scratch
 from allocdom._core.copying cimport copy_elements
-from allocdom._core.gate cimport FRESH, READS, new_scratch
 from allocdom._core.layout cimport Dims, may_share, same_elements
 from allocdom._core.threads cimport WORKSPACE_BYTES, run_items
 

@@ -68,10 +68,6 @@ cdef void cholesky_lanes(Job* job, Stack* stacks, index count, void* workspace) 
             first += WIDTH
 
 
-cdef inline index first_vector(index column) noexcept nogil:
-    return column & ~<index>(WIDTH - 1)
-
-
 cdef inline void subtract_rows(real* u, index stride, index start, index stop, index rows, index width) noexcept nogil:
     """Takes what the finished rows [start, stop) contribute from the `rows` rows after them."""
     cdef index left = first_vector(stop)

@@ -23,7 +23,6 @@ cdef enum:
     ILL_CONDITIONED = -2
 
 cdef enum:
-    SMALL_ORDER = 48  # the most for `solve_small`
     SPARE_PER_ROW = 2048  # bytes of `Job.spare`
 
 cdef struct Kernels
@@ -45,7 +44,7 @@ ctypedef void (*Kernel)(Job* job, Stack* stacks, Py_ssize_t count, void* workspa
 
 # The functions of rows. Activations come first.
 cdef enum:
-    RELU, SILU, GELU, GELU_TANH, SOFTMAX, LAYER_NORM, RMS_NORM, ADD, SUBTRACT, MULTIPLY
+    RELU, SILU, GELU, GELU_TANH, SOFTMAX, LAYER_NORM, RMS_NORM
 
 cdef enum:
     AS_COMPUTED, FLOAT16, BFLOAT16
@@ -60,7 +59,7 @@ cdef struct Rows:
     char* target
     char* weight
     char* bias
-    Py_ssize_t source_stride, target_stride, weight_stride
+    Py_ssize_t source_stride, target_stride
     Py_ssize_t length, total
     Py_ssize_t columns  # above 1, a row's elements are this far apart, and each item is a STRIP of rows
     double epsilon
@@ -69,18 +68,20 @@ ctypedef void (*RowKernel)(void* rows, Py_ssize_t start, Py_ssize_t stop, void* 
 
 cdef struct Kernels:
     int width
+    Py_ssize_t panels_up_to  # the largest order at which `matmul_panels` beats BLAS
     void (*report)(Job* job, Stack* result, Stack* info, Py_ssize_t matrix, int code) noexcept nogil
     Kernel pack
     Kernel scan
     Kernel copy_triangle
     Kernel matmul
+    Kernel matmul_panels
     Kernel cholesky_lanes
     Kernel cholesky_blocked
     Kernel solve_lanes
-    Kernel solve_small
+    Kernel solve_triangles
+    void (*factor_lu)(Stack* by_columns, int* pivots, void* workspace) noexcept nogil
     Kernel log_determinants
     RowKernel transform_rows
-    RowKernel combine_rows
 
 
 cdef inline bint by_rows(Stack* stack, int parts) noexcept nogil:

@@ -7,9 +7,7 @@ from libc.string cimport memset
 from allocdom._compute.kernels cimport (
     FACTORED, GENERAL, ILL_CONDITIONED, POSITIVE, SPARE_PER_ROW, TRIANGULAR, by_rows, flip, matrix_at,
 )
-from allocdom._compute.lapack cimport (
-    Flag, Scalar, factor_in_panels, leading, real_at, routines_for, scalar,
-)
+from allocdom._compute.lapack cimport Flag, Scalar, factor_in_panels, leading, real_at, routines_for, scalar
 
 
 ctypedef double (*DoubleNorm)(Flag, void*, int*, void*, int*, void*) noexcept nogil
@@ -131,7 +129,10 @@ cdef int factor_and_solve(Job* job, Stack* original, Stack* a, Stack* x, void* w
     if positive:
         code = factor_in_panels(job, a, workspace)
     else:
-        routines_for(job).getrf(&n, &n, a.data, &ld, pivots, &code)
+        if job.parts == 1 and n <= 2 * job.kernels.panels_up_to:
+            job.kernels.factor_lu(a, pivots, workspace)
+        else:
+            routines_for(job).getrf(&n, &n, a.data, &ld, pivots, &code)
         code = first_zero_pivot(job, a)
     if code:
         return code

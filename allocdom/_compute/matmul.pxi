@@ -61,8 +61,16 @@ cdef inline void panel(
     while rows >= 8 and 9 * vectors < REGISTERS:
         tile(p, a, b, c, last_lanes, 8, vectors)
         a, c, rows = a + 8 * p.a_row, c + 8 * p.c_row, rows - 8
-    if rows == 6 and vectors == 1:
+    while (rows >= 9 or rows == 6) and 8 * vectors == REGISTERS:
         tile(p, a, b, c, last_lanes, 6, vectors)
+        a, c, rows = a + 6 * p.a_row, c + 6 * p.c_row, rows - 6
+    if rows >= 5 and vectors == 1:
+        if rows == 7:
+            tile(p, a, b, c, last_lanes, 7, 1)
+        elif rows == 6:
+            tile(p, a, b, c, last_lanes, 6, 1)
+        else:
+            tile(p, a, b, c, last_lanes, 5, 1)
         return
     while rows >= 4 and rows != 5:
         tile(p, a, b, c, last_lanes, 4, vectors)
@@ -85,7 +93,7 @@ cdef void panel_of_2(Product* p, const real* a, const real* b, real* c, index ro
 
 
 cdef void panel_of_3(Product* p, const real* a, const real* b, real* c, index rows, int last_lanes) noexcept nogil:
-    panel(p, a, b, c, rows, last_lanes, 3)
+    panel(p, a, b, c, rows, last_lanes if REGISTERS == 32 else WIDTH, 3)
 
 
 cdef void panel_of_4(Product* p, const real* a, const real* b, real* c, index rows, int last_lanes) noexcept nogil:
@@ -99,6 +107,8 @@ cdef void multiply(Product* p, const real* a, const real* b, real* c, index rows
         vectors = <size_t>(columns + WIDTH - 1) // WIDTH
         # A last panel of one vector would be bound by its loads.
         vectors = most - 1 if vectors == most + 1 else min(vectors, most)
+        if most == vectors == 3 and columns < 3 * WIDTH:  # No register is left for a mask.
+            vectors = 2
         last_lanes = lanes_in(columns - (vectors - 1) * WIDTH)
         if vectors == 1:
             panel_of_1(p, a, b, c, rows, last_lanes)
@@ -125,6 +135,27 @@ cdef void expand_complex(real* target, const real* source, Stack* stack) noexcep
             j += WIDTH
 
 
+cdef void rewrite_right(real* target, const real* source, Stack* stack, int parts) noexcept nogil:
+    """As real rows of whole vectors."""
+    cdef index stride = padded(stack.columns, WIDTH), i
+    if parts == 2:
+        expand_complex(target, source, stack)
+    elif by_rows(stack, 1):
+        for i in range(stack.rows):
+            copy_line(target + i * stride, source + i * stack.row_stride, stack.columns)
+    else:
+        transpose(target, stride, source, stack.column_stride, stack.columns, stack.rows, True)
+
+
+cdef inline Product describe_product(Job* job, Stack* stacks) noexcept nogil:
+    return Product(
+        depth=stacks[0].columns * job.parts, count=1, a_row=stacks[0].row_stride,
+        a_column=stacks[0].column_stride if job.parts == 1 else 1, b_row=stacks[1].row_stride,
+        c_row=stacks[2].row_stride, a_step=stacks[0].step, b_step=stacks[1].step, c_step=stacks[2].step,
+        alpha=<real>job.alpha[0], beta=<real>job.beta[0],
+    )
+
+
 cdef void matmul(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
     """stacks[2] = alpha * stacks[0] @ stacks[1] + beta * stacks[2], with real alpha and beta.
 
@@ -134,12 +165,7 @@ cdef void matmul(Job* job, Stack* stacks, index count, void* workspace) noexcept
     cdef real* b = <real*>stacks[1].data
     cdef real* c = <real*>stacks[2].data
     cdef index rows = stacks[2].rows, columns = stacks[2].columns * job.parts, i
-    cdef Product p = Product(
-        depth=stacks[0].columns * job.parts, count=1, a_row=stacks[0].row_stride,
-        a_column=stacks[0].column_stride if job.parts == 1 else 1, b_row=stacks[1].row_stride,
-        c_row=stacks[2].row_stride, a_step=stacks[0].step, b_step=stacks[1].step, c_step=stacks[2].step,
-        alpha=<real>job.alpha[0], beta=<real>job.beta[0],
-    )
+    cdef Product p = describe_product(job, stacks)
     # Small products go through each tile in groups, which spreads the cost of choosing it.
     cdef index group = 16 if (rows + columns) * p.depth <= 256 and rows * columns <= 128 else 1
     cdef bint rewrite = job.parts == 2 or not by_rows(&stacks[1], 1)
@@ -149,12 +175,6 @@ cdef void matmul(Job* job, Stack* stacks, index count, void* workspace) noexcept
     while count > 0:
         p.count = min(group, count)
         for i in range(p.count if rewrite else 0):
-            if job.parts == 2:
-                expand_complex(<real*>workspace + i * p.b_step, b + i * stacks[1].step, &stacks[1])
-            else:
-                transpose(
-                    <real*>workspace + i * p.b_step, p.b_row, b + i * stacks[1].step, stacks[1].column_stride,
-                    columns, p.depth, True,
-                )
+            rewrite_right(<real*>workspace + i * p.b_step, b + i * stacks[1].step, &stacks[1], job.parts)
         multiply(&p, a, <real*>workspace if rewrite else b, c, rows, columns)
         a, b, c, count = a + group * p.a_step, b + group * stacks[1].step, c + group * p.c_step, count - group

@@ -123,6 +123,15 @@ HELPER vec smaller(vec a, vec b) {
 #endif
 }
 
+/* The magnitude of v, but no more than the limit. For NaN it may give either. */
+HELPER vec magnitude_up_to(vec v, vec limit) {
+#if defined(__AVX512F__)
+    return TYPED(range)(v, limit, 10);
+#else
+    return smaller(absolute(v), limit);
+#endif
+}
+
 /* Adding this rounds a number of moderate size to a whole one, which is then found in the low bits. */
 #define MANTISSA_BITS (REAL_BITS == 32 ? 23 : 52)
 #define ROUNDER ((real)(3LL << (MANTISSA_BITS - 1)))
@@ -164,6 +173,7 @@ HELPER vec vec_sqrt(vec v) {
 
 /* The first `count` lanes (1 to WIDTH), with zeros after. Nothing past them is touched. */
 HELPER vec load_first(const real *p, int count) {
+    if (__builtin_constant_p(count) && count == WIDTH) return load(p);
 #if defined(__AVX512F__)
     return TYPED(maskz_loadu)((1u << count) - 1, p);
 #elif defined(__AVX2__)

@@ -29,7 +29,7 @@ cdef extern from "vector.h" nogil:
     vec if_less(vec a, vec b, vec yes, vec no)
     bint any_less(vec a, vec b)
     vec larger(vec a, vec b)
-    vec smaller(vec a, vec b)
+    vec magnitude_up_to(vec v, vec limit)
     vec nearest_whole(vec v)
     vec scale_unless_less(vec a, vec b, vec v, vec power)
     vec absolute(vec v)
@@ -42,13 +42,24 @@ cdef extern from "vector.h" nogil:
 
 ctypedef Py_ssize_t index
 
+cdef enum:
+    BLOCK = 2048  # sums move into a double this often, so that their error does not grow with the row
+
 
 cdef inline index padded(index count, index multiple) noexcept nogil:
     return (count + multiple - 1) // multiple * multiple
 
 
+cdef inline index first_vector(index column) noexcept nogil:
+    return column & ~<index>(WIDTH - 1)
+
+
 cdef inline int lanes_in(index left) noexcept nogil:
     return <int>left if left < WIDTH else <int>WIDTH
+
+
+cdef inline vec load_or(const real* source, index left, vec filler) noexcept nogil:
+    return if_less(lane_numbers(), splat(<real>lanes_in(left)), load_first(source, lanes_in(left)), filler)
 
 
 cdef inline real sum_lanes(vec v) noexcept nogil:
@@ -57,6 +68,15 @@ cdef inline real sum_lanes(vec v) noexcept nogil:
         if 8 >> level < WIDTH:
             v = v + swap_blocks(v, 8 >> level)
     return lane_of(v, 0)
+
+
+cdef inline vec largest_lane(vec v) noexcept nogil:
+    """In every lane."""
+    cdef int level
+    for level in range(4):
+        if 8 >> level < WIDTH:
+            v = larger(v, swap_blocks(v, 8 >> level))
+    return v
 
 
 cdef inline void exchange_blocks(vec* square, int size, int span) noexcept nogil:

@@ -9,8 +9,9 @@ from libc.stdint cimport uint64_t
 
 from allocdom._core.allocation cimport NUMPY_OWNED, Allocation, adopt_memory, find_allocation
 from allocdom._core.dtypes cimport dtype_code, dtype_table
+from allocdom._core.guards cimport Guard
 from allocdom._core.layout cimport Dims, check_inside, checked_nbytes, extent, pack_strides, parse_integers, parse_shape
-from allocdom._core.leases cimport Guard, Lease
+from allocdom._core.leases cimport Lease
 from allocdom._core.numpy_handler cimport allocation_of_array
 from allocdom._core.places cimport find_place, host_place
 from allocdom._core.pool cimport Pool, all_pools

@@ -1,20 +1,16 @@
 """Allocation records: who owns a block, and when it may go back."""
 
-cimport cython
-from cpython.ref cimport Py_INCREF, Py_XDECREF
-from libc.stdint cimport int64_t
+from cpython.ref cimport Py_XDECREF
 from libc.stdlib cimport calloc
 
 from allocdom._core.budget cimport (
-    QUICK_PLACES, charge_after_reclaiming, confirm_charge, descends_from, introduce_owner, out_of_memory,
-    out_of_system_memory,
-    pool_for, refund, try_charge,
+    charge_after_reclaiming, introduce_owner, out_of_memory, out_of_system_memory, pool_for, refund, try_charge,
 )
 from allocdom._core.places cimport SHARED
 from allocdom._core.pool cimport pool_give, pool_take
 from allocdom._core.recorder cimport ALLOCATE, FREE, EventType, record, recording
 from allocdom._core.sites cimport current_site, site_name
-from allocdom._core.system cimport books, coarse_nanoseconds
+from allocdom._core.system cimport coarse_nanoseconds
 from allocdom._core.tree cimport first_from
 
 from allocdom._core.damage import marks_by_allocation
@@ -22,7 +18,6 @@ from allocdom._core.damage import marks_by_allocation
 
 cdef enum:
     CHUNK_RECORDS = 1024
-    TICK_SHIFT = 22  # about 4 ms, so that 32 bits last 208 days
 
 # Records lie in chunks so that they can be listed without a link in each.
 cdef struct Chunk:
@@ -30,11 +25,9 @@ cdef struct Chunk:
     Chunk* next
 
 cdef Chunk* chunks = NULL
-cdef Allocation* spare_records = NULL  # linked through `address`
-cdef uint64_t last_id = 0
 cdef dict damage_marks = marks_by_allocation
 cdef FenceMaker fence_maker = NULL
-cdef FailAllocation planned_failure = None
+cdef Saboteur saboteur = None
 
 
 cdef class Fence:
@@ -44,62 +37,25 @@ cdef class Fence:
         pass
 
 
+cdef class Saboteur:
+    """Makes allocations fail on purpose."""
+
+    cdef bint strikes(self, Owner owner) noexcept:
+        return False
+
+
+cdef void set_saboteur(Saboteur new_saboteur) noexcept:
+    global saboteur
+    saboteur, records.sabotaged = new_saboteur, new_saboteur is not None
+
+
 cdef void set_fence_maker(FenceMaker maker) noexcept:
     global fence_maker
     fence_maker = maker
 
 
-@cython.final
-cdef class FailAllocation:
-    """A `with` block in which the `n`th allocation, counting from 1, raises OutOfMemoryError.
-
-    With `persistent`, so do all later ones. With `domain`, only that domain's and its children's count.
-    Afterwards `count` is how many were tried, and `fired` whether any failed.
-
-    >>> with ad.testing.fail_allocation(1), contextlib.suppress(ad.OutOfMemoryError):
-    ...     dom.zeros(1)
-    """
-
-    cdef Owner domain
-    cdef Py_ssize_t n
-    cdef bint persistent
-    cdef readonly Py_ssize_t count
-    cdef readonly bint fired
-
-    def __init__(self, Py_ssize_t n=1, *, Owner domain=None, bint persistent=False):
-        if n < 1:
-            raise ValueError(f"allocations count from 1, so n cannot be {n}")
-        self.n, self.domain, self.persistent = n, domain, persistent
-
-    cdef bint strikes(self, Owner owner) noexcept:
-        if self.domain is not None and not descends_from(&owner.ledger, &self.domain.ledger):
-            return False
-        self.count += 1
-        cdef bint due = self.count == self.n or (self.persistent and self.count > self.n)
-        self.fired |= due
-        return due
-
-    def __enter__(self):
-        global planned_failure
-        if planned_failure is not None:
-            raise RuntimeError("fail_allocation blocks do not nest")
-        planned_failure = self
-        return self
-
-    def __exit__(self, error_type, error, stack, /):
-        global planned_failure
-        planned_failure = None
-
-
 cdef double age_of(Allocation* allocation) noexcept:
     return <uint32_t>((coarse_nanoseconds() >> TICK_SHIFT) - allocation.born) * 1e-9 * (1 << TICK_SHIFT)
-
-
-cdef inline void recycle(Allocation* entry) noexcept:
-    global spare_records
-    entry.domain = NULL
-    entry.address = <char*>spare_records
-    spare_records = entry
 
 
 cdef int add_chunk() except -1:
@@ -117,49 +73,35 @@ cdef int add_chunk() except -1:
 cdef inline Allocation* new_record(
     Owner owner, Place place, char* address, uint64_t nbytes, object keeper, int64_t now
 ) except NULL:
-    global spare_records, last_id
-    if spare_records == NULL:
+    if records.spare == NULL:
         add_chunk()
-    cdef Allocation* entry = spare_records
-    spare_records = <Allocation*>entry.address
-    last_id += 1
-    Py_INCREF(owner)
-    Py_INCREF(keeper)
-    entry[0] = Allocation(
-        domain=<PyObject*>owner, keeper=<PyObject*>keeper, address=address, nbytes=nbytes, id=last_id,
-        holds=NULL, views=0, buffers=0, leases=0, born=now >> TICK_SHIFT, site=0, place=place.index,
-        kind=place.kind_index, flags=place.allocation_flags,
-    )
-    confirm_charge(&owner.ledger)
-    return entry
+    return fill_record(owner, place, address, nbytes, keeper, now)
 
 
-cdef Allocation* allocate(Owner owner, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed) except NULL:
-    # Borrowed from the owner, which never drops a pool.
-    cdef PyObject* pool = owner.known_pools[place.index] if place.index < QUICK_PLACES else NULL
+cdef Allocation* allocate_slowly(
+    Owner owner, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed
+) except NULL:
+    cdef Pool pool = pool_for(owner, place) if known_pool(owner, place) == NULL else <Pool>known_pool(owner, place)
     cdef Allocation* entry = NULL
     cdef uint64_t address = 0
     cdef int64_t now = coarse_nanoseconds()
-    cdef bint observed = owner.debugging or recording.session or planned_failure is not None
+    cdef bint observed = is_observed(owner)
     cdef uint32_t site = prepare_observed(owner, place, nbytes) if observed else 0
-    if pool == NULL:
-        other = pool_for(owner, place)
-        pool = <PyObject*>other
     if not try_charge(&owner.ledger, place.kind_index, nbytes):
         charge_after_reclaiming(owner, place, nbytes)
     try:
         if owner.debugging and not place.allocation_flags & SHARED:
-            entry = allocate_fenced(owner, <Pool>pool, place, nbytes, alignment, zeroed)
+            entry = allocate_fenced(owner, pool, place, nbytes, alignment, zeroed)
         else:
-            address = pool_take(<Pool>pool, nbytes, alignment, zeroed, now)
+            address = pool_take(pool, nbytes, alignment, zeroed, now)
             if address == 0:
                 raise out_of_system_memory(owner, place, nbytes)
-            entry = new_record(owner, place, <char*>address, nbytes, <object>pool, now)
+            entry = new_record(owner, place, <char*>address, nbytes, pool, now)
     finally:
         if entry == NULL:
             refund(&owner.ledger, NULL, place.kind_index, nbytes)
             if address:
-                pool_give(<Pool>pool, address, nbytes)
+                pool_give(pool, address, nbytes)
     if observed:
         observe(entry, site)
     return entry
@@ -181,7 +123,7 @@ cdef inline uint32_t site_if_tracked(Owner owner) noexcept:
 
 
 cdef uint32_t prepare_observed(Owner owner, Place place, uint64_t nbytes) except? 0:
-    if planned_failure is not None and planned_failure.strikes(owner):
+    if saboteur is not None and saboteur.strikes(owner):
         message = f"domain {owner.name!r} refused {nbytes} bytes because testing.fail_allocation asked it to."
         raise out_of_memory(owner, place, nbytes, owner.ledger.in_use, None, message)
     return site_if_tracked(owner)
@@ -228,7 +170,7 @@ cdef Allocation* adopt_memory(Owner owner, Place place, char* address, uint64_t 
 cdef Allocation* take_over(Allocation* pending, Owner owner) except? NULL:
     """A new allocation with a pending one's block, or NULL if that would pass the owner's limit."""
     cdef Pool pool = <Pool>pending.keeper
-    if spare_records == NULL:
+    if records.spare == NULL:
         add_chunk()
     refund(ledger_of(pending), NULL, pending.kind, pending.nbytes)
     if not try_charge(&owner.ledger, pending.kind, pending.nbytes):
@@ -256,9 +198,9 @@ cdef void update_pending(Allocation* allocation) noexcept:
         pool.pending += allocation.nbytes if pending else -allocation.nbytes
 
 
-cdef inline void give_back_if_unused(Allocation* allocation) noexcept:
-    cdef PyObject* keeper = allocation.keeper
-    if allocation.buffers or keeper == NULL:
+cdef void settle(Allocation* allocation) noexcept:
+    """Gives the memory back if nothing can use it any more."""
+    if allocation.buffers or allocation.keeper == NULL:
         return
     if allocation.holds or allocation.flags & PENDING:
         update_pending(allocation)
@@ -266,29 +208,11 @@ cdef inline void give_back_if_unused(Allocation* allocation) noexcept:
         return
     if recording.session:
         record_change(allocation, FREE)
-    allocation.keeper = NULL
-    refund(ledger_of(allocation), NULL, allocation.kind, 0 if allocation.flags & ADOPTED else allocation.nbytes)
-    if not allocation.flags & (ADOPTED | FENCED):
-        pool_give(<Pool>keeper, <uint64_t>allocation.address, allocation.nbytes)
-    elif allocation.flags & FENCED:
-        (<Fence>keeper).retire(allocation)
-    Py_XDECREF(keeper)
+    give_back(allocation)
 
 
-cdef void settle(Allocation* allocation) noexcept:
-    """Gives the memory back if nothing can use it any more."""
-    give_back_if_unused(allocation)
-
-
-cdef void drop_view(Allocation* allocation) noexcept:
-    cdef PyObject* domain = allocation.domain
-    give_back_if_unused(allocation)
-    allocation.views -= 1
-    if allocation.views == 0:
-        if allocation.flags & DAMAGED:
-            damage_marks.pop(allocation.id, None)
-        recycle(allocation)
-        Py_XDECREF(domain)
+cdef void forget_damage(Allocation* allocation) noexcept:
+    damage_marks.pop(allocation.id, None)
 
 
 cdef Allocation* find_allocation(AllocationVisitor accept, void* context) noexcept:
@@ -301,16 +225,3 @@ cdef Allocation* find_allocation(AllocationVisitor accept, void* context) noexce
                 return &chunk.records[i]
         chunk = chunk.next
     return NULL
-
-
-cdef bint count_one(Allocation* allocation, void* total) noexcept:
-    (<Py_ssize_t*>total)[0] += 1
-    return False
-
-
-def count_live_allocations():
-    """In the whole process, found by looking at every record."""
-    cdef Py_ssize_t total = 0
-    with cython.critical_section(books):
-        find_allocation(count_one, &total)
-    return total

@@ -5,6 +5,7 @@
 #define atomic_get(p) __atomic_load_n(p, __ATOMIC_SEQ_CST)
 #define atomic_set(p, value) __atomic_store_n(p, value, __ATOMIC_SEQ_CST)
 #define atomic_add(p, value) __atomic_fetch_add(p, value, __ATOMIC_SEQ_CST)
+#define atomic_or(p, value) __atomic_fetch_or(p, value, __ATOMIC_SEQ_CST)
 #define atomic_swap(p, value) __atomic_exchange_n(p, value, __ATOMIC_SEQ_CST)
 
 #if defined(__SANITIZE_ADDRESS__)

@@ -48,6 +48,11 @@ cdef void trace_refusal(Owner owner, uint64_t allocation_id, uint64_t nbytes, st
 cdef object snapshot(Owner owner)
 
 
+cdef inline PyObject* known_pool(Owner owner, Place place) noexcept:
+    """Borrowed from the owner, which never drops a pool. NULL if `pool_for` has to be asked."""
+    return owner.known_pools[place.index] if place.index < QUICK_PLACES else NULL
+
+
 cdef inline bint fits(Ledger* ledger, int kind, uint64_t nbytes) noexcept:
     return (
         ledger.in_use + nbytes <= ledger.limit and ledger.kind_in_use[kind] + nbytes <= ledger.kind_limit[kind]

@@ -9,7 +9,7 @@ from cpython.object cimport PyObject
 from libc.stdint cimport UINT64_MAX
 
 from allocdom._core.places cimport kind_index_of
-from allocdom._core.pool cimport pending_work_hooks
+from allocdom._core.pool cimport collect_pending
 from allocdom._core.recorder cimport DOMAIN, REFUSAL, record, recording
 from allocdom._core.sites cimport current_site, site_name
 from allocdom._core.system cimport books
@@ -84,8 +84,7 @@ cdef Pool pool_for(Owner owner, Place place):
 cdef int charge_after_reclaiming(Owner owner, Place place, uint64_t nbytes) except -1:
     """Charges once finished work has given its blocks back, or raises."""
     cdef int kind = place.kind_index
-    for hook in pending_work_hooks:
-        hook(True)
+    collect_pending(True)
     if try_charge(&owner.ledger, kind, nbytes):
         return 0
     cdef Owner refuser = owner
@@ -157,8 +156,7 @@ def all_owners():
 cdef object snapshot(Owner owner):
     cdef Ledger ledger
     cdef int kind
-    for hook in pending_work_hooks:
-        hook(False)
+    collect_pending(False)
     with cython.critical_section(books):
         ledger = owner.ledger
     by_kind = {pool.kind: 0 for pool in list(owner.pools_by_place.values())}

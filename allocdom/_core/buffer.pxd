@@ -1,5 +1,5 @@
-from allocdom._core.view cimport View
+from allocdom._core.operators cimport Operators
 
 
-cdef class Buffer(View):
+cdef class Buffer(Operators):
     pass

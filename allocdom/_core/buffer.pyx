@@ -3,39 +3,27 @@
 import itertools
 import operator
 
-import numpy as np
-
 cimport cython
-cimport numpy as cnp
-from cpython.buffer cimport (
-    PyBUF_ANY_CONTIGUOUS, PyBUF_C_CONTIGUOUS, PyBUF_F_CONTIGUOUS, PyBUF_FORMAT, PyBUF_ND, PyBUF_STRIDES,
-    PyBUF_WRITABLE,
-)
-from cpython.ref cimport Py_DECREF, Py_INCREF
+from cpython.ref cimport Py_DECREF
 
-from allocdom._core.access cimport deadline_of, free_allocation, is_watched, meet_obstacle
+from allocdom._core.access cimport free_allocation, meet_obstacle
 from allocdom._core.allocation cimport STREAM_READ, STREAM_WRITE, place_of
 from allocdom._core.budget cimport Owner
 from allocdom._core.dtypes cimport descr_of, dtype_code, dtype_table
+from allocdom._core.guards cimport new_guard
+from allocdom._core.holds cimport is_watched
 from allocdom._core.indexing cimport apply_index, apply_itemsize, apply_reshape, apply_transpose, is_fortran
 from allocdom._core.layout cimport (
-    Dims, Layout, as_tuple, check_inside, element_count, is_packed, parse_integers, parse_shape,
+    Dims, Layout, as_tuple, check_inside, element_count, is_only_fortran, is_packed, parse_integers, parse_shape,
 )
-from allocdom._core.leases cimport leased_array, new_export, new_guard
+from allocdom._core.leases cimport export_to, leased_array, new_export
+from allocdom._core.operators cimport operator_table
 from allocdom._core.places cimport DEVICE_ONLY, SHARED, Place, choose_place
 from allocdom._core.system cimport books
 from allocdom._core.transfer cimport assign, duplicate, read_element, write_element
-from allocdom._core.view cimport (
-    COUNTED, EXPORTED, READONLY, check_not_freed, describe, layout_of, owner_of, set_buffer_type, view_of,
-)
+from allocdom._core.view cimport COUNTED, READONLY, View, check_not_freed, layout_of, owner_of, set_buffer_type, view_of
+from allocdom._core.waiting cimport deadline_of
 from allocdom._core.work cimport is_busy
-
-cnp.import_array()
-
-# The layers above put the functions behind a buffer's operators here.
-operators = {}
-cdef dict operator_table = operators
-cdef tuple COMPARISONS = (np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal)
 
 
 cdef inline Layout scratch_layout(Dims* dims) noexcept:
@@ -65,7 +53,8 @@ cdef inline bint packed(View view, bint fortran) noexcept:
 
 
 cdef inline bint keeps_fortran(View view) noexcept:
-    return packed(view, True) and not packed(view, False)
+    cdef Layout layout = layout_of(view)
+    return is_only_fortran(&layout)
 
 
 cdef inline Py_ssize_t size_of(View view) noexcept:
@@ -83,24 +72,9 @@ cdef object cuda_operator(View view, str name, type error):
     return operator_table[name]
 
 
-cdef int check_request(View view, int flags) except -1:
-    if dtype_table[view.code].format == NULL:
-        raise BufferError(f"the buffer protocol has no format for {descr_of(view.code)}: use numpy.asarray")
-    if flags & PyBUF_WRITABLE and view.flags & READONLY:
-        raise BufferError(f"{describe(view, None)} is read-only")
-    cdef bint c_order = packed(view, False), fortran = packed(view, True)
-    if (
-        (not c_order and (flags & PyBUF_STRIDES != PyBUF_STRIDES or flags & PyBUF_C_CONTIGUOUS == PyBUF_C_CONTIGUOUS))
-        or (not fortran and flags & PyBUF_F_CONTIGUOUS == PyBUF_F_CONTIGUOUS)
-        or (not (c_order or fortran) and flags & PyBUF_ANY_CONTIGUOUS == PyBUF_ANY_CONTIGUOUS)
-    ):
-        raise BufferError(f"{describe(view, None)} is not contiguous as the consumer needs: export a copy()")
-    return 0
-
-
 @cython.final
 @cython.no_gc
-cdef class Buffer(View):
+cdef class Buffer(Operators):
     """A typed, strided view of an allocation. Buffers come from a `Domain`.
 
     >>> buf = dom.array([[4.0, 2.0], [2.0, 3.0]])
@@ -229,7 +203,7 @@ cdef class Buffer(View):
         else:
             assign(derive(self, &result, self.code), value, True, None, False)
 
-    def reshape(self, *shape, order=None):
+    def reshape(self, shape, /, *more, order=None):
         """A view with another shape. Unlike NumPy's, it raises ValueError rather than copy.
 
         >>> buf.reshape(-1).shape
@@ -237,7 +211,7 @@ cdef class Buffer(View):
         """
         cdef Dims dims
         cdef Layout source = layout_of(self), result = scratch_layout(&dims)
-        apply_reshape(&source, shape[0] if len(shape) == 1 else shape, is_fortran(order), &result)
+        apply_reshape(&source, shape, more, is_fortran(order), &result)
         return derive(self, &result, self.code)
 
     def transpose(self, *axes):
@@ -349,24 +323,7 @@ cdef class Buffer(View):
         return array.astype(self.dtype if dtype is None else dtype, copy=bool(copy))
 
     def __getbuffer__(self, Py_buffer* export, int flags):
-        check_request(self, flags)
-        lease = new_export(self, flags & PyBUF_WRITABLE, False)
-        with cython.critical_section(books):
-            # Some consumers release the export and go on using its pointer.
-            self.allocation.leases += not self.flags & EXPORTED
-            self.flags |= EXPORTED
-        Py_INCREF(lease)
-        export.internal = <void*>lease
-        export.obj = self
-        export.buf = self.data
-        export.len = size_of(self) * self.item_bytes
-        export.readonly = not flags & PyBUF_WRITABLE
-        export.itemsize = self.item_bytes
-        export.format = <char*>dtype_table[self.code].format if flags & PyBUF_FORMAT else NULL
-        export.ndim = self.dimensions if flags & PyBUF_ND else 1
-        export.shape = &self.dims[0] if flags & PyBUF_ND and self.dimensions else NULL
-        export.strides = export.shape + self.dimensions if flags & PyBUF_STRIDES == PyBUF_STRIDES else NULL
-        export.suboffsets = NULL
+        export_to(self, export, flags)
 
     def __releasebuffer__(self, Py_buffer* export):
         Py_DECREF(<object>export.internal)
@@ -487,77 +444,6 @@ cdef class Buffer(View):
 
     def __dlpack_device__(self):
         return operator_table["dlpack_device"](self)
-
-    def __add__(self, other):
-        return operator_table["add"](self, other)
-
-    def __radd__(self, other):
-        return operator_table["add"](other, self)
-
-    def __iadd__(self, other):
-        return operator_table["add"](self, other, self)
-
-    def __sub__(self, other):
-        return operator_table["subtract"](self, other)
-
-    def __rsub__(self, other):
-        return operator_table["subtract"](other, self)
-
-    def __isub__(self, other):
-        return operator_table["subtract"](self, other, self)
-
-    def __mul__(self, other):
-        return operator_table["multiply"](self, other)
-
-    def __rmul__(self, other):
-        return operator_table["multiply"](other, self)
-
-    def __imul__(self, other):
-        return operator_table["multiply"](self, other, self)
-
-    def __truediv__(self, other):
-        return operator_table["divide"](self, other)
-
-    def __rtruediv__(self, other):
-        return operator_table["divide"](other, self)
-
-    def __itruediv__(self, other):
-        return operator_table["divide"](self, other, self)
-
-    def __matmul__(self, other):
-        return operator_table["matmul"](self, other)
-
-    def __rmatmul__(self, other):
-        return operator_table["matmul"](other, self)
-
-    def __imatmul__(self, other):
-        return operator_table["matmul"](self, other, self)
-
-    def __pow__(self, other, modulus):
-        return np.power(self, other)
-
-    def __rpow__(self, other, modulus):
-        return np.power(other, self)
-
-    def __ipow__(self, other):
-        return np.power(self, other, self)
-
-    def __neg__(self):
-        return np.negative(self)
-
-    def __abs__(self):
-        return np.absolute(self)
-
-    def __richcmp__(self, other, int relation):
-        if not isinstance(other, (View, cnp.ndarray, np.generic, int, float, complex, list, tuple)):
-            return NotImplemented
-        return COMPARISONS[relation](self, other)
-
-    def __hash__(self):
-        return id(self)
-
-    def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
-        return operator_table["ufunc"](ufunc, method, inputs, kwargs)
 
 
 set_buffer_type(Buffer)

@@ -6,10 +6,10 @@ cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport UINT64_MAX
 
-from allocdom._core.access cimport Hold, describe_holder
 from allocdom._core.allocation cimport ADOPTED, Allocation, age_of, find_allocation, ledger_of, place_of
 from allocdom._core.budget cimport Owner, descends_from, set_holder_finder
-from allocdom._core.pool cimport pending_work_hooks
+from allocdom._core.holds cimport Hold, describe_holder
+from allocdom._core.pool cimport collect_pending
 from allocdom._core.sites cimport site_name
 from allocdom._core.system cimport books
 from allocdom._core.tree cimport Node, find_overlap
@@ -48,8 +48,7 @@ cdef bint note_allocation(Allocation* allocation, void* context) noexcept:
 
 
 def live_allocations(Owner owner):
-    for hook in pending_work_hooks:
-        hook(False)
+    collect_pending(False)
     found = []
     cdef Count count = Count(<PyObject*>owner, <PyObject*>found)
     with without_collection(), cython.critical_section(books):
@@ -92,6 +91,19 @@ def largest_holders(Owner owner):
     with without_collection(), cython.critical_section(books):
         find_allocation(add_up, &count)
     return tuple([(*key, nbytes) for key, nbytes in Counter(found).most_common(3)])
+
+
+cdef bint count_one(Allocation* allocation, void* total) noexcept:
+    (<Py_ssize_t*>total)[0] += 1
+    return False
+
+
+def count_live_allocations():
+    """In the whole process, found by looking at every record."""
+    cdef Py_ssize_t total = 0
+    with cython.critical_section(books):
+        find_allocation(count_one, &total)
+    return total
 
 
 set_holder_finder(largest_holders)

@@ -15,12 +15,12 @@ from allocdom._core.adoption cimport adopt_layout, adopt_object
 from allocdom._core.budget cimport FENCES, GUARD_PAGES, Owner, pool_for, set_up_owner, snapshot
 from allocdom._core.dtypes cimport dtype_code
 from allocdom._core.indexing cimport is_fortran
-from allocdom._core.layout cimport MAX_DIMS, Layout, is_packed, largest_size, parse_shape, read_plain_int
+from allocdom._core.layout cimport MAX_DIMS, Layout, is_only_fortran, largest_size, parse_shape, read_plain_int
 from allocdom._core.places cimport Place, choose_place, find_place
 from allocdom._core.source cimport MAX_ALIGNMENT
 from allocdom._core.system cimport books
 from allocdom._core.transfer cimport assign
-from allocdom._core.view cimport View, is_buffer, layout_of, new_buffer
+from allocdom._core.view cimport View, is_buffer, layout_of, new_buffer, steal_view
 
 from allocdom._core.census import live_allocations
 from allocdom._core.numpy_handler import NumpyAllocator
@@ -63,9 +63,9 @@ cdef inline View create(
     cdef uint64_t boundary = domain.default_alignment if alignment is None else parse_alignment(alignment)
     cdef PyObject* usual = <PyObject*>domain.default_place
     if kind is None and device is None:
-        return new_buffer(domain, <Place>usual, code, shape, ndim, fortran, boundary, zeroed)
+        return steal_view(new_buffer(domain, <Place>usual, code, shape, ndim, fortran, boundary, zeroed))
     place = choose_place(domain.default_place, kind, device)
-    return new_buffer(domain, place, code, shape, ndim, fortran, boundary, zeroed)
+    return steal_view(new_buffer(domain, place, code, shape, ndim, fortran, boundary, zeroed))
 
 
 cdef inline View create_shaped(Owner domain, shape, dtype, order, bint zeroed, kind, device, alignment):
@@ -224,7 +224,7 @@ cdef class Domain(Owner):
         cdef Layout layout
         if is_buffer(like) and dtype is None and order is None and not placement:
             layout = layout_of(like)
-            fortran = is_packed(&layout, True) and not is_packed(&layout, False)
+            fortran = is_only_fortran(&layout)
             return create(self, (<View>like).code, layout.shape, layout.ndim, fortran, False, None, None, None)
         return self.empty(*template(like, dtype, order), **placement)
 

@@ -1,6 +1,21 @@
 cimport numpy as cnp
+from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.object cimport PyObject
+from libc.float cimport FLT_MAX
+from libc.string cimport memset
 
+from allocdom._core.layout cimport Layout
+
+
+cdef extern from "numpy/arrayobject.h":
+    ctypedef struct Functions "PyArray_ArrFuncs":
+        void* argmax
+    Functions* PyDataType_GetArrFuncs(cnp.PyArray_Descr* descr)
+    int PyArray_Pack(cnp.PyArray_Descr* descr, void* item, object value) except -1
+
+# Room for any one element, aligned for all.
+cdef struct Element:
+    long double parts[2]
 
 cdef enum:
     UNSTORABLE = 255  # the code of a dtype that no buffer can have
@@ -53,3 +68,27 @@ cdef inline int code_or_unstorable(cnp.PyArray_Descr* descr) except -1:
 
 cdef inline int array_code(cnp.ndarray array) except -1:
     return code_or_unstorable(cnp.PyArray_DESCR(array))
+
+
+cdef inline Functions* functions_of(int code) noexcept:
+    return PyDataType_GetArrFuncs(dtype_table[code].descr)
+
+
+cdef inline int pack_number(int code, Element* element, object value) except -1:
+    """Converts as NumPy's assignment does."""
+    if code == cnp.NPY_DOUBLE and type(value) is float:
+        (<double*>element)[0] = PyFloat_AS_DOUBLE(value)
+        return 0
+    if code == cnp.NPY_FLOAT and type(value) is float and -FLT_MAX <= PyFloat_AS_DOUBLE(value) <= FLT_MAX:
+        (<float*>element)[0] = <float>PyFloat_AS_DOUBLE(value)
+        return 0
+    memset(element, 0, sizeof(Element))  # for the padding of long doubles
+    return PyArray_Pack(dtype_table[code].descr, element, value)
+
+
+cdef inline bint is_aligned(Layout* layout, int code) noexcept:
+    cdef size_t bits = <size_t>layout.data
+    cdef int axis
+    for axis in range(layout.ndim):
+        bits |= layout.strides[axis]
+    return not bits & (dtype_table[code].alignment - 1)

@@ -43,6 +43,7 @@ cdef int register_builtin(cnp.dtype descr) except -1:
     dtype_table[code].format = text
     remember((<object>descr).type, code)
     remember(descr, code)
+    remember(sys.intern((<object>descr).char), code)
     remember(sys.intern(descr.name), np.dtype(descr.name).num)
     remember(sys.intern(descr.str[1:]), np.dtype(descr.str).num)
     return 0

@@ -1,104 +1,108 @@
+cimport cython
 from cpython.object cimport PyObject
 
-from allocdom._core.access cimport Hold, deadline_of
-from allocdom._core.allocation cimport ADOPTED, Allocation
-from allocdom._core.layout cimport Layout, may_share
-from allocdom._core.places cimport Place
-from allocdom._core.work cimport Work
+from allocdom._core.allocation cimport DAMAGED, Allocation, ledger_of
+from allocdom._core.budget cimport Owner, count_mapping
+from allocdom._core.call cimport (
+    FRESH, READS, WRITES, Call, Operand, Runner, Shortcut, append, append_new, new_memory, result_place,
+)
+from allocdom._core.holds cimport is_watched
+from allocdom._core.places cimport DEVICE_ONLY, Place
+from allocdom._core.system cimport books
+from allocdom._core.tasks cimport borrow_block
+from allocdom._core.view cimport READONLY, View
+from allocdom._core.work cimport Queue
+
+cdef str RESULT
+
+cdef int admit_unusual(Call* call) except -1
+cdef Operand* check_out(Call* call, Operand* out, int code, Py_ssize_t* shape, int ndim) except NULL
+cdef int run_fully(Call* call, Runner runner) except -1
 
 
-cdef enum:
-    INLINE_OPERANDS = 6
-
-cdef enum:
-    READS = 1
-    WRITES = 2
-    FRESH = 4  # a result that nobody else can see yet
-
-cdef struct Operand:
-    Layout layout
-    PyObject* source  # a View or an ndarray
-    PyObject* role    # its name in messages; borrowed
-    int code
-    int mode
-    Allocation* allocation  # NULL for an ndarray
-
-# The settings of all operations. Each reads the ones that it has set.
-cdef struct Options:
-    int code  # the dtype to compute in
-    int method, transposition, axis
-    bint lower, check_finite, unit_diagonal, raises, inverts, vector, has_weight, has_bias
-    double alpha[2]
-    double beta[2]
-
-cdef struct Call
-
-ctypedef int (*Runner)(Call* call) except -1
-ctypedef bint (*Shortcut)(Call* call) noexcept
-
-cdef struct Call:
-    PyObject* name     # borrowed
-    PyObject* domain   # the acting domain, or NULL; borrowed
-    PyObject* queue    # or NULL
-    PyObject* scratch  # a list, or NULL
-    PyObject* payload  # for the runner, or NULL; borrowed
-    double deadline
-    bint host_only     # it has no CUDA form
-    bint any_domain    # it may join unrelated domains
-    bint any_kind      # it only moves data, so it can reach all memory
-    bint borrows       # a result has a block that earlier work on the queue still uses
-    Hold* holds        # one for each operand there was when they were taken, or NULL before that
-    int hold_count
-    bint counted       # in the domains' reads and writes
-    int count
-    Operand* operands
-    Options options
-    Operand storage[INLINE_OPERANDS]
+cdef inline bint choose_domain(Call* call) noexcept:
+    """Unless one was given, the deepest operand's domain acts. Returns whether any operand is a buffer."""
+    cdef PyObject* deepest = NULL
+    cdef Allocation* allocation
+    cdef int i
+    for i in range(call.count):
+        allocation = call.operands[i].allocation
+        if allocation and (deepest == NULL or (<Owner>allocation.domain).depth > (<Owner>deepest).depth):
+            deepest = allocation.domain
+    if call.domain == NULL:
+        call.domain = deepest
+    return deepest != NULL
 
 
-cdef class Task(Work):
-    cdef Call call
-    cdef Runner runner
-    cdef object domain, name, payload
+cdef inline bint is_plainly_usable(Call* call, Operand* operand) noexcept:
+    """The usual case, in which no check could fail."""
+    cdef Allocation* allocation = operand.allocation
+    return allocation == NULL or operand.mode & FRESH or (
+        allocation.buffers and allocation.domain == call.domain and allocation.holds == NULL
+        and not (allocation.flags & (DEVICE_ONLY | DAMAGED) or is_watched(allocation))
+        and not (operand.mode & WRITES and (<View>operand.source).flags & READONLY)
+    )
 
 
-cdef int set_context(Call* call, object domain, object stream) except -1
-cdef int make_room(Call* call, Py_ssize_t operands) except -1
-cdef Operand* add_operand(Call* call, object value, str role, int mode) except NULL
-cdef int admit(Call* call) except -1
-cdef PyObject* result_place(Call* call) noexcept
-cdef Operand* add_result(Call* call, int code, Py_ssize_t* shape, int ndim, bint fortran, Place place) except NULL
-cdef Operand* result_or_out(Call* call, Operand* out, int code, Py_ssize_t* shape, int ndim, bint fortran) except NULL
-cdef int run(Call* call, Runner runner, Shortcut shortcut=*) except -1
-cdef void end(Call* call) noexcept
-cdef object new_scratch(Call* call, int code, Py_ssize_t* shape, int ndim, bint fortran, Layout* layout)
-cdef Place place_of_operand(Operand* operand)
-cdef bint can_overwrite(Call* call, object value) noexcept
+cdef inline bint is_plain(Call* call) noexcept:
+    cdef bint plain = True
+    cdef int i
+    for i in range(call.count):
+        plain &= is_plainly_usable(call, &call.operands[i])
+    return plain
 
 
-cdef inline void begin(Call* call, str name) noexcept:
-    """Must be followed by `end`, whatever happens in between."""
-    call.name = <PyObject*>name
-    call.domain = call.queue = call.scratch = call.payload = NULL
-    call.deadline = 0
-    call.any_domain = call.any_kind = call.borrows = call.host_only = False
-    call.holds = NULL
-    call.counted = True
-    call.count = 0
-    call.operands = call.storage
+cdef inline int admit(Call* call) except -1:
+    """Checks every buffer operand, before anything is mapped or allocated."""
+    if choose_domain(call):
+        with cython.critical_section(books):
+            if call.queue or not is_plain(call):
+                admit_unusual(call)
+    return 0
 
 
-cdef inline int configure(Call* call, object domain, object stream, object wait) except -1:
-    call.deadline = deadline_of(wait)
-    return 0 if domain is None and stream is None else set_context(call, domain, stream)
+cdef inline Operand* add_result(
+    Call* call, int code, Py_ssize_t* shape, int ndim, bint fortran, Place place
+) except NULL:
+    """A fresh buffer in the acting domain, or an ndarray if there is none. `place` may be None."""
+    cdef PyObject* chosen = result_place(call) if place is None and call.domain else <PyObject*>place
+    cdef PyObject* role = <PyObject*>RESULT
+    if call.queue and call.domain and (<Queue>call.queue).device_place is not None:
+        borrowed = borrow_block(call, code, shape, ndim, fortran, <Place>chosen)
+        if borrowed is not None:
+            return append(call, borrowed, True, code, <str>role, WRITES | FRESH)
+    return append_new(
+        call, new_memory(call, code, shape, ndim, fortran, <Place>chosen), call.domain != NULL, code, <str>role,
+        WRITES | FRESH
+    )
 
 
-cdef inline bint operands_may_share(Operand* a, Operand* b) noexcept:
-    if (a.mode | b.mode) & FRESH:
-        return False
-    if (
-        a.allocation != b.allocation and a.allocation != NULL and b.allocation != NULL
-        and not (a.allocation.flags | b.allocation.flags) & ADOPTED
-    ):
-        return False
-    return may_share(&a.layout, &b.layout)
+cdef inline Operand* result_or_out(
+    Call* call, Operand* out, int code, Py_ssize_t* shape, int ndim, bint fortran
+) except NULL:
+    if out == NULL:
+        return add_result(call, code, shape, ndim, fortran, None)
+    return check_out(call, out, code, shape, ndim)
+
+
+cdef inline void count_mappings(Call* call) noexcept:
+    cdef Operand* operand
+    cdef int i
+    for i in range(call.count if call.counted else 0):
+        operand = &call.operands[i]
+        if operand.allocation:
+            count_mapping(ledger_of(operand.allocation), operand.mode & READS, operand.mode & WRITES != 0)
+
+
+cdef inline int run(Call* call, Runner runner, Shortcut shortcut) except -1:
+    """Runs the admitted call now, or queues it on its stream.
+
+    A shortcut does a tiny job in one go under `books`, which spares it the holds. It may decline, or be NULL.
+    """
+    cdef bint done = False
+    if shortcut != NULL and call.queue == NULL and call.holds == NULL:
+        with cython.critical_section(books):
+            done = (call.domain == NULL or is_plain(call)) and shortcut(call)
+            if done and call.domain:
+                count_mappings(call)
+    return 0 if done else run_fully(call, runner)

@@ -13,17 +13,17 @@ from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from allocdom._core.allocation cimport ledger_of
 from allocdom._core.budget cimport Owner, count_mapping
+from allocdom._core.call cimport (
+    READS, WRITES, Call, Operand, add_operand, begin, configure, end, make_room, result_place,
+)
 from allocdom._core.copying cimport copy_elements
 from allocdom._core.dtypes cimport UNSTORABLE, array_code, dtype_code
-from allocdom._core.gate cimport (
-    READS, WRITES, Call, Operand, add_operand, add_result, admit, begin, configure, end, make_room, result_or_out,
-    result_place, run,
-)
+from allocdom._core.gate cimport add_result, admit, result_or_out, run
 from allocdom._core.layout cimport Dims, Layout, parse_shape, tuple_items
 from allocdom._core.leases cimport leased_array, new_lease
 from allocdom._core.numpy_handler cimport borrow_handler, claim_array, install, raise_refusal, retire_handler
 from allocdom._core.places cimport Place, host_place
-from allocdom._core.view cimport View, is_buffer, layout_of, layout_of_array, new_buffer
+from allocdom._core.view cimport View, is_buffer, layout_of, layout_of_array, new_buffer, steal_view
 
 from allocdom._core import overwriting
 from allocdom._core.rehearsal import Rehearsal
@@ -189,9 +189,9 @@ cdef object as_buffers(PyObject* borrowed, Owner domain, Place place, bint uniqu
             return value
         source = layout_of_array(array)
         fortran = cnp.PyArray_ISFORTRAN(array)
-        buffer = new_buffer(
+        buffer = steal_view(new_buffer(
             domain, place, array_code(array), source.shape, source.ndim, fortran, domain.default_alignment, False
-        )
+        ))
         target = layout_of(buffer)
         copy_elements(&target, buffer.code, &source, buffer.code)
     count_mapping(ledger_of(buffer.allocation), False, True)
@@ -288,7 +288,7 @@ cdef class Guarded:
             admit(&call)
             if queued:
                 out = prepare_for_stream(&call, invocation, inputs, out)
-            run(&call, invoke)
+            run(&call, invoke, NULL)
             if not invocation.keeps_result:
                 return out
             return as_buffers(<PyObject*>invocation.result, <Owner>call.domain, <Place>result_place(&call), True)

@@ -5,9 +5,7 @@ from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
-from allocdom._core.arena cimport (
-    Gap, arena_check, arena_clear, arena_give, arena_take, arena_withdraw, round_up,
-)
+from allocdom._core.arena cimport Gap, arena_check, arena_clear, arena_give, arena_take, arena_withdraw, round_up
 from allocdom._core.recorder cimport POOL, RESERVED, record, recording
 from allocdom._core.system cimport coarse_nanoseconds, mark_usable
 from allocdom._core.tree cimport find_overlap, first_from, insert, last_before, remove

@@ -7,7 +7,7 @@ from libc.stdint cimport uint64_t
 
 from allocdom._core.layout cimport (
     MAX_DIMS, as_tuple, checked_nbytes, element_count, is_packed, pack_strides, parse_integers, parse_shape,
-    tuple_items,
+    read_plain_int, tuple_items,
 )
 
 
@@ -27,12 +27,14 @@ cdef inline void begin(Layout* source, Layout* result) noexcept:
 
 
 cdef inline Py_ssize_t position(object item, Py_ssize_t length, int axis) except -1:
-    if type(item) is not int and (type(item) is bool or not PyIndex_Check(item) or getattr(item, "ndim", 0)):
-        raise IndexError(
-            f"a buffer takes integers, slices, ... and None as indices, not {type(item).__name__}; "
-            "for other indexing, use the array that read() yields"
-        )
-    cdef Py_ssize_t value = PyNumber_AsSsize_t(item, IndexError)
+    cdef Py_ssize_t value = 0
+    if not read_plain_int(item, &value):
+        if type(item) is bool or not PyIndex_Check(item) or getattr(item, "ndim", 0):
+            raise IndexError(
+                f"a buffer takes integers, slices, ... and None as indices, not {type(item).__name__}; "
+                "for other indexing, use the array that read() yields"
+            )
+        value = PyNumber_AsSsize_t(item, IndexError)
     if not -length <= value < length:
         raise IndexError(f"index {value} is out of bounds for axis {axis} with size {length}")
     return value + length if value < 0 else value
@@ -99,11 +101,15 @@ cdef bint restride(Layout* source, bint fortran, Layout* result) noexcept:
     return True
 
 
-cdef int apply_reshape(Layout* source, object shape, bint fortran, Layout* result) except -1:
+cdef int apply_reshape(Layout* source, object shape, tuple more, bint fortran, Layout* result) except -1:
+    """The shape is given whole, or as one length and `more`."""
     cdef Py_ssize_t count = element_count(source), known
     cdef int axis, unknown = -1
     begin(source, result)
-    result.ndim = parse_shape(shape, result.shape)
+    if more and len(more) < MAX_DIMS and read_plain_int(shape, result.shape):
+        result.ndim = 1 + parse_integers(more, result.shape + 1, "shape")
+    else:
+        result.ndim = parse_shape((shape,) + more if more else shape, result.shape)
     for axis in range(result.ndim):
         if result.shape[axis] == -1 and unknown < 0:
             unknown = axis
@@ -112,13 +118,14 @@ cdef int apply_reshape(Layout* source, object shape, bint fortran, Layout* resul
     if unknown >= 0 and known and count % known == 0:
         result.shape[unknown] = count // known
     elif unknown >= 0 or known != count:
-        raise ValueError(f"cannot reshape a buffer of size {count} into shape {shape}")
+        raise ValueError(f"cannot reshape a buffer of size {count} into shape {(shape, *more) if more else shape}")
     if is_packed(source, fortran):
         pack_strides(result, fortran)
     elif not restride(source, fortran, result):
         raise ValueError(
-            f"no view with shape {shape} exists over shape {as_tuple(source.shape, source.ndim)} and strides "
-            f"{as_tuple(source.strides, source.ndim)}; reshape a copy() instead"
+            f"no view with shape {as_tuple(result.shape, result.ndim)} exists over shape "
+            f"{as_tuple(source.shape, source.ndim)} and strides {as_tuple(source.strides, source.ndim)}; "
+            "reshape a copy() instead"
         )
     return 0
 

@@ -90,6 +90,11 @@ cdef inline bint is_packed(Layout* layout, bint fortran) noexcept nogil:
     return packed or stride == 0
 
 
+cdef inline bint is_only_fortran(Layout* layout) noexcept nogil:
+    """Whether a copy or a result should keep Fortran order."""
+    return layout.ndim > 1 and not is_packed(layout, False) and is_packed(layout, True)
+
+
 cdef inline bint same_shape(Layout* layout, Py_ssize_t* shape, int ndim) noexcept nogil:
     cdef int axis
     if layout.ndim != ndim:

@@ -1,8 +1,16 @@
 cimport cython
 cimport numpy as cnp
 
-from allocdom._core.access cimport Hold
-from allocdom._core.view cimport View
+from allocdom._core.access cimport (
+    check_mappable, check_undamaged, is_obstructed, note_overwritten, refuse_other_process,
+)
+from allocdom._core.allocation cimport DAMAGED, HOST_READ, HOST_WRITE, Access, ledger_of, settle
+from allocdom._core.budget cimport count_mapping
+from allocdom._core.holds cimport Hold, drop_hold, is_watched, secure, take_hold
+from allocdom._core.layout cimport Layout
+from allocdom._core.system cimport books
+from allocdom._core.view cimport View, layout_of
+from allocdom._core.waiting cimport deadline_of
 
 
 @cython.final
@@ -12,19 +20,34 @@ cdef class Lease:
     cdef Hold hold
 
 
-@cython.final
-@cython.no_gc
-cdef class Guard:
-    cdef View view
-    cdef Hold hold
-    cdef object writable_array
-    cdef object wait
-    cdef bint writing
-    cdef bint leasing
-    cdef void* vectorcall
-
-
-cdef Guard new_guard(View view, bint writing, object wait)
 cdef Lease new_lease(View view)
 cdef Lease new_export(View view, bint writing, object wait)
 cdef cnp.ndarray leased_array(Lease lease, bint writable)
+cdef int export_to(View view, Py_buffer* export, int flags) except -1
+
+
+cdef inline int map_for_host(View view, Hold* hold, bint writing, Access held_as, str holder, object wait) except -1:
+    cdef Layout layout = layout_of(view)
+    cdef double deadline = deadline_of(wait)
+    check_mappable(view, writing, None, None)
+    while is_obstructed(view, &layout, HOST_WRITE if writing else HOST_READ, None, None, deadline):
+        pass
+    take_hold(hold, view.allocation, &layout, held_as, holder)
+    if view.allocation.flags & DAMAGED or is_watched(view.allocation):
+        try:
+            if secure(hold, 1, deadline) >= 0:
+                refuse_other_process(view, None, None)
+            note_overwritten(view, &layout) if writing else check_undamaged(view, &layout)
+        except BaseException:
+            drop_hold(hold)
+            raise
+    count_mapping(ledger_of(view.allocation), not writing, writing)
+    return 0
+
+
+cdef inline void end_lease(View view, Hold* hold) noexcept:
+    with cython.critical_section(books):
+        drop_hold(hold)
+        view.allocation.leases -= 1
+        if view.allocation.buffers == 0:
+            settle(view.allocation)

@@ -1,14 +1,8 @@
 from typing import final
 
 from allocdom._core.buffer import Buffer
-from allocdom._core.types import Array
 
 @final
 class Lease: ...
-
-@final
-class Guard:
-    def __enter__(self, /) -> Array: ...
-    def __exit__(self, error_type: object, error: object, traceback: object, /) -> None: ...
 
 def lease_of(buffer: Buffer) -> Lease: ...

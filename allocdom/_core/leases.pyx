@@ -1,69 +1,22 @@
-"""Guards and exports: the objects behind the arrays that users get."""
+"""Leases: what keeps memory valid behind an ndarray or a memoryview that has no block."""
 
 cimport cython
 cimport numpy as cnp
-from cpython.object cimport PyObject
-from cpython.type cimport PyType_Modified
-from cpython.version cimport PY_VERSION_HEX
-from cpython.weakref cimport PyWeakref_NewRef
+from cpython.buffer cimport (
+    PyBUF_ANY_CONTIGUOUS, PyBUF_C_CONTIGUOUS, PyBUF_F_CONTIGUOUS, PyBUF_FORMAT, PyBUF_ND, PyBUF_STRIDES,
+    PyBUF_WRITABLE,
+)
+from cpython.ref cimport Py_INCREF
 
-from allocdom._core.access cimport (
-    check_mappable, check_undamaged, deadline_of, drop_hold, is_obstructed, is_watched, note_overwritten,
-    refuse_other_process, secure, take_hold, vigil,
-)
-from allocdom._core.allocation cimport (
-    DAMAGED, DEBUGGED, EXPORT_READ, EXPORT_WRITE, HOST_READ, HOST_WRITE, Access, ledger_of, settle,
-)
-from allocdom._core.budget cimport count_mapping
-from allocdom._core.layout cimport Layout
+from allocdom._core.allocation cimport EXPORT_READ, EXPORT_WRITE
+from allocdom._core.dtypes cimport descr_of, dtype_table
+from allocdom._core.layout cimport Layout, element_count, is_packed
 from allocdom._core.system cimport books
-from allocdom._core.view cimport array_over, check_not_freed, layout_of, shadow_of
+from allocdom._core.view cimport EXPORTED, READONLY, array_over, check_not_freed, describe, layout_of, shadow_of
 
 cnp.import_array()
 
-# From Python 3.14, Ctrl-C can land between `__enter__` and the block. The guard must then die with its array.
-cdef bint MAY_SKIP_EXIT = PY_VERSION_HEX >= 0x030E0000
-
-
-cdef extern from "Python.h":
-    ctypedef struct CallableType "PyTypeObject":
-        Py_ssize_t tp_vectorcall_offset
-        void* tp_call
-        unsigned long tp_flags
-        PyObject* tp_dict
-    enum: Py_TPFLAGS_HAVE_VECTORCALL
-    Py_ssize_t PyVectorcall_NARGS(size_t count)
-    object PyVectorcall_Call(object function, object arguments, object keywords)
-
-cdef str GUARD = "a guard"
 cdef str EXPORT = "an export"
-
-
-cdef inline int map_for_host(View view, Hold* hold, bint writing, Access held_as, str holder, object wait) except -1:
-    cdef Layout layout = layout_of(view)
-    cdef double deadline = deadline_of(wait)
-    check_mappable(view, writing, None, None)
-    while is_obstructed(view, &layout, HOST_WRITE if writing else HOST_READ, None, None, deadline):
-        pass
-    take_hold(hold, view.allocation, &layout, held_as, holder)
-    if view.allocation.flags & DAMAGED or is_watched(view.allocation):
-        try:
-            if secure(hold, 1, deadline) >= 0:
-                refuse_other_process(view, None, None)
-            note_overwritten(view, &layout) if writing else check_undamaged(view, &layout)
-        except BaseException:
-            drop_hold(hold)
-            raise
-    count_mapping(ledger_of(view.allocation), not writing, writing)
-    return 0
-
-
-cdef inline void end_lease(View view, Hold* hold) noexcept:
-    with cython.critical_section(books):
-        drop_hold(hold)
-        view.allocation.leases -= 1
-        if view.allocation.buffers == 0:
-            settle(view.allocation)
 
 
 @cython.final
@@ -105,102 +58,41 @@ cdef cnp.ndarray leased_array(Lease lease, bint writable):
     return array_over(&layout, lease.view.code, writable, lease)
 
 
-@cython.final
-@cython.no_gc
-@cython.freelist(8)
-cdef class Guard:
-    """A `with` block that yields an ndarray. It is also that array's lease."""
-
-    def __dealloc__(self):
-        cdef PyObject* view = <PyObject*>self.view
-        if self.leasing:
-            end_lease(<View>view, &self.hold)
-
-
-cdef Guard new_guard(View view, bint writing, object wait):
-    cdef Guard guard = Guard.__new__(Guard)
-    guard.view = view
-    guard.writing = writing
-    guard.wait = wait
-    guard.vectorcall = <void*>enter_or_leave
-    return guard
-
-
-cdef object enter(Guard guard):
-    cdef PyObject* borrowed = <PyObject*>guard.view
-    return enter_view(guard, <View>borrowed)
-
-
-cdef inline object enter_view(Guard guard, View view):
-    if view is None or guard.hold.allocation:
-        raise RuntimeError("this guard is already open: call read() or write() for each block")
+cdef int check_request(View view, int flags) except -1:
+    if dtype_table[view.code].format == NULL:
+        raise BufferError(f"the buffer protocol has no format for {descr_of(view.code)}: use numpy.asarray")
+    if flags & PyBUF_WRITABLE and view.flags & READONLY:
+        raise BufferError(f"{describe(view, None)} is read-only")
     cdef Layout layout = layout_of(view)
-    array = array_over(&layout, view.code, guard.writing, guard)
-    with cython.critical_section(books):
-        map_for_host(view, &guard.hold, guard.writing, HOST_WRITE if guard.writing else HOST_READ, GUARD, guard.wait)
-        view.allocation.leases += not guard.leasing
-        guard.leasing = True
-    if view.allocation.flags & DEBUGGED:
-        try:
-            vigil.note_array(view, array)
-        except BaseException:
-            leave(guard)
-            raise
-    if guard.writing:
-        guard.writable_array = PyWeakref_NewRef(array, None) if MAY_SKIP_EXIT else array
-    return array
-
-
-cdef int leave(Guard guard) except -1:
-    if guard.writable_array is not None:
-        array = guard.writable_array() if MAY_SKIP_EXIT else guard.writable_array
-        if array is not None:
-            cnp.PyArray_CLEARFLAGS(<cnp.ndarray>array, cnp.NPY_ARRAY_WRITEABLE)
-        guard.writable_array = None
-    with cython.critical_section(books):
-        error = vigil.verify(&guard.hold) if guard.hold.summed else None
-        drop_hold(&guard.hold)
-    if error is not None:
-        raise error
+    cdef bint c_order = is_packed(&layout, False), fortran = is_packed(&layout, True)
+    if (
+        (not c_order and (flags & PyBUF_STRIDES != PyBUF_STRIDES or flags & PyBUF_C_CONTIGUOUS == PyBUF_C_CONTIGUOUS))
+        or (not fortran and flags & PyBUF_F_CONTIGUOUS == PyBUF_F_CONTIGUOUS)
+        or (not (c_order or fortran) and flags & PyBUF_ANY_CONTIGUOUS == PyBUF_ANY_CONTIGUOUS)
+    ):
+        raise BufferError(f"{describe(view, None)} is not contiguous as the consumer needs: export a copy()")
     return 0
 
 
-cdef object enter_or_leave(Guard guard, PyObject** arguments, size_t count, PyObject* keywords):
-    if PyVectorcall_NARGS(count) == 0:
-        return enter(guard)
-    leave(guard)
-
-
-def enter_guard(Guard guard not None, /):
-    return enter(guard)
-
-
-def leave_guard(Guard guard not None, error_type, error, traceback, /):
-    leave(guard)
-
-
-@cython.final
-cdef class GuardMethod:
-    """`__enter__` or `__exit__`. Bound to a guard it is that guard, which spares `with` two allocations."""
-
-    cdef object unbound
-
-    def __cinit__(self, unbound):
-        self.unbound = unbound
-
-    def __get__(self, guard, cls):
-        return guard if type(guard) is Guard and (<Guard>guard).vectorcall else self.unbound
-
-
-cdef int make_guards_callable() except -1:
-    cdef Guard sample = Guard.__new__(Guard)
-    cdef CallableType* cls = <CallableType*>Guard
-    cls.tp_vectorcall_offset = <char*>&sample.vectorcall - <char*><PyObject*>sample
-    cls.tp_call = <void*>PyVectorcall_Call
-    cls.tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL
-    (<dict>cls.tp_dict).update(__enter__=GuardMethod(enter_guard), __exit__=GuardMethod(leave_guard))
-    PyType_Modified(Guard)
+cdef int export_to(View view, Py_buffer* export, int flags) except -1:
+    """The buffer protocol. `export.internal` gets a reference to the lease."""
+    cdef Layout layout = layout_of(view)
+    check_request(view, flags)
+    lease = new_export(view, flags & PyBUF_WRITABLE, False)
+    with cython.critical_section(books):
+        # Some consumers release the export and go on using its pointer.
+        view.allocation.leases += not view.flags & EXPORTED
+        view.flags |= EXPORTED
+    Py_INCREF(lease)
+    export.internal = <void*>lease
+    export.obj = view
+    export.buf = view.data
+    export.len = element_count(&layout) * view.item_bytes
+    export.readonly = not flags & PyBUF_WRITABLE
+    export.itemsize = view.item_bytes
+    export.format = <char*>dtype_table[view.code].format if flags & PyBUF_FORMAT else NULL
+    export.ndim = view.dimensions if flags & PyBUF_ND else 1
+    export.shape = &view.dims[0] if flags & PyBUF_ND and view.dimensions else NULL
+    export.strides = export.shape + view.dimensions if flags & PyBUF_STRIDES == PyBUF_STRIDES else NULL
+    export.suboffsets = NULL
     return 0
-
-
-make_guards_callable()

@@ -40,6 +40,7 @@ cdef class Pool:
 
 
 cdef list all_pools()
+cdef int collect_pending(bint wait) except -1
 cdef list pending_work_hooks, trim_hooks
 
 
@@ -49,28 +50,44 @@ cdef inline uint64_t block_size(Pool pool, uint64_t nbytes) noexcept:
 
 
 cdef inline uint64_t slot_index(uint64_t size) noexcept:
-    return (size >> 6) * 0x9E3779B97F4A7C15ULL >> 58
+    return size >> 6 if size < 4096 else (size >> 6) * 0x9E3779B97F4A7C15ULL >> 58
 
 
-cdef inline uint64_t pool_take(Pool pool, uint64_t nbytes, uint64_t alignment, bint zeroed, int64_t now) except? 1:
-    """A block's address, or 0 if memory has run out."""
-    cdef uint64_t size = block_size(pool, nbytes), address
+cdef inline Slot* cached_slot(Pool pool, uint64_t nbytes, uint64_t alignment) noexcept:
+    """The slot whose newest block would serve, or NULL."""
+    cdef uint64_t size = block_size(pool, nbytes)
     cdef Slot* slot = &pool.caches[size >= LARGE_BLOCK].slots[slot_index(size)]
-    if slot.size == size and slot.count and not slot.addresses[slot.count - 1] & (alignment - 1):
-        slot.count -= 1
-        address = slot.addresses[slot.count]
-        pool.hits += 1
-        if zeroed:
-            mark_usable(address, nbytes)
-            memset(<void*>address, 0, nbytes)
-    else:
-        address = pool.take_uncached(size, alignment, zeroed)
-        if address == 0:
-            return 0
+    return slot if slot.size == size and slot.count and not slot.addresses[slot.count - 1] & (alignment - 1) else NULL
+
+
+cdef inline uint64_t hand_out(Pool pool, uint64_t address, uint64_t nbytes) noexcept:
     pool.in_use += nbytes
     pool.peak_in_use = max(pool.peak_in_use, pool.in_use)
     if pool.stagger:  # host memory
         mark_usable(address, nbytes)
+    return address
+
+
+cdef inline uint64_t take_cached(Pool pool, Slot* slot, uint64_t nbytes, bint zeroed) noexcept:
+    slot.count -= 1
+    pool.hits += 1
+    cdef uint64_t address = hand_out(pool, slot.addresses[slot.count], nbytes)
+    if zeroed:
+        memset(<void*>address, 0, nbytes)
+    return address
+
+
+cdef inline uint64_t pool_take(Pool pool, uint64_t nbytes, uint64_t alignment, bint zeroed, int64_t now) except? 1:
+    """A block's address, or 0 if memory has run out."""
+    cdef Slot* slot = cached_slot(pool, nbytes, alignment)
+    cdef uint64_t address
+    if slot:
+        address = take_cached(pool, slot, nbytes, zeroed)
+    else:
+        address = pool.take_uncached(block_size(pool, nbytes), alignment, zeroed)
+        if address == 0:
+            return 0
+        hand_out(pool, address, nbytes)
     if now >= pool.next_decay:
         pool.decay_idle()
     return address

@@ -9,7 +9,7 @@ cdef struct Recording:
     uint32_t session  # 0 while nothing is recorded
     bint sites
 
-cdef Recording* recording
+cdef Recording recording
 
 # These run under `books`, while `recording.session` is not 0.
 cdef void record(

@@ -23,9 +23,6 @@ cdef struct Chunk:
 
 cdef double FLUSH_SECONDS = 0.05  # so that a crash loses little
 
-cdef Recording state
-recording = &state
-
 cdef Chunk chunk
 cdef int buffered = 0, output = -1, write_error = 0
 cdef uint32_t sessions = 0
@@ -34,7 +31,7 @@ cdef dict text_numbers = {}
 
 
 cdef void stop_in_child() noexcept nogil:
-    state.session = 0
+    recording.session = 0
 
 
 call_in_forked_child(stop_in_child)
@@ -87,13 +84,13 @@ cdef int start_recording(int descriptor, bint sites) except -1:
     put(<const char*>header, len(header))
     started = flushed = precise_seconds()
     sessions += 1
-    state.session, state.sites = sessions, sites
+    recording.session, recording.sites = sessions, sites
     return 0
 
 
 cdef int stop_recording() except -1:
     record(END, 0, 0, 0, 0, 0, None)
-    state.session = 0
+    recording.session = 0
     if write_error:
         raise OSError(write_error, f"the trace is cut short: {os.strerror(write_error)}")
     return 0

@@ -7,14 +7,12 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY
 
-from allocdom._core.access cimport deadline_of, waiting
 from allocdom._core.allocation cimport DEBUGGED
 from allocdom._core.layout cimport Layout, checksum, covers
 from allocdom._core.leases cimport leased_array, new_lease
-from allocdom._core.system cimport (
-    atomic_add, books, current_thread, precise_seconds, sleep_while_equal, wake_sleepers,
-)
+from allocdom._core.system cimport atomic_add, books, current_thread, precise_seconds, sleep_while_equal, wake_sleepers
 from allocdom._core.view cimport View, layout_of, shadow_of
+from allocdom._core.waiting cimport deadline_of, waiting
 from allocdom._core.work cimport (
     Queue, Work, active_queues, as_views, check_reach, claim, fail_unfinished, finish, inherited_failure, start,
     wait_for,

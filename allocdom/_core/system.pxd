@@ -6,6 +6,7 @@ cdef extern from "atomics.h" nogil:
     int atomic_get(int* word)
     void atomic_set(int* word, int value)
     int atomic_add(int* word, int value)
+    int atomic_or(int* word, int value)
     int atomic_swap(int* word, int value)
     void cpu_relax()
     # These do something only under AddressSanitizer.

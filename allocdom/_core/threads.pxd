@@ -4,4 +4,9 @@ cdef enum:
 # Handles items [start, stop). `workspace` is the running thread's own, of WORKSPACE_BYTES.
 ctypedef void (*Body)(void* context, Py_ssize_t start, Py_ssize_t stop, void* workspace) noexcept nogil
 
+cdef int team_size
+
 cdef int run_items(Body body, void* context, Py_ssize_t count, double item_nanoseconds, Py_ssize_t multiple) except -1
+cdef void spread(
+    Body body, void* context, Py_ssize_t count, double item_nanoseconds, Py_ssize_t multiple, void* workspace
+) noexcept nogil

@@ -37,10 +37,10 @@ cdef double CHUNK_NANOSECONDS = 3e3
 cdef double SPIN_SECONDS = 100e-6
 
 cdef Team team
-cdef int team_size = usable_cores()
+team_size = usable_cores()
 
 
-def requested_threads():
+cdef int requested_threads() except -1:
     """OMP_NUM_THREADS, which may list a number for each level of nesting. 0 if it gives none."""
     first = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return min(int(first), 1024) if first.isdecimal() else 0
@@ -143,9 +143,10 @@ cdef int run_items(Body body, void* context, Py_ssize_t count, double item_nanos
     return 0
 
 
-cdef inline void spread(
+cdef void spread(
     Body body, void* context, Py_ssize_t count, double item_nanoseconds, Py_ssize_t multiple, void* workspace
 ) noexcept nogil:
+    """The same from inside a kernel, which lends its workspace. Inside a job that is shared already, it works alone."""
     cdef Py_ssize_t chunk_items
     if count <= multiple or count * item_nanoseconds < SHARE_NANOSECONDS or team_size == 1:
         body(context, 0, count, workspace)

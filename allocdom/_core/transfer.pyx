@@ -10,15 +10,16 @@ from libc.string cimport memcpy
 from allocdom._core.access cimport check_mappable, check_undamaged, is_obstructed, note_overwritten
 from allocdom._core.allocation cimport HOST_READ, HOST_WRITE, ledger_of
 from allocdom._core.budget cimport count_mapping
-from allocdom._core.copying cimport copy_elements
-from allocdom._core.dtypes cimport descr_of, dtype_table
-from allocdom._core.gate cimport (
-    READS, WRITES, Call, Operand, add_operand, add_result, admit, begin, configure, end, new_scratch,
-    place_of_operand, run,
+from allocdom._core.call cimport (
+    FRESH, READS, WRITES, Call, Operand, add_number, add_operand, append_new, begin, configure, end, hand_over,
+    new_scratch, operands_may_share, place_of_operand,
 )
+from allocdom._core.copying cimport copy_elements, copy_few
+from allocdom._core.dtypes cimport Element, descr_of, dtype_table, pack_number
+from allocdom._core.gate cimport add_result, admit, run
 from allocdom._core.layout cimport Layout, as_tuple, element_count
 from allocdom._core.leases cimport new_lease
-from allocdom._core.places cimport host_place
+from allocdom._core.places cimport DEVICE_ONLY, host_place
 from allocdom._core.system cimport books
 from allocdom._core.view cimport new_array
 
@@ -27,10 +28,6 @@ cnp.import_array()
 
 cdef extern from "numpy/arrayobject.h":
     object PyArray_Scalar(void* data, cnp.PyArray_Descr* descr, PyObject* base)
-    int PyArray_Pack(cnp.PyArray_Descr* descr, void* item, object value) except -1
-
-# Room for any one element, aligned for all.
-ctypedef long double complex Element
 
 
 cdef bint broadcasts(Layout* source, Layout* target) noexcept:
@@ -71,8 +68,15 @@ cdef int run_copy(Call* call) except -1:
     return copy_unmapped(call, target, source)
 
 
-cdef int copy_into(Call* call, object target, object source, bint any_cast) except -1:
-    cdef Operand* src = add_operand(call, source, "src", READS)
+cdef bint shortcut(Call* call) noexcept:
+    cdef Operand* source = &call.operands[0]
+    cdef Operand* target = &call.operands[1]
+    if (target.allocation != NULL and target.allocation.flags & DEVICE_ONLY) or operands_may_share(source, target):
+        return False
+    return copy_few(&target.layout, target.code, &source.layout, source.code)
+
+
+cdef inline int copy_into(Call* call, object target, Operand* src, bint any_cast) except -1:
     cdef Operand* dst = add_operand(call, target, "dst", WRITES)
     admit(call)
     if not broadcasts(&src.layout, &dst.layout):
@@ -81,7 +85,7 @@ cdef int copy_into(Call* call, object target, object source, bint any_cast) exce
     if src.code != dst.code and not (any_cast or np.can_cast(descr_of(src.code), descr_of(dst.code), "same_kind")):
         raise TypeError(f"copying {descr_of(src.code)} into {descr_of(dst.code)} would lose data: use astype() first")
     call.options.code = dst.code
-    return run(call, run_copy)
+    return run(call, run_copy, shortcut)
 
 
 def copy(dst, src, *, stream=None, wait=False):
@@ -96,7 +100,7 @@ def copy(dst, src, *, stream=None, wait=False):
         call.any_domain = call.any_kind = True
         if type(src) in (int, float, complex) and hasattr(dst, "dtype"):
             src = np.array(src, np.result_type(dst.dtype, src))
-        copy_into(&call, dst, src, False)
+        copy_into(&call, dst, add_operand(&call, src, "src", READS), False)
     finally:
         end(&call)
 
@@ -104,16 +108,18 @@ def copy(dst, src, *, stream=None, wait=False):
 cdef int assign(View target, object value, bint counted, object stream, object wait) except -1:
     """`target[...] = value`."""
     cdef Call call
-    if type(value) is float or type(value) is int:
-        number, value = value, new_array(target.code, NULL, 0, False)
-        PyArray_Pack(dtype_table[target.code].descr, cnp.PyArray_DATA(<cnp.ndarray>value), number)
-    elif not isinstance(value, (View, cnp.ndarray)):
-        value = np.array(value, descr_of(target.code))
+    cdef Element element
+    cdef PyObject* domain = target.allocation.domain
+    cdef bint is_number = type(value) is float or type(value) is int
+    if not (is_number or isinstance(value, (View, cnp.ndarray))):
+        return assign(target, np.array(value, descr_of(target.code)), counted, stream, wait)
     begin(&call, "copy")
     try:
-        configure(&call, <object>target.allocation.domain, stream, wait)
+        configure(&call, <object>domain, stream, wait)
         call.any_kind, call.counted = True, counted
-        return copy_into(&call, target, value, True)
+        if is_number:
+            return copy_into(&call, target, add_number(&call, value, target.code, &element, "src"), True)
+        return copy_into(&call, target, add_operand(&call, value, "src", READS), True)
     finally:
         end(&call)
 
@@ -128,17 +134,24 @@ cdef object duplicate(object source, Owner domain, Place place, int code, bint f
         call.any_domain = call.any_kind = True
         operand = add_operand(&call, source, "src", READS)
         admit(&call)
+        shape, ndim = operand.layout.shape, operand.layout.ndim
         if domain is None:
-            result = new_array(code, operand.layout.shape, operand.layout.ndim, fortran)
-            add_operand(&call, result, "dst", WRITES)
+            result = append_new(&call, new_array(code, shape, ndim, fortran), False, code, None, WRITES | FRESH)
         else:
             call.domain = <PyObject*>domain
-            result = <object>add_result(&call, code, operand.layout.shape, operand.layout.ndim, fortran, place).source
+            result = add_result(&call, code, shape, ndim, fortran, place)
         call.options.code = code
-        run(&call, run_copy)
-        return result
+        run(&call, run_copy, shortcut)
+        return hand_over(result)
     finally:
         end(&call)
+
+
+cdef inline void copy_element(void* target, void* source, int size) noexcept:
+    if size == 8:  # With a constant size, no call is made.
+        memcpy(target, source, 8)
+    else:
+        memcpy(target, source, size)
 
 
 cdef object read_element(View view, char* data):
@@ -148,7 +161,7 @@ cdef object read_element(View view, char* data):
     with cython.critical_section(books):
         while is_obstructed(view, &layout, HOST_READ, None, None, 0):
             pass
-        memcpy(&element, data, layout.itemsize)
+        copy_element(&element, data, layout.itemsize)
         check_undamaged(view, &layout)
         count_mapping(ledger_of(view.allocation), True, False)
     return PyArray_Scalar(&element, dtype_table[view.code].descr, NULL)
@@ -156,13 +169,13 @@ cdef object read_element(View view, char* data):
 
 cdef int write_element(View view, char* data, object value) except -1:
     cdef Layout layout = Layout(data, NULL, NULL, 0, view.item_bytes)
-    cdef Element element = 0
+    cdef Element element
     check_mappable(view, True, None, None)
     # Converting may run any code, so it comes before the checks.
-    PyArray_Pack(dtype_table[view.code].descr, &element, value)
+    pack_number(view.code, &element, value)
     with cython.critical_section(books):
         while is_obstructed(view, &layout, HOST_WRITE, None, None, 0):
             pass
-        memcpy(data, &element, layout.itemsize)
+        copy_element(data, &element, layout.itemsize)
         count_mapping(ledger_of(view.allocation), False, True)
     return note_overwritten(view, &layout)

@@ -1,5 +1,5 @@
 cimport numpy as cnp
-from cpython.object cimport Py_TYPE, PyTypeObject
+from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from libc.stdint cimport uint64_t
 
 from allocdom._core.allocation cimport Allocation
@@ -7,6 +7,13 @@ from allocdom._core.budget cimport Owner
 from allocdom._core.layout cimport Layout
 from allocdom._core.places cimport Place
 
+
+cdef class View
+
+cdef extern from *:
+    # Takes a reference over. Raising a count and then lowering it stalls the processor under Python 3.12 and 3.13.
+    object steal "(PyObject*)"(PyObject* reference)
+    View steal_view "(void*)"(PyObject* reference)
 
 cdef enum:
     READONLY = 1
@@ -28,13 +35,13 @@ cdef class View:
 cdef PyTypeObject* buffer_type
 
 cdef void set_buffer_type(type cls) noexcept
-cdef View new_buffer(
+cdef PyObject* new_buffer(
     Owner owner, Place place, int code, Py_ssize_t* shape, int ndim, bint fortran, uint64_t alignment, bint zeroed
-)
+) except NULL
 cdef View view_of(Allocation* allocation, Layout* layout, int code, int flags)
 cdef View shadow_of(View view)
 cdef cnp.ndarray array_over(Layout* layout, int code, bint writable, object base)
-cdef cnp.ndarray new_array(int code, Py_ssize_t* shape, int ndim, bint fortran)
+cdef PyObject* new_array(int code, Py_ssize_t* shape, int ndim, bint fortran) except NULL
 cdef int refuse_freed(View view, object role) except -1
 cdef str describe(View view, object role)
 

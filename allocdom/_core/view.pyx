@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject, PyTypeObject
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_INCREF, Py_XINCREF
 
 from allocdom._core.allocation cimport allocate, drop_view, place_of
 from allocdom._core.dtypes cimport descr_of, dtype_table
@@ -18,7 +18,7 @@ cnp.import_array()
 cdef extern from "Python.h":
     void* PyObject_Malloc(size_t size)
     void PyObject_Free(void* memory)
-    View PyObject_Init(PyObject* memory, PyTypeObject* cls)
+    PyObject* PyObject_Init(PyObject* memory, PyTypeObject* cls)
     void PyObject_ClearWeakRefs(PyObject* referent)
 
 cdef extern from "numpy/arrayobject.h":
@@ -26,7 +26,7 @@ cdef extern from "numpy/arrayobject.h":
         PyTypeObject* cls, cnp.PyArray_Descr* descr, int ndim, Py_ssize_t* shape, Py_ssize_t* strides, void* data,
         int flags, PyObject* prototype,
     ) except NULL
-    cnp.ndarray take_array "(PyArrayObject*)"(PyObject* new_reference)
+    cnp.ndarray steal_array "(PyArrayObject*)"(PyObject* reference)
 
 cdef enum:
     SPARE_DIMS = 4
@@ -51,16 +51,15 @@ cdef inline PyObject** weak_list(PyObject* view) noexcept:
 
 
 cdef inline PyObject* blank_view(int ndim, int code, int flags) except NULL:
-    """Room for exactly `ndim` dimensions, which Cython's own constructor cannot give. Not yet an object."""
+    """Room for exactly `ndim` dimensions, which Cython's own constructor cannot give. Runs under `books`."""
     cdef PyObject* memory
-    with cython.critical_section(books):
-        if ndim < SPARE_DIMS and spare_count[ndim]:
-            spare_count[ndim] -= 1
-            memory = spares[ndim][spare_count[ndim]]
-        else:
-            memory = <PyObject*>PyObject_Malloc(header_size + 2 * ndim * sizeof(Py_ssize_t))
-    if memory == NULL:
-        raise MemoryError
+    if ndim < SPARE_DIMS and spare_count[ndim]:
+        spare_count[ndim] -= 1
+        memory = spares[ndim][spare_count[ndim]]
+    else:
+        memory = <PyObject*>PyObject_Malloc(header_size + 2 * ndim * sizeof(Py_ssize_t))
+        if memory == NULL:
+            raise MemoryError
     weak_list(memory)[0] = NULL
     (<View>memory).item_bytes = dtype_table[code].itemsize
     (<View>memory).dimensions = ndim
@@ -79,6 +78,9 @@ cdef void destroy(PyObject* memory) noexcept:
     """Stands in for Cython's destructor, which would cost as much as the whole allocation."""
     cdef Allocation* allocation = (<View>memory).allocation
     cdef int flags = (<View>memory).flags, ndim = (<View>memory).dimensions
+    if allocation == NULL:  # Someone called the class, and was refused.
+        PyObject_Free(memory)
+        return
     if weak_list(memory)[0]:
         PyObject_ClearWeakRefs(memory)
     with cython.critical_section(books):
@@ -87,10 +89,9 @@ cdef void destroy(PyObject* memory) noexcept:
             spare_count[ndim] += 1
         else:
             PyObject_Free(memory)
-        if allocation:
-            allocation.buffers -= flags & COUNTED != 0 and allocation.buffers > 0
-            allocation.leases -= flags & EXPORTED != 0
-            drop_view(allocation)
+        allocation.buffers -= flags & COUNTED != 0 and allocation.buffers > 0
+        allocation.leases -= flags & EXPORTED != 0
+        drop_view(allocation)
 
 
 (<PyTypeObject*>View).tp_dealloc = destroy
@@ -102,41 +103,57 @@ cdef void set_buffer_type(type cls) noexcept:
     buffer_type.tp_dealloc = destroy
 
 
-cdef View new_buffer(
+cdef inline PyObject* allocate_view(
     Owner owner, Place place, int code, Py_ssize_t* shape, int ndim, bint fortran, uint64_t alignment, bint zeroed
-):
+) except NULL:
     cdef Py_ssize_t nbytes = checked_nbytes(shape, ndim, dtype_table[code].itemsize)
-    cdef PyObject* memory = blank_view(ndim, code, COUNTED)
-    cdef Layout layout = layout_of(<View>memory)
+    cdef Allocation* allocation = NULL
+    cdef PyObject* memory
     cdef int axis
+    with cython.critical_section(books):
+        memory = blank_view(ndim, code, COUNTED)
+        try:
+            allocation = allocate(owner, place, nbytes, alignment, zeroed)
+        finally:
+            if allocation == NULL:
+                PyObject_Free(memory)
+        attach(<View>memory, allocation)
+    cdef Py_ssize_t* dims = &(<View>memory).dims[0]
+    cdef Layout layout = Layout(NULL, shape, dims + ndim, ndim, dtype_table[code].itemsize)
+    (<View>memory).data = allocation.address
     for axis in range(ndim):
-        layout.shape[axis] = shape[axis]
+        dims[axis] = shape[axis]
     pack_strides(&layout, fortran)
-    (<View>memory).allocation = NULL
-    try:
-        with cython.critical_section(books):
-            attach(<View>memory, allocate(owner, place, nbytes, alignment, zeroed))
-    finally:
-        if (<View>memory).allocation == NULL:
-            PyObject_Free(memory)
-    (<View>memory).data = (<View>memory).allocation.address
     return PyObject_Init(memory, buffer_type)
+
+
+cdef PyObject* new_buffer(
+    Owner owner, Place place, int code, Py_ssize_t* shape, int ndim, bint fortran, uint64_t alignment, bint zeroed
+) except NULL:
+    """A new reference."""
+    # With a constant number of dimensions, the loops over them go.
+    if ndim == 1:
+        return allocate_view(owner, place, code, shape, 1, False, alignment, zeroed)
+    if ndim == 2:
+        return allocate_view(owner, place, code, shape, 2, fortran, alignment, zeroed)
+    return allocate_view(owner, place, code, shape, ndim, fortran, alignment, zeroed)
 
 
 cdef View view_of(Allocation* allocation, Layout* layout, int code, int flags):
     """A `Buffer` if `flags` has COUNTED. The layout must be known to lie inside the allocation."""
-    cdef PyObject* memory = blank_view(layout.ndim, code, flags)
-    cdef Py_ssize_t* dims = &(<View>memory).dims[0]
+    cdef PyObject* memory
     cdef int axis
+    with cython.critical_section(books):
+        memory = blank_view(layout.ndim, code, flags)
+        if allocation.views and not allocation.buffers:
+            (<View>memory).flags &= ~COUNTED  # A new view must not revive a freed allocation.
+        attach(<View>memory, allocation)
+    cdef Py_ssize_t* dims = &(<View>memory).dims[0]
     for axis in range(layout.ndim):
         dims[axis] = layout.shape[axis]
         dims[layout.ndim + axis] = layout.strides[axis]
     (<View>memory).data = layout.data
-    with cython.critical_section(books):
-        if allocation.views and not allocation.buffers:
-            (<View>memory).flags &= ~COUNTED  # A new view must not revive a freed allocation.
-        attach(<View>memory, allocation)
-    return PyObject_Init(memory, buffer_type if flags & COUNTED else <PyTypeObject*>View)
+    return steal_view(PyObject_Init(memory, buffer_type if flags & COUNTED else <PyTypeObject*>View))
 
 
 cdef View shadow_of(View view):
@@ -147,7 +164,7 @@ cdef View shadow_of(View view):
 
 cdef cnp.ndarray array_over(Layout* layout, int code, bint writable, object base):
     """An ndarray over the layout. With no `base` to keep the memory, it must not reach users."""
-    Py_INCREF(<object>dtype_table[code].descr)
+    Py_XINCREF(<PyObject*>dtype_table[code].descr)
     cdef PyObject* array = PyArray_NewFromDescr(
         <PyTypeObject*>cnp.ndarray, dtype_table[code].descr, layout.ndim, layout.shape, layout.strides,
         layout.data, cnp.NPY_ARRAY_WRITEABLE if writable else 0, NULL,
@@ -155,15 +172,15 @@ cdef cnp.ndarray array_over(Layout* layout, int code, bint writable, object base
     if base is not None:
         Py_INCREF(base)
         cnp.PyArray_SetBaseObject(<cnp.ndarray>array, base)
-    return take_array(array)
+    return steal_array(array)
 
 
-cdef cnp.ndarray new_array(int code, Py_ssize_t* shape, int ndim, bint fortran):
-    """An ndarray with NumPy's own memory."""
-    Py_INCREF(<object>dtype_table[code].descr)
-    return take_array(PyArray_NewFromDescr(
+cdef PyObject* new_array(int code, Py_ssize_t* shape, int ndim, bint fortran) except NULL:
+    """A new reference to an ndarray with NumPy's own memory."""
+    Py_XINCREF(<PyObject*>dtype_table[code].descr)
+    return PyArray_NewFromDescr(
         <PyTypeObject*>cnp.ndarray, dtype_table[code].descr, ndim, shape, NULL, NULL, fortran, NULL
-    ))
+    )
 
 
 cdef str describe(View view, object role):

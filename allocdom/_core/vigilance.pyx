@@ -10,11 +10,10 @@ from cpython.object cimport PyObject
 from cpython.ref cimport _Py_REFCNT
 from libc.stdint cimport uint64_t
 
-from allocdom._core.access cimport Hold, Vigil, access_of, find_hold, refusal, set_vigil
-from allocdom._core.allocation cimport (
-    EXPORT_READ, EXPORT_WRITE, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE,
-)
+from allocdom._core.access cimport refusal
+from allocdom._core.allocation cimport EXPORT_READ, EXPORT_WRITE, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE
 from allocdom._core.budget cimport Owner
+from allocdom._core.holds cimport Hold, Vigil, access_of, find_hold, set_vigil
 from allocdom._core.layout cimport Layout, checksum, may_share
 from allocdom._core.places cimport DEVICE_ONLY
 from allocdom._core.sites cimport current_site, site_name

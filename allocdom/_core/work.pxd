@@ -1,11 +1,11 @@
 from libc.stdint cimport uint64_t
 
-from allocdom._core.access cimport Event, Hold
-from allocdom._core.allocation cimport Allocation
 from allocdom._core.budget cimport Owner
+from allocdom._core.holds cimport Hold
 from allocdom._core.places cimport Place
 from allocdom._core.system cimport pthread_t
 from allocdom._core.view cimport View
+from allocdom._core.waiting cimport Event
 
 
 cdef class Queue
@@ -59,5 +59,4 @@ cdef object inherited_failure(Work work)
 cdef int finish(Work work, object error, object failure) except -1
 cdef int wait_for(Event event, double deadline) except -1
 cdef bint is_busy(View view) except -1
-cdef Allocation* find_lendable(Queue queue, Place place, Owner owner, uint64_t nbytes) except? NULL
 cdef int fail_unfinished(Queue queue, str reason) except -1

@@ -7,32 +7,26 @@ import traceback
 from collections import deque
 
 cimport cython
-from cpython.object cimport PyObject
 from libc.math cimport INFINITY
-from libc.stdint cimport UINT64_MAX
 from libc.stdlib cimport calloc, free
 
 from allocdom._core.access cimport (
-    access_of, announce_change, check_mappable, deadline_of, drop_hold, failure_in, find_hold, is_obstructed,
-    record_write, refusal, refuse_other_process, refuse_read_only, secure, sleep_for_change, take_hold, waiting,
+    check_mappable, failure_in, is_obstructed, record_write, refusal, refuse_other_process, refuse_read_only,
 )
-from allocdom._core.allocation cimport (
-    PENDING, STREAM_READ, STREAM_WRITE, ledger_of, place_of, settle,
-)
-from allocdom._core.budget cimport count_mapping, introduce_owner, pool_for
+from allocdom._core.allocation cimport STREAM_READ, STREAM_WRITE, Allocation, ledger_of, place_of, settle
+from allocdom._core.budget cimport count_mapping, introduce_owner
+from allocdom._core.holds cimport access_of, drop_hold, find_hold, secure, take_hold
 from allocdom._core.layout cimport Layout, covers
-from allocdom._core.places cimport DEVICE_ONLY
 from allocdom._core.recorder cimport STREAM_READ_EVENT, STREAM_WRITE_EVENT, record, recording
 from allocdom._core.system cimport books, current_thread, precise_seconds
-from allocdom._core.tree cimport Node, find_overlap
 from allocdom._core.view cimport READONLY, check_not_freed, layout_of, owner_of, shadow_of
+from allocdom._core.waiting cimport announce_change, deadline_of, sleep_for_change, waiting
 
 from allocdom._core.damage import Failure
 from allocdom.errors import AccessError, BusyError
 
 cdef object queue_ids = itertools.count(1)
 cdef uint64_t last_ticket = 0
-cdef Py_ssize_t RECENT_WORK = 16
 
 # Queues with unfinished work. Holds point at that work, so it must not be collected.
 active_queues = set()
@@ -404,29 +398,6 @@ cdef bint is_busy(View view) except -1:
             event = <Event>hold.holder
             if not event.poll():
                 return True
-
-
-cdef bint is_on_other_queue(Node* node, void* queue) noexcept:
-    return access_of(<Hold*>node) < STREAM_READ or <void*>(<Work>(<Hold*>node).holder).queue != queue
-
-
-cdef Allocation* find_lendable(Queue queue, Place place, Owner owner, uint64_t nbytes) except? NULL:
-    """A dropped allocation that only this queue's recent work still uses. Its block may serve later work there."""
-    cdef Py_ssize_t i, count = len(queue.unfinished)
-    cdef Allocation* allocation
-    cdef View view
-    pool = pool_for(owner, place)
-    for i in range(count - 1, max(count - RECENT_WORK, 0) - 1, -1):
-        for view in (<Work>queue.unfinished[i]).held or ():
-            allocation = view.allocation
-            if (
-                allocation.flags == PENDING | allocation.flags & DEVICE_ONLY and allocation.keeper == <PyObject*>pool
-                and allocation.nbytes == nbytes and not allocation.leases
-                and not <size_t>allocation.address % owner.default_alignment
-                and not find_overlap(allocation.holds, 0, UINT64_MAX, is_on_other_queue, <void*>queue)
-            ):
-                return allocation
-    return NULL
 
 
 cdef int fail_unfinished(Queue queue, str reason) except -1:

@@ -8,16 +8,18 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from allocdom._core.access cimport announce_change, deadline_of, sleep_for_change
 from allocdom._core.allocation cimport PENDING
+from allocdom._core.call cimport Call, Operand, begin, configure, end, place_of_operand
 from allocdom._core.dtypes cimport descr_of, dtype_code
-from allocdom._core.gate cimport Call, Operand, Task, add_result, begin, configure, end, place_of_operand, run
+from allocdom._core.gate cimport add_result, run
 from allocdom._core.layout cimport Layout
 from allocdom._core.leases cimport new_lease
 from allocdom._core.places cimport find_place
 from allocdom._core.pool cimport pending_work_hooks
 from allocdom._core.system cimport books, precise_seconds
+from allocdom._core.tasks cimport Task
 from allocdom._core.view cimport View, layout_of, view_of
+from allocdom._core.waiting cimport announce_change, deadline_of, sleep_for_change
 from allocdom._core.work cimport (
     Queue, Work, active_queues, as_views, check_reach, claim, finish, inherited_failure, start, wait_for,
 )
@@ -360,7 +362,7 @@ def allocate_on(Stream stream, domain, Py_ssize_t nbytes):
         configure(&call, domain, stream, False)
         call.options.code = dtype_code("u1")
         result = <object>add_result(&call, call.options.code, &nbytes, 1, False, stream.device_place).source
-        run(&call, run_nothing)
+        run(&call, run_nothing, NULL)
         return result
     finally:
         end(&call)

@@ -9,10 +9,10 @@ from allocdom._compute.batch cimport (
 from allocdom._compute.kernels cimport Job, Kernels, Stack
 from allocdom._compute.lapack cimport lapack_cholesky, load_lapack
 from allocdom._compute.variants cimport real_kernels
-from allocdom._core.gate cimport (
-    FRESH, READS, WRITES, Call, Operand, add_operand, add_result, admit, begin, can_overwrite, configure, end,
-    new_scratch, result_or_out, run,
+from allocdom._core.call cimport (
+    FRESH, READS, WRITES, Call, Operand, add_operand, begin, can_overwrite, configure, end, hand_over, new_scratch,
 )
+from allocdom._core.gate cimport add_result, admit, result_or_out, run
 from allocdom._core.layout cimport Layout, element_count
 from allocdom._core.view cimport array_over
 from allocdom.linalg._rules cimport codes_array, lapack_code, square_size
@@ -108,6 +108,7 @@ cdef object factorize(
     cdef Call call
     cdef Operand* matrix
     cdef Operand* factor = NULL
+    cdef Operand* info
     begin(&call, name)
     try:
         configure(&call, domain, stream, wait)
@@ -123,14 +124,12 @@ cdef object factorize(
             &call, factor, call.options.code, matrix.layout.shape, matrix.layout.ndim,
             matrix.layout.ndim == 2 and order_of(matrix, MATRIX) == BY_COLUMNS,
         )
-        result = <object>factor.source
-        if not raises:
-            result = result, <object>add_result(
-                &call, cnp.NPY_INT, matrix.layout.shape, matrix.layout.ndim - 2, False, None
-            ).source
+        info = NULL if raises else add_result(
+            &call, cnp.NPY_INT, matrix.layout.shape, matrix.layout.ndim - 2, False, None
+        )
         call.options.lower, call.options.check_finite, call.options.raises = lower, check_finite, raises
         run(&call, run_cholesky, shortcut)
-        return result
+        return hand_over(factor) if raises else (hand_over(factor), hand_over(info))
     finally:
         end(&call)
 

@@ -5,10 +5,11 @@ import numpy as np
 cimport numpy as cnp
 
 from allocdom._compute.batch cimport EITHER, MATRIX, Batch, begin_batch, run_batch, set_codes, set_input
-from allocdom._core.copying cimport copy_elements
-from allocdom._core.gate cimport (
-    FRESH, READS, WRITES, Call, Operand, add_operand, admit, begin, configure, end, new_scratch, result_or_out, run,
+from allocdom._core.call cimport (
+    FRESH, READS, WRITES, Call, Operand, add_operand, begin, configure, end, hand_over, new_scratch,
 )
+from allocdom._core.copying cimport copy_elements
+from allocdom._core.gate cimport admit, result_or_out, run
 from allocdom._core.layout cimport Layout, element_count
 from allocdom._core.view cimport array_over
 from allocdom.linalg._rules cimport lapack_code, square_size
@@ -61,9 +62,9 @@ def cho_logdet(c_and_lower, *, out=None, domain=None, stream=None, wait=False):
         result = result_or_out(
             &call, result, real_code(call.options.code), factor.layout.shape, factor.layout.ndim - 2, False
         )
-        run(&call, run_logdet)
+        run(&call, run_logdet, NULL)
         if out is None and not (result.allocation or result.layout.ndim):
             return (<object>result.source)[()]
-        return <object>result.source
+        return hand_over(result)
     finally:
         end(&call)

@@ -7,17 +7,16 @@ from libc.limits cimport INT_MAX
 
 from allocdom._compute.batch cimport (
     BY_COLUMNS, BY_ROWS, COLUMN, EITHER, MATRIX, ROW, Batch, Core, begin_batch, finish_batch, is_lapack_code, order_of,
-    run_batch,
-    set_input, set_output, stack_as_it_is, transpose_part,
+    run_batch, set_input, set_output, stack_as_it_is, transpose_part,
 )
 from allocdom._compute.kernels cimport Job, Kernels, Stack
 from allocdom._compute.lapack cimport blas_matmul, load_lapack
 from allocdom._compute.variants cimport real_kernels
-from allocdom._core.dtypes cimport descr_of, dtype_code
-from allocdom._core.gate cimport (
-    READS, WRITES, Call, Operand, add_operand, admit, begin, configure, end, new_scratch, operands_may_share,
-    result_or_out, run,
+from allocdom._core.call cimport (
+    READS, WRITES, Call, Operand, add_operand, begin, configure, end, hand_over, new_scratch, operands_may_share,
 )
+from allocdom._core.dtypes cimport descr_of, dtype_code
+from allocdom._core.gate cimport admit, result_or_out, run
 from allocdom._core.layout cimport MAX_DIMS, Dims, Layout, as_tuple, element_count
 from allocdom._core.view cimport array_over
 from allocdom.linalg._rules cimport batch_shape
@@ -27,10 +26,12 @@ cnp.import_array()
 cdef enum:
     TINY = 32
 
-# The most multiplications for which our kernel beats BLAS, found by measuring.
-cdef double SIMD_UP_TO = 64 * 64 * 64
-cdef double BATCHED_SIMD_UP_TO = 128 * 128 * 128
-cdef Py_ssize_t SIMD_DEPTH = 256
+cdef enum Way:
+    WHOLE, PANELS, BLAS
+
+# Limits of our kernels, in multiplications and in lengths, found by measuring.
+cdef double WHOLE_UP_TO = 64 * 64 * 64, BATCHED_WHOLE_UP_TO = 128 * 128 * 128, SHARED_FROM_PER_LANE = 60000
+cdef Py_ssize_t WHOLE_DEPTH = 256, PANELS_FROM = 16
 
 
 cdef object number(double* parts, int code):
@@ -98,6 +99,22 @@ cdef bint shortcut(Call* call) noexcept:
     return True
 
 
+cdef Way choose_way(Batch* batch, Py_ssize_t m, Py_ssize_t k, Py_ssize_t n, bint by_rows) noexcept:
+    """`by_rows` says that both inputs are stored so."""
+    cdef int parts = batch.job.parts, width = batch.job.kernels.width
+    cdef double products = <double>m * max(n * parts, width) * k * parts, order = batch.job.kernels.panels_up_to
+    if (min(m, n) == 1 and m * n * k > 1024) or batch.job.alpha[1] or batch.job.beta[1]:
+        return BLAS
+    if products <= (WHOLE_UP_TO if batch.count == 1 else BATCHED_WHOLE_UP_TO):
+        if k <= WHOLE_DEPTH and max(m, n) * k * parts * parts <= 1 << 15:
+            return WHOLE
+    if min(m, n) < PANELS_FROM or products > order * order * order:
+        return BLAS
+    if parts == 2:  # Repacking would cost more than it gains.
+        return PANELS if by_rows else BLAS
+    return BLAS if by_rows and products < SHARED_FROM_PER_LANE * width else PANELS
+
+
 cdef int run_matmul(Call* call) except -1:
     cdef Operand* a = &call.operands[0]
     cdef Operand* b = &call.operands[1]
@@ -119,12 +136,8 @@ cdef int run_matmul(Call* call) except -1:
 
     cdef int parts = batch.job.parts, width = batch.job.kernels.width, slot
     cdef double products = <double>m * max(n * parts, width) * k * parts
-    batch.for_blas = (
-        products > (SIMD_UP_TO if batch.count == 1 else BATCHED_SIMD_UP_TO) or k > SIMD_DEPTH
-        or (batch.count == 1 and n > TINY and order_of(b, b_core) == BY_COLUMNS)
-        or (min(m, n) == 1 and m * n * k > 1024) or max(m, n) * k * parts * parts > 1 << 15 or batch.job.alpha[1]
-        or batch.job.beta[1]
-    )
+    cdef Way way = choose_way(&batch, m, k, n, order_of(a, a_core) == order_of(b, b_core) == BY_ROWS)
+    batch.for_blas = way == BLAS
     cdef bint any_order = batch.for_blas or parts == 1
     if set_output(&batch, 2, c, MATRIX, EITHER, NULL) == BY_ROWS:
         set_input(&batch, 0, a, a_core, EITHER if any_order else BY_ROWS)
@@ -140,7 +153,8 @@ cdef int run_matmul(Call* call) except -1:
         load_lapack()
         run_batch(&batch, blas_matmul, nanoseconds + 100, batch.count if m * n * k > 4096 else 1)
     else:
-        run_batch(&batch, batch.job.kernels.matmul, nanoseconds, 1)
+        kernel = batch.job.kernels.matmul if way == WHOLE else batch.job.kernels.matmul_panels
+        run_batch(&batch, kernel, nanoseconds, 1)
     return finish_batch(&batch)
 
 
@@ -224,6 +238,6 @@ def matmul(a, b, out=None, *, alpha=1, beta=0, domain=None, stream=None, wait=Fa
         run(&call, run_matmul, shortcut)
         if ndim == 0 and out is None and not product.allocation:
             return (<object>product.source)[()]
-        return <object>product.source
+        return hand_over(product)
     finally:
         end(&call)

@@ -1,4 +1,4 @@
-from allocdom._core.gate cimport Call, Operand
+from allocdom._core.call cimport Call, Operand
 from allocdom._core.layout cimport Layout
 
 

@@ -6,20 +6,20 @@ cimport numpy as cnp
 
 from allocdom._compute.batch cimport (
     BY_COLUMNS, COLUMN, EITHER, MATRIX, Batch, Core, Order, begin_batch, finish_batch, is_lapack_code, order_of,
-    run_batch, scan_input,
-    set_codes, set_input, set_output, stack_as_it_is, transpose_part,
+    run_batch, scan_input, set_codes, set_input, set_output, stack_as_it_is, transpose_part,
 )
 from allocdom._compute.kernels cimport (
-    FACTORED, GENERAL, KERNEL_BYTES, POSITIVE, SMALL_ORDER, SPARE_PER_ROW, TRIANGULAR, Job, Kernels, Stack, flip,
+    FACTORED, GENERAL, KERNEL_BYTES, POSITIVE, SPARE_PER_ROW, TRIANGULAR, Job, Kernels, Stack, flip,
 )
 from allocdom._compute.lapack cimport load_lapack
 from allocdom._compute.lapack_solve cimport lapack_solve
 from allocdom._compute.variants cimport real_kernels
-from allocdom._core.dtypes cimport descr_of
-from allocdom._core.gate cimport (
-    FRESH, READS, WRITES, Call, Operand, Options, add_operand, admit, begin, can_overwrite, configure, end, new_scratch,
-    result_or_out, run,
+from allocdom._core.call cimport (
+    FRESH, READS, WRITES, Call, Operand, Options, add_operand, begin, can_overwrite, configure, end, hand_over,
+    new_scratch,
 )
+from allocdom._core.dtypes cimport descr_of
+from allocdom._core.gate cimport admit, result_or_out, run
 from allocdom._core.layout cimport MAX_DIMS, Layout, as_tuple, element_count, is_packed, may_share
 from allocdom._core.leases cimport leased_array, new_lease
 from allocdom._core.view cimport array_over, is_buffer, layout_of
@@ -29,6 +29,9 @@ from allocdom.linalg._failures import nonfinite_error, singular_error, warn_if_i
 from allocdom.linalg._scipy import through_scipy
 
 cnp.import_array()
+
+cdef enum:
+    SMALL_ORDER = 48
 
 # The largest order for each kernel, found by measuring.
 cdef Py_ssize_t SINGLE_LANES_UP_TO = 12
@@ -65,14 +68,17 @@ cdef int solve_batch(Batch* batch, Operand* a, Operand* b, Operand* x, Core core
     cdef Py_ssize_t columns = 1 if core == COLUMN else x.layout.shape[x.layout.ndim - 1]
     cdef int width = batch.job.kernels.width, parts = batch.job.parts
     cdef bint factors = batch.job.method == GENERAL or batch.job.method == POSITIVE, many = batch.count >= width // 2
-    cdef bint small = not (many or factors) and parts == 1 and is_small(n, columns)
+    cdef bint triangles = not factors and parts == 1 and (
+        (is_small(n, columns) and not many)
+        or (columns == 1 and (n > LANES_UP_TO or not many) and 16 * n + 128 <= KERNEL_BYTES)
+    )
     cdef bint lanes = (
-        not (small or a.mode & WRITES) and n <= (LANES_UP_TO if many else SINGLE_LANES_UP_TO)
+        not (triangles or a.mode & WRITES) and n <= (LANES_UP_TO if many else SINGLE_LANES_UP_TO)
         and (many or columns <= 2 * n) and 64 * parts * (n * (n + columns + 1) + 16) <= KERNEL_BYTES
     )
     cdef double nanoseconds = 5 + parts * parts * n * n * (8 + 2 * columns + n * factors) / (8.0 * width)
     cdef Order order = EITHER
-    batch.for_blas = not (small or lanes)
+    batch.for_blas = not (triangles or lanes)
     if batch.for_blas and batch.job.method == GENERAL and b:
         order = BY_COLUMNS
 
@@ -91,8 +97,8 @@ cdef int solve_batch(Batch* batch, Operand* a, Operand* b, Operand* x, Core core
         batch.job.check_finite = False
     if batch.job.saw_nonfinite:
         return 0
-    if small:
-        return run_batch(batch, batch.job.kernels.solve_small, nanoseconds, 1)
+    if triangles:
+        return run_batch(batch, batch.job.kernels.solve_triangles, nanoseconds, 1)
     if lanes:
         return run_batch(batch, batch.job.kernels.solve_lanes, nanoseconds, width)
     prepare_lapack(batch, a, n)
@@ -110,6 +116,7 @@ cdef bint shortcut(Call* call) noexcept:
     cdef Stack stacks[4]
     cdef Job job
     cdef int code = call.options.code, outcome
+    cdef double workspace[8 * SMALL_ORDER + 8]
     cdef Kernels* kernels = real_kernels(code)
     if not (
         call.options.method <= FACTORED and call.operands[2].mode & FRESH and call.operands[0].layout.ndim == 2
@@ -122,8 +129,8 @@ cdef bint shortcut(Call* call) noexcept:
     if call.options.transposition:
         flip(&stacks[0])
     describe_job(&job, &call.options)
-    job.parts, job.saw_nonfinite, job.saw_failure = 1, False, False
-    kernels.solve_small(&job, stacks, 1, NULL)
+    job.parts, job.double_precision, job.saw_nonfinite, job.saw_failure = 1, code == cnp.NPY_DOUBLE, False, False
+    kernels.solve_triangles(&job, stacks, 1, <void*>(<size_t>&workspace[8] & ~<size_t>63))
     return not (job.saw_nonfinite or job.saw_failure)
 
 
@@ -182,7 +189,7 @@ cdef inline bint is_reusable(Call* call, Operand* operand, object value) noexcep
 
 
 cdef object solve_call(Call* call, a, b, bint overwrite_a, bint overwrite_b, out, domain, stream, wait):
-    """`b` is None for an inverse. The caller has begun the call and set its options."""
+    """For an inverse, `b` is `a`. The caller has begun the call and set its options."""
     cdef Operand* matrix
     cdef Operand* right
     cdef Operand* solution = NULL
@@ -192,7 +199,7 @@ cdef object solve_call(Call* call, a, b, bint overwrite_a, bint overwrite_b, out
         configure(call, domain, stream, wait)
         right = matrix = add_operand(call, a, "a", READS)
         if call.options.inverts:
-            b, overwrite_a, overwrite_b = a, False, overwrite_a
+            overwrite_a, overwrite_b = False, overwrite_a
         else:
             right = add_operand(call, b, "b", READS)
         call.options.code = matrix.code
@@ -215,7 +222,7 @@ cdef object solve_call(Call* call, a, b, bint overwrite_a, bint overwrite_b, out
             ndim == 2 and not call.options.vector and order_of(right, MATRIX) == BY_COLUMNS
         )
         run(call, run_solve, shortcut)
-        return <object>solution.source
+        return hand_over(solution)
     finally:
         end(call)
 
@@ -330,4 +337,4 @@ def inv(
         )
     begin_solve(&call, "inv", method, lower, 0, check_finite)
     call.options.inverts = True
-    return solve_call(&call, a, None, overwrite_a, False, out, domain, stream, wait)
+    return solve_call(&call, a, a, overwrite_a, False, out, domain, stream, wait)

@@ -10,12 +10,15 @@ from allocdom._compute.kernels cimport (
     AS_COMPUTED, BFLOAT16, FLOAT16, GELU, GELU_TANH, LAYER_NORM, RELU, RMS_NORM, SILU, SOFTMAX, STRIP, Kernels, Rows,
 )
 from allocdom._compute.variants cimport kernels_for
+from allocdom._core.call cimport (
+    FRESH, READS, WRITES, Call, Operand, add_operand, begin, configure, end, hand_over, new_scratch,
+)
 from allocdom._core.copying cimport copy_elements
 from allocdom._core.dtypes cimport descr_of, dtype_table
-from allocdom._core.gate cimport (
-    FRESH, READS, WRITES, Call, Operand, add_operand, admit, begin, configure, end, new_scratch, result_or_out, run,
+from allocdom._core.gate cimport admit, result_or_out, run
+from allocdom._core.layout cimport (
+    Layout, as_tuple, element_count, is_only_fortran, is_packed, may_share, same_elements, same_shape,
 )
-from allocdom._core.layout cimport Layout, as_tuple, element_count, is_packed, may_share, same_elements, same_shape
 from allocdom._core.threads cimport WORKSPACE_BYTES, run_items
 
 from allocdom._core.guarded import Guarded
@@ -172,10 +175,10 @@ cdef object fused(str name, int function, x, weight, bias, Py_ssize_t axis, doub
             call.options.axis = max(axis + layout.ndim if axis < 0 else axis, 0)
         elif function > SOFTMAX:
             call.options.axis = first_normalized_axis(&call)
-        fortran = function < SOFTMAX and is_packed(layout, True) and not is_packed(layout, False)
+        fortran = function < SOFTMAX and is_only_fortran(layout)
         result = result_or_out(&call, result, call.options.code, layout.shape, layout.ndim, fortran)
-        run(&call, run_fused)
-        return <object>result.source
+        run(&call, run_fused, NULL)
+        return hand_over(result)
     finally:
         end(&call)
 

@@ -163,6 +163,7 @@ def test_a_storm_of_interrupts_leaves_nothing_held():
         dom, stream = ad.Domain(), ad.Stream()
         buffer = dom.array(np.eye(4))
         stream.submit(int).result()
+        np.ones(1000) @ dom.ones(1000)  # Loads BLAS, or the interrupts would all land in SciPy's import.
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         sys.unraisablehook = lambda unraisable: None  # An interrupt may land in any library's finalizer.
 

@@ -73,7 +73,7 @@ def guards_hold(context, dom):
 
 def killed_holder(context, dom):
     buffer = dom.zeros(4)
-    process, _, _ = start_holder(context, buffer, True)
+    process, _pipe, _ = start_holder(context, buffer, True)  # Closing the pipe would end it first.
     process.kill()
     buffer.fill(1, wait=10)
     process.join()

@@ -1,0 +1,231 @@
+# Substitution in real triangles, one at a time. Read backwards, with `step` -1, an upper triangle is a lower one.
+
+cdef enum:
+    SCANNED_WHOLE_UP_TO = 32
+
+cdef struct Triangle:
+    Job* job
+    Stack* stacks
+    bint tainted
+
+
+cdef inline void solve_corner(
+    const real* t, index row, index column, real* sums, real* x, index step, bint unit, int size
+) noexcept nogil:
+    """A block on the diagonal, given what remains of its right-hand sides."""
+    cdef int r, k
+    for r in range(size):
+        for k in range(r):
+            sums[r] -= t[r * row + k * column] * sums[k]
+        if not unit:
+            sums[r] /= t[r * (row + column)]
+        x[r * step] = sums[r]
+
+
+cdef inline void solve_rows(
+    const real* t, index row, index step, real* x, index known, bint unit, int rows
+) noexcept nogil:
+    """The next `rows` unknowns. t starts at their first row, which is contiguous."""
+    # The latest unknowns are left to scalar code: a vector load would wait for their stores.
+    cdef index early = known - 4 if known >= 16 else 0, j = 0, start = 0 if step > 0 else 1 - early
+    cdef vec products[4]
+    cdef real sums[4]
+    cdef int r
+    for r in range(rows):
+        sums[r], products[r] = x[(known + r) * step], splat(0)
+    if early:
+        while j + WIDTH <= early:
+            for r in range(rows):
+                products[r] += load(t + r * row + start + j) * load(x + start + j)
+            j += WIDTH
+        for r in range(rows):
+            if j < early:
+                products[r] += load_first(t + r * row + start + j, early - j) * load_first(x + start + j, early - j)
+            sums[r] -= sum_lanes(products[r])
+    for j in range(early, known):
+        for r in range(rows):
+            sums[r] -= t[r * row + j * step] * x[j * step]
+    solve_corner(t + known * step, row, step, sums, x + known * step, step, unit, rows)
+
+
+cdef inline void solve_columns(
+    const real* t, index column, index step, real* x, real* rest, index first, index n, bint unit, int columns
+) noexcept nogil:
+    """The unknowns from `first`, which are then taken from what is left in `rest`. Columns are contiguous."""
+    cdef index j = first_vector(first + columns) if step > 0 else 0, stop = n if step > 0 else first + 1 - columns
+    cdef real sums[4]
+    cdef vec line
+    cdef int c
+    t += first * column
+    for c in range(columns):
+        sums[c] = rest[first + c * step]
+    solve_corner(t + first, step, column * step, sums, x + first, step, unit, columns)
+    while j < stop:  # Lanes whose unknowns are solved become garbage.
+        line = load(rest + j)
+        for c in range(columns):
+            line -= load_first(t + c * step * column + j, lanes_in(stop - j)) * splat(sums[c])
+        store(rest + j, line)
+        j += WIDTH
+
+
+cdef inline void sweep(
+    const real* t, index row, index column, index step, real* x, real* rest, index n, bint unit
+) noexcept nogil:
+    cdef index origin = 0 if step > 0 else n - 1, done = 0
+    cdef const real* corner = t + origin * (row + column)
+    if column == 1:
+        while done + 4 <= n:
+            solve_rows(corner + done * step * row, step * row, step, x + origin, done, unit, 4)
+            done += 4
+        while done < n:
+            solve_rows(corner + done * step * row, step * row, step, x + origin, done, unit, 1)
+            done += 1
+        return
+    while done < n:
+        store(rest + done, load_first(x + done, lanes_in(n - done)))
+        done += WIDTH
+    done = 0
+    while done + 4 <= n:
+        solve_columns(t, column, step, x, rest, origin + done * step, n, unit, 4)
+        done += 4
+    while done < n:
+        solve_columns(t, column, step, x, rest, origin + done * step, n, unit, 1)
+        done += 1
+
+
+cdef void substitute_one(
+    const real* t, index row, index column, bint lower, bint unit, real* x, real* rest, index n
+) noexcept nogil:
+    """x is contiguous. `rest` has room for it in whole vectors."""
+    if lower:
+        sweep(t, row, column, 1, x, rest, n, unit)
+    else:
+        sweep(t, row, column, -1, x, rest, n, unit)
+
+
+cdef void substitute_across(
+    const real* t, index row, index column, bint lower, bint unit, vec* x, index n
+) noexcept nogil:
+    """The same with one right-hand side in each lane."""
+    cdef index step = 1, i, j
+    cdef vec total
+    if not lower:
+        t, x, row, column, step = t + (n - 1) * (row + column), x + n - 1, -row, -column, -1
+    for i in range(n):
+        total = x[i * step]
+        for j in range(i):
+            total -= splat(t[i * row + j * column]) * x[j * step]
+        x[i * step] = total if unit else total / splat(t[i * (row + column)])
+
+
+cdef inline void substitute_all(Job* job, Stack* t, real* x, real* rest) noexcept nogil:
+    """With no `rest`, x holds vectors."""
+    cdef bint lower = job.lower or job.method == FACTORED
+    cdef index row = t.row_stride, column = t.column_stride
+    cdef int _sweep
+    if job.method == FACTORED and not job.lower:
+        row, column = column, row
+    for _sweep in range(2 if job.method == FACTORED else 1):
+        if rest:
+            substitute_one(<real*>t.data, row, column, lower, job.unit_diagonal, x, rest, t.rows)
+        else:
+            substitute_across(<real*>t.data, row, column, lower, job.unit_diagonal, <vec*>x, t.rows)
+        row, column, lower = column, row, False
+
+
+cdef inline bint solve_triangle(Job* job, Stack* stacks, void* workspace) noexcept nogil:
+    """Returns whether the solution has anything that is not finite."""
+    cdef index n = stacks[0].rows, columns = stacks[2].columns, c = 0, i
+    cdef index b_step = stacks[1].row_stride, x_step = stacks[2].row_stride
+    cdef bint across = columns > 1 and stacks[1].column_stride == stacks[2].column_stride == 1
+    cdef vec* lanes = <vec*>workspace
+    cdef vec taint = splat(0)
+    cdef real* b
+    cdef real* x
+    cdef real* line
+    while c < columns:
+        b, x = <real*>stacks[1].data + c * stacks[1].column_stride, <real*>stacks[2].data + c * stacks[2].column_stride
+        if across:
+            for i in range(n):
+                lanes[i] = load_first(b + i * b_step, lanes_in(columns - c))
+            substitute_all(job, stacks, <real*>lanes, NULL)
+            for i in range(n):
+                store_first(x + i * x_step, lanes[i], lanes_in(columns - c))
+                taint += lanes[i] * splat(0)
+            c += WIDTH
+            continue
+        line = x if x_step == 1 else <real*>workspace + padded(n, WIDTH)
+        if b_step == 1:
+            copy_line(line, b, n)
+        for i in range(0 if b_step == 1 else n):
+            line[i] = b[i * b_step]
+        substitute_all(job, stacks, line, <real*>workspace)
+        for i in range(0 if x_step == 1 else n):
+            x[i * x_step] = line[i]
+        taint = taint_of(line, n, taint)
+        c += 1
+    return sum_lanes(taint) != 0
+
+
+cdef void scan_beyond(Job* job, Stack* t) noexcept nogil:
+    """The diagonal and the triangle that substitution does not read."""
+    cdef Stack stored = as_stored(t, 1)
+    cdef bint trailing = job.lower == by_rows(t, 1)
+    cdef index n = t.rows, i = 0, j, stop
+    cdef vec taints[4]
+    cdef real* line
+    cdef int r
+    for r in range(4):
+        taints[r] = splat(0)
+    while i < n:
+        i = min(i, n - 4)
+        line = <real*>t.data + i * stored.row_stride
+        j, stop = first_vector(i) if trailing else 0, n if trailing else i + 4
+        while j + WIDTH <= stop:
+            for r in range(4):
+                taints[r] += load(line + r * stored.row_stride + j) * splat(0)
+            j += WIDTH
+        for r in range(4 if j < stop else 0):
+            taints[r] += load_first(line + r * stored.row_stride + j, stop - j) * splat(0)
+        i += 4
+    if sum_lanes(taints[0] + taints[1] + (taints[2] + taints[3])) != 0:
+        job.saw_nonfinite = True
+
+
+cdef void solve_and_scan(void* context, index start, index stop, void* workspace) noexcept nogil:
+    """Two items, which two threads can take."""
+    cdef Triangle* triangle = <Triangle*>context
+    if start == 0:
+        triangle.tainted = solve_triangle(triangle.job, triangle.stacks, workspace)
+    if stop == 2:
+        scan_beyond(triangle.job, triangle.stacks)
+
+
+cdef int explain_taint(Job* job, Stack* stacks) noexcept nogil:
+    """The number of the first zero pivot, or 0."""
+    cdef index i
+    cdef real pivot
+    scan_group(job, &stacks[0], 0, 1)
+    for i in range(0 if job.unit_diagonal else stacks[0].rows):
+        pivot = (<real*>stacks[0].data)[i * (stacks[0].row_stride + stacks[0].column_stride)]
+        if not (pivot > 0 or pivot < 0):
+            return i + 1
+    return 0
+
+
+cdef void solve_triangles(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
+    """A zero pivot, or anything not finite in the triangle, shows in the solution. Only then is it looked for."""
+    cdef Stack current[3]
+    cdef Triangle triangle = Triangle(job, &current[0], False)
+    cdef index n = stacks[0].rows, matrix
+    cdef int slot
+    for matrix in range(count):
+        for slot in range(3):
+            current[slot] = matrix_at(job, &stacks[slot], matrix)
+        scan_group(job, &current[1], 0, 1)
+        if job.check_finite and n > SCANNED_WHOLE_UP_TO:
+            spread(solve_and_scan, &triangle, 2, 0.01 * n * n * sizeof(real), 1, workspace)
+        else:
+            scan_group(job, &current[0], 0, 1)
+            solve_and_scan(&triangle, 0, 1, workspace)
+        report(job, &stacks[2], &stacks[3], matrix, explain_taint(job, current) if triangle.tainted else 0)

@@ -1,0 +1,135 @@
+"""Visits the elements of a few layouts together, a line at a time."""
+
+cimport numpy as cnp
+from libc.stdlib cimport labs
+
+from allocdom._core.system cimport atomic_or
+from allocdom._core.threads cimport run_items
+
+cnp.import_array()
+cnp.import_umath()
+
+
+cdef extern from "<fenv.h>" nogil:
+    enum: FE_DIVBYZERO, FE_OVERFLOW, FE_UNDERFLOW, FE_INVALID
+    int fetestexcept(int exceptions)
+    int feclearexcept(int exceptions)
+
+cdef extern from "numpy/ufuncobject.h":
+    int PyUFunc_GiveFloatingpointErrors(const char* name, int errors) except -1
+
+cdef extern from "numpy/npy_math.h":
+    enum: NPY_FPE_DIVIDEBYZERO, NPY_FPE_OVERFLOW, NPY_FPE_UNDERFLOW, NPY_FPE_INVALID
+
+cdef enum:
+    REPORTED = FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID
+
+
+cdef inline bint continues(Axis* inner, Axis* outer, int count) noexcept:
+    cdef int i
+    for i in range(count):
+        if outer.strides[i] != inner.strides[i] * inner.length:
+            return False
+    return True
+
+
+cdef void plan_walk(Walk* walk, Layout** layouts, int count) noexcept:
+    """In the memory order of the last layout, to whose shape the others must broadcast."""
+    cdef Layout* target = layouts[count - 1]
+    cdef Axis* axes = walk.axes
+    cdef int found = 0, axis, own, place, i
+    walk.count, walk.total, walk.exceptions, walk.ndim = count, 1, 0, 1
+    axes[0].length = 1
+    for i in range(count):
+        walk.data[i], axes[0].strides[i] = layouts[i].data, layouts[i].itemsize
+    for axis in range(target.ndim - 1, -1, -1):
+        if target.shape[axis] == 1:
+            continue
+        place, found = found, found + 1
+        while place and labs(axes[place - 1].strides[count - 1]) > labs(target.strides[axis]):
+            axes[place] = axes[place - 1]
+            place -= 1
+        axes[place].length = target.shape[axis]
+        walk.total *= target.shape[axis]
+        for i in range(count):
+            own = axis + layouts[i].ndim - target.ndim
+            axes[place].strides[i] = layouts[i].strides[own] if own >= 0 and layouts[i].shape[own] > 1 else 0
+    for axis in range(1, found):
+        if continues(&axes[walk.ndim - 1], &axes[axis], count):
+            axes[walk.ndim - 1].length *= axes[axis].length
+        else:
+            axes[walk.ndim] = axes[axis]
+            walk.ndim += 1
+
+
+cdef inline void advance(Walk* walk, char** data, int axis, Py_ssize_t steps) noexcept nogil:
+    cdef int i
+    for i in range(walk.count):
+        data[i] += steps * walk.axes[axis].strides[i]
+
+
+cdef inline void walk_lines(Walk* walk, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef Py_ssize_t position[MAX_DIMS]
+    cdef char* data[MOST_WALKED]
+    cdef char* given[MOST_WALKED]
+    cdef Py_ssize_t rest = start, length
+    cdef int axis, i
+    for i in range(walk.count):
+        data[i] = walk.data[i]
+    for axis in range(walk.ndim):
+        position[axis] = 0
+        if rest:
+            rest, position[axis] = rest // walk.axes[axis].length, rest % walk.axes[axis].length
+            advance(walk, data, axis, position[axis])
+    while True:
+        length = min(walk.axes[0].length - position[0], stop - start)
+        start += length
+        for i in range(walk.count):
+            given[i] = data[i]  # A loop may change what it is given.
+        walk.line(given, &length, walk.axes[0].strides, walk.context)
+        if start == stop:
+            return
+        if position[0]:
+            advance(walk, data, 0, -position[0])
+            position[0] = 0
+        axis = 1
+        while position[axis] + 1 == walk.axes[axis].length:
+            advance(walk, data, axis, -position[axis])
+            position[axis] = 0
+            axis += 1
+        position[axis] += 1
+        advance(walk, data, axis, 1)
+
+
+cdef void walk_range(void* context, Py_ssize_t start, Py_ssize_t stop, void* workspace) noexcept nogil:
+    cdef Walk* walk = <Walk*>context
+    cdef int raised
+    if start == stop:
+        return
+    if walk.computes and fetestexcept(REPORTED):
+        feclearexcept(REPORTED)
+    walk_lines(walk, start, stop)
+    raised = fetestexcept(REPORTED) if walk.computes else 0
+    if raised:
+        atomic_or(&walk.exceptions, raised)
+
+
+cdef void walk_alone(Walk* walk) noexcept:
+    """Keeps the GIL, and cannot fail."""
+    walk_range(walk, 0, walk.total, NULL)
+
+
+cdef int run_walk(Walk* walk, double nanoseconds) except -1:
+    """`nanoseconds` is a guess for one element."""
+    return run_items(walk_range, walk, walk.total, nanoseconds + 3.0 / max(walk.axes[0].length, 1), 1024)
+
+
+cdef int report_exceptions(const char* name, int exceptions) except -1:
+    """Warns or raises, as `numpy.errstate` says."""
+    return PyUFunc_GiveFloatingpointErrors(
+        name,
+        (NPY_FPE_DIVIDEBYZERO if exceptions & FE_DIVBYZERO else 0)
+        | (NPY_FPE_OVERFLOW if exceptions & FE_OVERFLOW else 0)
+        | (NPY_FPE_UNDERFLOW if exceptions & FE_UNDERFLOW else 0)
+        | (NPY_FPE_INVALID if exceptions & FE_INVALID else 0),
+    )

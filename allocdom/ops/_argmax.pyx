@@ -1,0 +1,86 @@
+"""The place of the largest element."""
+
+import numpy as np
+
+cimport numpy as cnp
+
+from allocdom._core.call cimport READS, Call, add_operand, begin, configure, end, hand_over
+from allocdom._core.dtypes cimport functions_of
+from allocdom._core.gate cimport add_result, admit, run
+from allocdom._core.guarded cimport Guarded
+from allocdom._core.layout cimport Layout, element_count, is_packed, read_plain_int
+from allocdom._core.threads cimport run_items
+from allocdom._core.view cimport View, is_buffer, layout_of
+from allocdom._core.walk cimport FEW_ELEMENTS
+
+cnp.import_array()
+
+ctypedef int (*Finder)(void* elements, Py_ssize_t count, Py_ssize_t* found, void*) noexcept nogil
+
+cdef struct Search:
+    Finder find
+    char* rows
+    Py_ssize_t* found
+    Py_ssize_t count, length, stride
+
+cdef Guarded GENERAL = Guarded(np.argmax, rehearsed=True)
+
+
+cdef void search_rows(void* context, Py_ssize_t start, Py_ssize_t stop, void* workspace) noexcept nogil:
+    cdef Search* search = <Search*>context
+    cdef Py_ssize_t row
+    for row in range(start, stop):
+        search.find(search.rows + row * search.stride, search.length, search.found + row, NULL)
+
+
+cdef inline Search plan_search(Call* call) noexcept:
+    cdef Layout* rows = &call.operands[0].layout
+    cdef Layout* found = &call.operands[1].layout
+    cdef Py_ssize_t length = rows.shape[rows.ndim - 1] if found.ndim else element_count(rows)
+    cdef Finder find = <Finder>functions_of(call.operands[0].code).argmax
+    return Search(find, rows.data, <Py_ssize_t*>found.data, element_count(found), length, length * rows.itemsize)
+
+
+cdef bint shortcut(Call* call) noexcept:
+    cdef Search search = plan_search(call)
+    if search.count * search.length > FEW_ELEMENTS:
+        return False
+    search_rows(&search, 0, search.count, NULL)
+    return True
+
+
+cdef int run_search(Call* call) except -1:
+    cdef Search search = plan_search(call)
+    return run_items(search_rows, &search, search.count, 10 + 0.01 * search.stride, 1)
+
+
+cdef bint has_plain_rows(View a, object axis) noexcept:
+    """Whether NumPy's search can run on the buffer's own memory."""
+    cdef Layout layout = layout_of(a)
+    cdef Py_ssize_t number = 0
+    if axis is not None and not (read_plain_int(axis, &number) and layout.ndim and number in (-1, layout.ndim - 1)):
+        return False
+    return a.code <= cnp.NPY_FLOAT16 and is_packed(&layout, False) and element_count(&layout) > 0
+
+
+def argmax(a, axis=None, out=None, *, keepdims=False, domain=None, stream=None, wait=False):
+    """The index of the largest element, as `numpy.argmax` gives it.
+
+    >>> ops.argmax(buf, axis=1).numpy()
+    array([0, 1])
+    """
+    cdef Call call
+    cdef Layout* rows
+    if keepdims or out is not None or not (is_buffer(a) and has_plain_rows(<View>a, axis)):
+        return GENERAL.call((a, axis), {"keepdims": True} if keepdims else {}, out, domain, stream, wait)
+    begin(&call, "argmax")
+    try:
+        configure(&call, domain, stream, wait)
+        call.host_only = True
+        rows = &add_operand(&call, a, "a", READS).layout
+        admit(&call)
+        found = add_result(&call, cnp.NPY_INTP, rows.shape, 0 if axis is None else rows.ndim - 1, False, None)
+        run(&call, run_search, shortcut)
+        return hand_over(found)
+    finally:
+        end(&call)

@@ -1,0 +1,223 @@
+"""Joining and splitting."""
+
+import operator
+
+import numpy as np
+
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from cpython.slice cimport PySlice_GetIndicesEx
+
+from allocdom._core.call cimport (
+    FRESH, READS, WRITES, Call, Operand, add_operand, begin, configure, end, hand_over, make_room, new_scratch,
+    operands_may_share,
+)
+from allocdom._core.copying cimport copy_elements, copy_few
+from allocdom._core.dtypes cimport descr_of, dtype_code
+from allocdom._core.gate cimport admit, result_or_out, run
+from allocdom._core.layout cimport (
+    MAX_DIMS, Dims, Layout, add_overflows, as_tuple, element_count, is_only_fortran, pack_strides, parse_shape,
+    read_plain_int,
+)
+from allocdom._core.view cimport is_buffer
+from allocdom._core.walk cimport FEW_ELEMENTS
+
+cnp.import_array()
+
+cdef enum:
+    FLATTENED = -1
+
+cdef object SAME_KIND = "same_kind"
+
+
+cdef int parse_axis(object axis, int ndim) except -1:
+    cdef Py_ssize_t number = 0
+    if not read_plain_int(axis, &number):
+        number = operator.index(axis)
+    if not -ndim <= number < ndim:
+        raise np.exceptions.AxisError(axis, ndim)
+    return number + ndim if number < 0 else number
+
+
+cdef inline Layout part_of(Layout* whole, Layout* like, int axis, Py_ssize_t start, Dims* dims) noexcept:
+    """The elements of the whole that a part of this shape takes, from `start` on."""
+    cdef Layout part = Layout(whole.data, like.shape, whole.strides, like.ndim, whole.itemsize)
+    cdef int i
+    part.data += start * whole.strides[max(axis, 0)]
+    if axis == FLATTENED:
+        part.strides = &dims.strides[0]
+        pack_strides(&part, False)
+        for i in range(part.ndim):
+            part.strides[i] = part.strides[i] // part.itemsize * whole.strides[0]
+    return part
+
+
+cdef inline int join_parts(Call* call, Layout* whole, int code, bint few) except -1:
+    """Returns False if, with `few`, it had to decline."""
+    cdef Py_ssize_t start = 0
+    cdef Operand* operand
+    cdef Layout part
+    cdef Dims dims
+    cdef int i, axis = call.options.axis
+    for i in range(call.count - 1):
+        operand = &call.operands[i]
+        part = part_of(whole, &operand.layout, axis, start, &dims)
+        start += element_count(&part) if axis == FLATTENED else part.shape[axis]
+        if not few:
+            copy_elements(&part, code, &operand.layout, operand.code)
+        elif not copy_few(&part, code, &operand.layout, operand.code):
+            return False
+    return True
+
+
+cdef bint join_few(Call* call) noexcept:
+    cdef Operand* out = &call.operands[call.count - 1]
+    return out.mode & FRESH and element_count(&out.layout) <= FEW_ELEMENTS and join_parts(
+        call, &out.layout, out.code, True
+    )
+
+
+cdef int run_join(Call* call) except -1:
+    cdef Operand* out = &call.operands[call.count - 1]
+    cdef Layout staging
+    cdef int i
+    for i in range(call.count - 1):
+        if operands_may_share(&call.operands[i], out):
+            new_scratch(call, out.code, out.layout.shape, out.layout.ndim, False, &staging)
+            join_parts(call, &staging, out.code, False)
+            return copy_elements(&out.layout, out.code, &staging, out.code)
+    return join_parts(call, &out.layout, out.code, False)
+
+
+cdef int joined_shape(Call* call, int count, Py_ssize_t* shape) except -1:
+    cdef Layout* first = &call.operands[0].layout
+    cdef Layout* other
+    cdef int axis = call.options.axis, i, j
+    cdef Py_ssize_t total = 0
+    for i in range(count):
+        other = &call.operands[i].layout
+        for j in range(0 if axis == FLATTENED else first.ndim):
+            if other.ndim != first.ndim or (j != axis and other.shape[j] != first.shape[j]):
+                shapes = as_tuple(first.shape, first.ndim), as_tuple(other.shape, other.ndim)
+                raise ValueError(f"cannot join shape {shapes[0]} and array {i}'s {shapes[1]} along axis {axis}")
+            shape[j] = first.shape[j]
+        if add_overflows(total, element_count(other) if axis == FLATTENED else other.shape[axis], &total):
+            raise ValueError("the joined array would be too large")
+    shape[max(axis, 0)] = total
+    return 1 if axis == FLATTENED else first.ndim
+
+
+cdef int joined_code(Call* call, int count, Operand* out, object dtype, object casting) except -1:
+    cdef int code = call.operands[0].code, i
+    if out != NULL and dtype is not None:
+        raise TypeError("concatenate takes out or dtype, not both")
+    if out != NULL or dtype is not None:
+        code = out.code if out else dtype_code(dtype)
+    else:
+        for i in range(1, count):
+            if call.operands[i].code != code:
+                code = dtype_code(np.result_type(*{descr_of(call.operands[i].code) for i in range(count)}))
+                break
+    for i in range(count):
+        if call.operands[i].code != code or casting is not SAME_KIND:
+            given = descr_of(call.operands[i].code)
+            if not np.can_cast(given, descr_of(code), casting):
+                raise TypeError(f"cannot cast array {i} from {given} to {descr_of(code)} with casting={casting!r}")
+    return code
+
+
+def concatenate(arrays, axis=0, out=None, *, dtype=None, casting="same_kind", domain=None, stream=None, wait=False):
+    """Joins buffers and arrays along an axis, as `numpy.concatenate` does.
+
+    >>> ops.concatenate([buf, buf]).shape
+    (4, 2)
+    """
+    cdef Call call
+    cdef Operand* result = NULL
+    cdef Py_ssize_t shape[MAX_DIMS]
+    cdef tuple parts = tuple(arrays)
+    cdef bint fortran = axis is not None
+    if not parts:
+        raise ValueError("concatenate needs at least one array")
+    begin(&call, "concatenate")
+    try:
+        configure(&call, domain, stream, wait)
+        call.host_only = True
+        make_room(&call, len(parts) + 1)
+        for part in parts:
+            fortran &= is_only_fortran(&add_operand(&call, part, "arrays", READS).layout)
+        if out is not None:
+            result = add_operand(&call, out, "out", WRITES)
+        admit(&call)
+        call.options.axis = FLATTENED if axis is None else parse_axis(axis, call.operands[0].layout.ndim)
+        code = joined_code(&call, len(parts), result, dtype, casting)
+        result = result_or_out(&call, result, code, shape, joined_shape(&call, len(parts), shape), fortran)
+        run(&call, run_join, join_few)
+        return hand_over(result)
+    finally:
+        end(&call)
+
+
+cdef int run_split(Call* call) except -1:
+    """The operands are the whole and its parts. The payload lists where each starts."""
+    cdef Operand* whole = &call.operands[0]
+    cdef Layout source = whole.layout, part
+    cdef Operand* operand
+    cdef Dims dims
+    cdef int i
+    for i in range(1, call.count):
+        if operands_may_share(whole, &call.operands[i]):
+            new_scratch(call, whole.code, source.shape, source.ndim, False, &source)
+            copy_elements(&source, whole.code, &whole.layout, whole.code)
+            break
+    for i in range(1, call.count):
+        operand = &call.operands[i]
+        part = part_of(&source, &operand.layout, call.options.axis, (<list>call.payload)[i - 1], &dims)
+        copy_elements(&operand.layout, operand.code, &part, whole.code)
+    return 0
+
+
+cdef list cuts(object indices_or_sections, Py_ssize_t length):
+    """Where each part but the last ends."""
+    if type(indices_or_sections) is not int and np.ndim(indices_or_sections):
+        return list(indices_or_sections)
+    sections = operator.index(indices_or_sections)
+    if sections <= 0 or length % sections:
+        raise ValueError(f"an axis of length {length} does not split into {sections} equal parts")
+    return [length // sections * i for i in range(1, sections)]
+
+
+def split(ary, indices_or_sections, axis=0, *, out=None, domain=None, stream=None, wait=False):
+    """Copies of the parts that `numpy.split` gives. For views, slice the buffer.
+
+    >>> [part.shape for part in ops.split(buf, 2)]
+    [(1, 2), (1, 2)]
+    """
+    cdef Call call
+    cdef Py_ssize_t shape[MAX_DIMS]
+    cdef Py_ssize_t start, stop, step, i
+    if not (is_buffer(ary) or isinstance(ary, cnp.ndarray)):
+        ary = np.asarray(ary)
+    cdef int ndim = parse_shape(ary.shape, shape), along = parse_axis(axis, ndim)
+    cdef Py_ssize_t length = shape[along]
+    cdef list ends = [0, *cuts(indices_or_sections, length), length], starts = [], parts = []
+    if out is not None and len(out) != len(ends) - 1:
+        raise ValueError(f"split gives {len(ends) - 1} results, but there are {len(out)} in out")
+    begin(&call, "split")
+    try:
+        configure(&call, domain, stream, wait)
+        call.host_only, call.options.axis, call.payload = True, along, <PyObject*>starts
+        make_room(&call, len(ends))
+        code = add_operand(&call, ary, "ary", READS).code
+        for i in range(0 if out is None else len(ends) - 1):
+            add_operand(&call, out[i], "out", WRITES)
+        admit(&call)
+        for i in range(len(ends) - 1):
+            PySlice_GetIndicesEx(slice(ends[i], ends[i + 1]), length, &start, &stop, &step, &shape[along])
+            starts.append(start)
+            part = result_or_out(&call, NULL if out is None else &call.operands[i + 1], code, shape, ndim, False)
+            parts.append(<object>part.source)
+        run(&call, run_split, NULL)
+        return parts
+    finally:
+        end(&call)
