@@ -68,6 +68,10 @@ def assert_close(actual, expected, slack=50):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
 
 
+def assert_same(buffer, expected):
+    np.testing.assert_array_equal(buffer.numpy(), expected, strict=True)
+
+
 def _spaced(array):
     wide = np.full((*array.shape[:-2], 2 * array.shape[-2], 3 * array.shape[-1]), np.nan, array.dtype)
     wide[..., ::2, 1::3] = array

@@ -14,7 +14,7 @@ LAYERS = [
     ["_core.source"],
     ["_core.heap", "_core.pool", "_core.places"],
     [f"_core.{name}" for name in ("budget", "allocation", "view", "holds", "access", "leases", "guards", "copying")],
-    [f"_core.{name}" for name in ("work", "call", "tasks", "gate", "transfer")],
+    [f"_core.{name}" for name in ("addresses", "work", "call", "tasks", "gate", "transfer")],
     ["_core"],
     ["_compute"],
     ["linalg"],

@@ -11,8 +11,6 @@ ctypedef void (*Getrf)(int*, int*, void*, int*, int*, int*) noexcept nogil
 ctypedef void (*Getrs)(Flag, int*, int*, void*, int*, int*, void*, int*, int*) noexcept nogil
 ctypedef void (*Getri)(int*, void*, int*, int*, void*, int*, int*) noexcept nogil
 ctypedef void (*Estimator)(Flag, int*, void*, int*, void*, void*, void*, void*, int*) noexcept nogil
-ctypedef float (*Sdot)(int*, void*, int*, void*, int*) noexcept nogil
-ctypedef double (*Ddot)(int*, void*, int*, void*, int*) noexcept nogil
 
 cdef struct Routines:
     Potrf potrf
@@ -27,7 +25,8 @@ cdef struct Routines:
     Getri getri
     Estimator gecon
     Estimator pocon
-    void* lange  # their result has the routine's precision
+    void* dot  # From here on, the result has the routine's precision.
+    void* lange
     void* lanhe
 
 # A scalar of any of the four types.
@@ -38,11 +37,6 @@ cdef union Scalar:
 
 cdef int load_lapack() except -1
 cdef Routines* routines_for(Job* job) noexcept nogil
-cdef int factor_in_panels(Job* job, Stack* a, void* workspace) noexcept nogil
-
-# Kernels. `load_lapack` comes first.
-cdef void blas_matmul(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil
-cdef void lapack_cholesky(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil
 
 
 cdef inline Scalar scalar(Job* job, double real, double imaginary) noexcept nogil:

@@ -7,7 +7,8 @@ from libc.string cimport memset
 from allocdom._compute.kernels cimport (
     FACTORED, GENERAL, ILL_CONDITIONED, POSITIVE, SPARE_PER_ROW, TRIANGULAR, by_rows, flip, matrix_at,
 )
-from allocdom._compute.lapack cimport Flag, Scalar, factor_in_panels, leading, real_at, routines_for, scalar
+from allocdom._compute.lapack cimport Flag, Scalar, leading, real_at, routines_for, scalar
+from allocdom._compute.lapack_cholesky cimport factor_in_panels
 
 
 ctypedef double (*DoubleNorm)(Flag, void*, int*, void*, int*, void*) noexcept nogil

@@ -8,9 +8,9 @@ from cpython.exc cimport PyErr_Fetch, PyErr_NormalizeException
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF, _Py_REFCNT
 from libc.stdint cimport uint8_t
-from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, strcpy
 
+from allocdom._core.addresses cimport AddressTable, add_entry, look_up, pop_entry, reserve_entry, resize_table
 from allocdom._core.allocation cimport NUMPY_OWNED, allocate, drop_view
 from allocdom._core.dtypes cimport UNSTORABLE, array_code
 from allocdom._core.layout cimport Layout, element_count, largest_size
@@ -47,62 +47,21 @@ cdef extern from "Python.h":
 ctypedef void* (*Obtain)(void*, size_t, bint) noexcept nogil
 ctypedef void (*Discard)(void*) noexcept nogil
 
-# NumPy gives back only an address, and sometimes a wrong size. This hash table finds the record.
-cdef Allocation** slots = NULL
-cdef size_t slot_mask = 0, slots_used = 0
+cdef AddressTable by_address  # NumPy gives back only an address, and sometimes a wrong size.
 cdef object recent = None
 
 
-cdef inline size_t home_of(void* address) noexcept:
-    return (<size_t>address * 0x9E3779B97F4A7C15ULL >> 32) & slot_mask
-
-
-cdef inline size_t slot_of(void* address) noexcept:
-    cdef size_t slot = home_of(address)
-    while slots[slot] and slots[slot].address != address:
-        slot = (slot + 1) & slot_mask
-    return slot
-
-
-cdef int resize_table(size_t count) except -1:
-    global slots, slot_mask
-    cdef Allocation** old = slots
-    cdef size_t old_count = slot_mask + 1 if old else 0, i
-    cdef Allocation** larger = <Allocation**>calloc(count, sizeof(Allocation*))
-    if larger == NULL:
-        raise MemoryError
-    slots, slot_mask = larger, count - 1
-    for i in range(old_count):
-        if old[i]:
-            slots[slot_of(old[i].address)] = old[i]
-    free(old)
-    return 0
-
-
-cdef inline void vacate(size_t hole) noexcept:
-    """Moves later entries up, so that no search stops early at the hole."""
-    cdef size_t slot = (hole + 1) & slot_mask
-    while slots[slot]:
-        if (slot - home_of(slots[slot].address)) & slot_mask >= (slot - hole) & slot_mask:
-            slots[hole], hole = slots[slot], slot
-        slot = (slot + 1) & slot_mask
-    slots[hole] = NULL
-
-
 cdef void* obtain_or_raise(Owner owner, size_t nbytes, bint zeroed) except NULL:
-    global slots_used
     cdef PyObject* place = <PyObject*>host_place
     cdef Allocation* allocation
     if nbytes > <size_t>largest_size:
         raise MemoryError
     with cython.critical_section(books):
-        if 2 * slots_used > slot_mask:
-            resize_table(4 * (slot_mask + 1))
+        reserve_entry(&by_address)
         allocation = allocate(owner, <Place>place, nbytes, owner.default_alignment, zeroed)
         allocation.views = allocation.leases = 1
         allocation.flags |= NUMPY_OWNED
-        slots[slot_of(allocation.address)] = allocation
-        slots_used += 1
+        add_entry(&by_address, allocation)
     return allocation.address
 
 
@@ -129,15 +88,10 @@ cdef void* obtain(void* handler, size_t nbytes, bint zeroed) noexcept:
 
 
 cdef void discard(void* address) noexcept:
-    global slots_used
-    cdef size_t slot
     cdef Allocation* allocation
     with cython.critical_section(books):
-        slot = slot_of(address)
-        allocation = slots[slot]
+        allocation = pop_entry(&by_address, address)
         if allocation:
-            vacate(slot)
-            slots_used -= 1
             allocation.leases -= 1
             drop_view(allocation)
 
@@ -175,7 +129,7 @@ cdef void* numpy_realloc(void* handler, void* address, size_t nbytes) noexcept w
     cdef void* moved = obtain(handler, nbytes, False)
     if moved and address:
         with cython.critical_section(books):
-            nbytes = min(nbytes, slots[slot_of(address)].nbytes)
+            nbytes = min(nbytes, look_up(&by_address, address).nbytes)
         memcpy(moved, address, nbytes)
         discard(address)
     return moved
@@ -252,7 +206,7 @@ cdef Allocation* allocation_of_array(object array) noexcept:
     """The allocation that we made for an ndarray or for its base, or NULL. Runs under `books`."""
     while cnp.PyArray_Check(array):
         if cnp.PyArray_CHKFLAGS(<cnp.ndarray>array, cnp.NPY_ARRAY_OWNDATA):
-            return slots[slot_of(cnp.PyArray_DATA(<cnp.ndarray>array))]
+            return look_up(&by_address, cnp.PyArray_DATA(<cnp.ndarray>array))
         array = array.base
     return NULL
 
@@ -275,7 +229,7 @@ cdef View claim_array(cnp.ndarray array, Owner owner):
     ):
         return None
     with cython.critical_section(books):
-        allocation = slots[slot_of(cnp.PyArray_DATA(<cnp.ndarray>root))]
+        allocation = look_up(&by_address, cnp.PyArray_DATA(<cnp.ndarray>root))
         if allocation == NULL or allocation.domain != <PyObject*>owner or allocation.buffers:
             return None
         if allocation.nbytes != <size_t>(element_count(&layout) * layout.itemsize):
@@ -318,4 +272,4 @@ cdef class NumpyAllocator:
         install(new_handler(self.owner))
 
 
-resize_table(256)
+resize_table(&by_address, 256)

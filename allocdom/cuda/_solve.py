@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from allocdom.cuda._blas import ADJOINT, LOWER, PLAIN, TRANSPOSED, UPPER, Routine
+from allocdom.cuda._cholesky import BATCHED_UP_TO, as_matrices, factor_in_place
 from allocdom.cuda._copies import copy_region
-from allocdom.cuda._linalg import BATCHED_UP_TO, as_matrices, factor_in_place
 from allocdom.cuda._region import Region
 from allocdom.cuda._stream import Launch
 from allocdom.linalg._failures import singular_error

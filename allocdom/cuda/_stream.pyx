@@ -27,13 +27,12 @@ from allocdom.cuda._driver cimport NOT_READY, Context, Function, may_call_driver
 from allocdom.cuda._region cimport region_of
 
 from allocdom.cuda._driver import context_of, driver, retry_postponed
+from allocdom.cuda._handles import context_of_stream, identify, refuse_capture
 from allocdom.cuda._region import Region
 from allocdom.errors import CudaError
 
 
 cdef enum:
-    LEGACY_STREAM = 1
-    PER_THREAD_STREAM = 2
     NON_BLOCKING = 1
     NO_TIMING = 2
 
@@ -73,42 +72,6 @@ cdef class Launch:
 @cython.final
 cdef class Job(Work):
     cdef object launcher, domain
-
-
-cdef int refuse_capture(uint64_t handle) except -1:
-    if driver.cuStreamIsCapturing(handle):
-        raise RuntimeError("this stream is capturing a CUDA graph, and guards cannot see a graph's replays")
-    return 0
-
-
-cdef int current_device() except -1:
-    return driver.cuCtxGetDevice() if driver.cuCtxGetCurrent() else 0
-
-
-cdef tuple identify(object stream):
-    """The handle of another library's stream, and its device if the handle does not tell."""
-    if hasattr(stream, "__cuda_stream__"):
-        handle = stream.__cuda_stream__()[1]
-    else:
-        handle = stream if isinstance(stream, int) else getattr(stream, "cuda_stream", None)
-        handle = stream.ptr if handle is None else handle
-    device = getattr(stream, "device_index", getattr(stream, "device_id", None))
-    return int(handle) or LEGACY_STREAM, device if isinstance(device, int) and device >= 0 else None
-
-
-cdef Context context_of_stream(uint64_t handle, object device):
-    if handle <= PER_THREAD_STREAM:
-        return context_of(current_device() if device is None else device)
-    refuse_capture(handle)
-    own = driver.cuStreamGetCtx(handle)
-    driver.cuCtxPushCurrent(own)
-    try:
-        context = context_of(driver.cuCtxGetDevice())
-    finally:
-        driver.cuCtxPopCurrent()
-    if context.handle != own:
-        raise ValueError("this stream belongs to a context other than its device's primary one")
-    return context
 
 
 @cython.final

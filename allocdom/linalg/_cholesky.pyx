@@ -7,7 +7,8 @@ from allocdom._compute.batch cimport (
     set_input, set_output, stack_as_it_is,
 )
 from allocdom._compute.kernels cimport Job, Kernels, Stack
-from allocdom._compute.lapack cimport lapack_cholesky, load_lapack
+from allocdom._compute.lapack cimport load_lapack
+from allocdom._compute.lapack_cholesky cimport lapack_cholesky
 from allocdom._compute.variants cimport real_kernels
 from allocdom._core.call cimport (
     FRESH, READS, WRITES, Call, Operand, add_operand, begin, can_overwrite, configure, end, hand_over, new_scratch,

@@ -9,8 +9,9 @@ from allocdom._compute.batch cimport (
     BY_COLUMNS, BY_ROWS, COLUMN, EITHER, MATRIX, ROW, Batch, Core, begin_batch, finish_batch, is_lapack_code, order_of,
     run_batch, set_input, set_output, stack_as_it_is, transpose_part,
 )
+from allocdom._compute.blas_matmul cimport blas_matmul
 from allocdom._compute.kernels cimport Job, Kernels, Stack
-from allocdom._compute.lapack cimport blas_matmul, load_lapack
+from allocdom._compute.lapack cimport load_lapack
 from allocdom._compute.variants cimport real_kernels
 from allocdom._core.call cimport (
     READS, WRITES, Call, Operand, add_operand, begin, configure, end, hand_over, new_scratch, operands_may_share,

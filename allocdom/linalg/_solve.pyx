@@ -4,165 +4,25 @@ import numpy as np
 
 cimport numpy as cnp
 
-from allocdom._compute.batch cimport (
-    BY_COLUMNS, COLUMN, EITHER, MATRIX, Batch, Core, Order, begin_batch, finish_batch, is_lapack_code, order_of,
-    run_batch, scan_input, set_codes, set_input, set_output, stack_as_it_is, transpose_part,
-)
-from allocdom._compute.kernels cimport (
-    FACTORED, GENERAL, KERNEL_BYTES, POSITIVE, SPARE_PER_ROW, TRIANGULAR, Job, Kernels, Stack, flip,
-)
-from allocdom._compute.lapack cimport load_lapack
-from allocdom._compute.lapack_solve cimport lapack_solve
-from allocdom._compute.variants cimport real_kernels
+from allocdom._compute.batch cimport BY_COLUMNS, MATRIX, is_lapack_code, order_of
+from allocdom._compute.kernels cimport FACTORED, GENERAL, POSITIVE, TRIANGULAR
 from allocdom._core.call cimport (
-    FRESH, READS, WRITES, Call, Operand, Options, add_operand, begin, can_overwrite, configure, end, hand_over,
-    new_scratch,
+    READS, WRITES, Call, Operand, add_operand, begin, can_overwrite, configure, end, hand_over,
 )
-from allocdom._core.dtypes cimport descr_of
 from allocdom._core.gate cimport admit, result_or_out, run
 from allocdom._core.layout cimport MAX_DIMS, Layout, as_tuple, element_count, is_packed, may_share
 from allocdom._core.leases cimport leased_array, new_lease
-from allocdom._core.view cimport array_over, is_buffer, layout_of
-from allocdom.linalg._rules cimport batch_shape, codes_array, lapack_code, promoted_code, square_size
+from allocdom._core.view cimport is_buffer, layout_of
+from allocdom.linalg._rules cimport batch_shape, lapack_code, promoted_code, square_size
+from allocdom.linalg._solving cimport LANES_UP_TO, run_solve, shortcut
 
-from allocdom.linalg._failures import nonfinite_error, singular_error, warn_if_ill_conditioned
 from allocdom.linalg._scipy import through_scipy
 
 cnp.import_array()
 
-cdef enum:
-    SMALL_ORDER = 48
-
-# The largest order for each kernel, found by measuring.
-cdef Py_ssize_t SINGLE_LANES_UP_TO = 12
-cdef Py_ssize_t LANES_UP_TO = 64
-
 cdef dict METHODS = {None: GENERAL, "gen": GENERAL, "general": GENERAL, "pos": POSITIVE, "positive definite": POSITIVE}
 cdef object UNTRANSPOSED = 0
 cdef dict TRANSPOSITIONS = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2, "n": 0, "t": 1, "c": 2}
-
-
-cdef inline bint is_small(Py_ssize_t n, Py_ssize_t columns) noexcept:
-    return n <= SMALL_ORDER and columns <= 64 and n * n * columns <= SMALL_ORDER * SMALL_ORDER
-
-
-cdef int prepare_lapack(Batch* batch, Operand* a, Py_ssize_t n) except -1:
-    cdef Py_ssize_t shape[2]
-    cdef Layout scratch
-    load_lapack()
-    batch.job.factor = NULL
-    if batch.job.method == TRIANGULAR or batch.job.method == FACTORED:
-        return 0
-    shape[0], shape[1] = n, SPARE_PER_ROW
-    new_scratch(batch.call, cnp.NPY_UBYTE, shape, 2, False, &scratch)
-    batch.job.spare = scratch.data
-    if not (a.mode & WRITES or (batch.job.inverts and batch.job.method == GENERAL)):
-        shape[1] = n
-        new_scratch(batch.call, batch.code, shape, 2, False, &scratch)
-        batch.job.factor = scratch.data
-    return 0
-
-
-cdef int solve_batch(Batch* batch, Operand* a, Operand* b, Operand* x, Core core, Layout* codes) except -1:
-    cdef Py_ssize_t n = a.layout.shape[a.layout.ndim - 1]
-    cdef Py_ssize_t columns = 1 if core == COLUMN else x.layout.shape[x.layout.ndim - 1]
-    cdef int width = batch.job.kernels.width, parts = batch.job.parts
-    cdef bint factors = batch.job.method == GENERAL or batch.job.method == POSITIVE, many = batch.count >= width // 2
-    cdef bint triangles = not factors and parts == 1 and (
-        (is_small(n, columns) and not many)
-        or (columns == 1 and (n > LANES_UP_TO or not many) and 16 * n + 128 <= KERNEL_BYTES)
-    )
-    cdef bint lanes = (
-        not (triangles or a.mode & WRITES) and n <= (LANES_UP_TO if many else SINGLE_LANES_UP_TO)
-        and (many or columns <= 2 * n) and 64 * parts * (n * (n + columns + 1) + 16) <= KERNEL_BYTES
-    )
-    cdef double nanoseconds = 5 + parts * parts * n * n * (8 + 2 * columns + n * factors) / (8.0 * width)
-    cdef Order order = EITHER
-    batch.for_blas = not (triangles or lanes)
-    if batch.for_blas and batch.job.method == GENERAL and b:
-        order = BY_COLUMNS
-
-    order = set_output(batch, 2, x, core, order, b if b else a)
-    set_input(batch, 0, a, MATRIX, EITHER)
-    if b:
-        set_input(batch, 1, b, core, order if lanes else EITHER)
-    else:
-        batch.parts[1] = batch.parts[2]
-    set_codes(batch, 3, codes)
-    if batch.call.options.transposition:
-        transpose_part(batch, 0)
-    if batch.job.check_finite and not x.mode & FRESH:
-        scan_input(batch, 0)
-        scan_input(batch, 1 if b else 0)
-        batch.job.check_finite = False
-    if batch.job.saw_nonfinite:
-        return 0
-    if triangles:
-        return run_batch(batch, batch.job.kernels.solve_triangles, nanoseconds, 1)
-    if lanes:
-        return run_batch(batch, batch.job.kernels.solve_lanes, nanoseconds, width)
-    prepare_lapack(batch, a, n)
-    return run_batch(batch, lapack_solve, nanoseconds + 500, batch.count if factors or columns > 1 else 1)
-
-
-cdef inline void describe_job(Job* job, Options* options) noexcept:
-    job.method, job.inverts, job.check_finite = options.method, options.inverts, options.check_finite
-    job.lower = options.lower != (options.transposition != 0)
-    job.conjugate, job.unit_diagonal = options.transposition == 2, options.unit_diagonal
-
-
-cdef bint shortcut(Call* call) noexcept:
-    """One small real system takes less time than planning a batch. If anything is amiss, it is planned after all."""
-    cdef Stack stacks[4]
-    cdef Job job
-    cdef int code = call.options.code, outcome
-    cdef double workspace[8 * SMALL_ORDER + 8]
-    cdef Kernels* kernels = real_kernels(code)
-    if not (
-        call.options.method <= FACTORED and call.operands[2].mode & FRESH and call.operands[0].layout.ndim == 2
-        and kernels != NULL and stack_as_it_is(&stacks[0], &call.operands[0], code)
-        and stack_as_it_is(&stacks[1], &call.operands[1], code) and stack_as_it_is(&stacks[2], &call.operands[2], code)
-        and is_small(stacks[0].rows, stacks[1].columns)
-    ):
-        return False
-    stacks[3] = Stack(&outcome, 1, 1, 1, 1, 0)
-    if call.options.transposition:
-        flip(&stacks[0])
-    describe_job(&job, &call.options)
-    job.parts, job.double_precision, job.saw_nonfinite, job.saw_failure = 1, code == cnp.NPY_DOUBLE, False, False
-    kernels.solve_triangles(&job, stacks, 1, <void*>(<size_t>&workspace[8] & ~<size_t>63))
-    return not (job.saw_nonfinite or job.saw_failure)
-
-
-cdef int run_solve(Call* call) except -1:
-    """The operands are the matrices, the right-hand sides unless it inverts, and the solutions."""
-    cdef Operand* a = &call.operands[0]
-    cdef Operand* b = NULL if call.count == 2 else &call.operands[1]
-    cdef Operand* x = &call.operands[call.count - 1]
-    cdef Core core = COLUMN if call.options.vector else MATRIX
-    cdef int ndim = x.layout.ndim - (1 if core == COLUMN else 2), only_code
-    cdef Layout codes = Layout(<char*>&only_code, NULL, NULL, 0, sizeof(int))
-    cdef Batch batch
-    if element_count(&x.layout) == 0:
-        return 0
-    square_size(call, a)
-    if ndim:
-        new_scratch(call, cnp.NPY_INT, x.layout.shape, ndim, False, &codes)
-    begin_batch(&batch, call, x.layout.shape, ndim)
-    describe_job(&batch.job, &call.options)
-    solve_batch(&batch, a, b, x, core, &codes)
-    if batch.job.saw_nonfinite:
-        raise nonfinite_error(<str>call.name)
-    if batch.job.saw_failure:
-        raise singular_error(<str>call.name, np.maximum(codes_array(&codes), 0), batch.job.method == POSITIVE)
-    if batch.job.saw_doubt:
-        matrices = None if may_share(&a.layout, &x.layout) else array_over(&a.layout, a.code, False, None)
-        triangle = None if batch.job.method == GENERAL else call.options.lower
-        doubts = codes_array(&codes)
-    finish_batch(&batch)
-    if batch.job.saw_doubt:
-        warn_if_ill_conditioned(<str>call.name, doubts, matrices, triangle, descr_of(batch.code))
-    return 0
 
 
 cdef int solution_shape(Call* call, Operand* a, Operand* b, Py_ssize_t* shape) except -1:

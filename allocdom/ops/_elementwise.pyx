@@ -50,8 +50,8 @@ cdef Loop find_loop(object ufunc, int code, list forms):
         index = ufunc.types.index(f"{dtype.char * ufunc.nin}->{output.char}")
     except (TypeError, ValueError):
         return None
-    # Among integers, power raises from inside its loop, and comparisons take Python ints of any size.
-    special = dtype.kind in b"biu" and (ufunc is np.power or (output != dtype and any(forms)))
+    # Among integers, power raises from inside its loop, and predicates have their own rules for Python ints.
+    special = dtype.kind in b"biu" and (ufunc is np.power or (output.kind == "b" and any(forms)))
     cdef PyUFuncObject* fields = <PyUFuncObject*><PyObject*>ufunc
     if special or inputs != [dtype] * ufunc.nin or fields.functions == NULL or fields.functions[<int>index] == NULL:
         return None

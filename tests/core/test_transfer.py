@@ -1,6 +1,8 @@
+import itertools
+
 import numpy as np
 import pytest
-from support import MiB
+from support import LAYOUTS, MiB, assert_same, random_array
 
 import allocdom as ad
 
@@ -78,3 +80,33 @@ def test_bad_copies(dom):
         ad.copy(target.as_readonly(), [1, 2, 3])
     assert (dom.stats().reads, dom.stats().writes) == (0, 0)
     assert not target.numpy().any()
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (2, 301, 203)])
+@pytest.mark.parametrize("dtype", "efdDG")
+def test_copies_and_fills_between_any_strides(dom, shape, dtype):
+    values = random_array(shape, dtype)
+    for first, second in itertools.product(LAYOUTS.values(), repeat=2):
+        out = second(np.zeros_like(values))
+        ad.copy(dom.adopt(out), dom.adopt(first(values)))
+        assert (out == values).all()
+        dom.adopt(out).fill(7)
+        assert (out == 7).all() and (out.base is None or (out.base == 7).sum() == out.size)
+
+
+@pytest.mark.parametrize("length", [9, 200_003])
+def test_casts_are_numpys(dom, length):
+    for source, target in itertools.product("?BhiIlefd", repeat=2):
+        values = (20 * abs(random_array(length))).astype(source)
+        assert_same(dom.array(values).astype(target), values.astype(target))
+        assert_same(dom.array(values)[::-2].astype(target), values[::-2].astype(target))
+
+
+@pytest.mark.parametrize("length", [9, 200_003])
+@pytest.mark.parametrize(("value", "dtype", "message"), [(1e300, "f", "overflow"), (np.nan, "i", "invalid value")])
+def test_a_cast_warns_once_as_in_numpy(dom, length, value, dtype, message):
+    buffer = dom.zeros(length)
+    buffer[-1] = value
+    with pytest.warns(RuntimeWarning, match=f"{message} encountered in cast") as caught:
+        buffer.astype(dtype)
+    assert len(caught) == 1

@@ -37,6 +37,16 @@ def test_any_strides_with_alpha_and_beta(variant, dtype, batch, m, k, n):
         assert out.base is None or np.isnan(out.base).sum() == out.base.size - out.size
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("m", "k", "n"), [(16, 700, 17), (131, 257, 199), (300, 513, 65), (1001, 20, 35)])
+def test_products_in_panels(variant, dtype, m, k, n):
+    a, b, c = (random_array(shape, dtype, i) for i, shape in enumerate([(m, k), (k, n), (m, n)]))
+    for first, second, third in itertools.product("CF", repeat=3):
+        left, right = a.copy(first), b.copy(second)
+        assert_close(linalg.matmul(left, right, np.full_like(c, np.nan, order=third)), a @ b, 200)
+        assert_close(linalg.matmul(left, right, c.copy(third), alpha=3, beta=-2), 3 * a @ b - 2 * c, 200)
+
+
 @given(
     npst.mutually_broadcastable_shapes(signature=np.matmul.signature, min_side=0, max_side=4), st.sampled_from("dFi")
 )

@@ -1,3 +1,4 @@
+import itertools
 import warnings
 
 import numpy as np
@@ -138,6 +139,46 @@ def test_failures_name_the_matrix(variant, dtype, count, n, name):
         b[-1] = np.inf
         with pytest.raises(ValueError, match="infs or NaNs"):
             ROUTINES[name](a[0], b)
+
+
+@pytest.mark.parametrize("dtype", "fd")
+@pytest.mark.parametrize("n", [13, 17, 31, 65, 129, 203, 411])
+def test_pivoting_is_as_stable_as_lapacks(variant, dtype, n):
+    def backward_error(x):
+        return abs(a.astype(float) @ x - b).max() / abs(x).max()
+
+    a, b = random_array((n, n), dtype), random_array((n, 3), dtype, 1)
+    a[np.diag_indices(n)] = 0
+    bound = 8 * backward_error(scipy.linalg.lu_solve(scipy.linalg.lu_factor(a), b))
+    for order in "CF":
+        assert backward_error(linalg.solve(a.copy(order), b)) < bound
+        assert backward_error(linalg.solve(a.T.copy(order), b, transposed=True)) < bound
+    a[:, n // 2] = 0
+    with pytest.raises(ad.SingularMatrixError) as caught:
+        linalg.solve(a, b)
+    assert caught.value.info == n // 2 + 1
+
+
+@pytest.mark.parametrize("dtype", "fd")
+@pytest.mark.parametrize("n", [5, 18, 33, 70, 403])
+@pytest.mark.parametrize("lower", [False, True])
+def test_substitution_scans_both_triangles_and_uses_one(variant, dtype, n, lower):
+    factor, b = linalg.cholesky(positive_definite((), n, dtype), lower), np.ones(n, dtype)
+    edges = sorted({0, 1, 3, 4, n // 2, n - 2, n - 1})
+    for order, (i, j) in itertools.product("CF", itertools.product(edges, repeat=2)):
+        a = factor.copy(order)
+        a[i, j] = np.inf if i % 2 else np.nan
+        for name in ("solve_triangular", "cho_solve"):
+            arguments = ((a, lower), b) if name == "cho_solve" else (a, b, 0, lower)
+            with pytest.raises(ValueError, match="infs or NaNs"):
+                getattr(linalg, name)(*arguments)
+            if i != j and (i < j) == lower:
+                assert np.isfinite(getattr(linalg, name)(*arguments, check_finite=False)).all()
+
+
+def test_an_overflowing_solution_is_not_blamed_on_the_input():
+    for n in (3, 200):
+        assert np.isinf(linalg.solve_triangular(1e-300 * np.eye(n), np.full(n, 1e300))[-1])
 
 
 @pytest.mark.parametrize("dtype", "fdD")

@@ -1,8 +1,13 @@
+import itertools
 import operator
+import warnings
 
 import numpy as np
 import pytest
-from support import random_array
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as npst
+from support import LAYOUTS, assert_same, random_array
 
 import allocdom as ad
 from allocdom import ops
@@ -13,10 +18,6 @@ OPERATORS = {
     ops.multiply: operator.mul,
     ops.divide: operator.truediv,
 }
-
-
-def assert_same(buffer, expected):
-    np.testing.assert_array_equal(buffer.numpy(), expected, strict=True)
 
 
 @pytest.mark.parametrize("function", OPERATORS)
@@ -69,20 +70,79 @@ def test_ufuncs_take_and_return_buffers(dom):
     assert f"{np.sum(buffer):.1f}" == "22.0"
 
 
-@pytest.mark.parametrize("queued", [False, True])
-def test_argmax_concatenate_and_split(dom, manual, queued):
-    values, stream = random_array((4, 6)), manual if queued else None
-    buffer = dom.array(values)
-    results = [
-        ops.argmax(buffer, stream=stream),
-        ops.argmax(buffer, axis=0, stream=stream),
-        ops.concatenate([buffer, values.astype("f"), *[buffer] * 10], axis=1, stream=stream),
-        *ops.split(buffer, [1, 4], axis=1, stream=stream),
-    ]
+UFUNCS = sorted(
+    {each for each in vars(np).values() if isinstance(each, np.ufunc) and each.nout == 1 and not each.signature},
+    key=lambda ufunc: ufunc.__name__,
+)
+
+
+def outcome(function, *operands):
+    """The result or the type of the error, and the warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            result = np.array(function(*operands))
+        except (TypeError, ValueError, OverflowError) as error:
+            result = type(error)
+    return result, sorted(str(each.message).replace("scalar ", "") for each in caught)
+
+
+@pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
+def test_every_ufunc_gives_numpys_result_warnings_and_errors(dom, ufunc):
+    for dtype in "?bBilefdgFD":
+        a = np.array([0, 1, 2, -3, 100]).astype(dtype)
+        others = [a[::-1].copy(), 2, -1, 300, 2**70, 0.5, 1e300, 1j, True, np.float32(2), np.int8(3), np.array(2.0)]
+        calls = [(a,)] if ufunc.nin == 1 else [pair for b in others for pair in ((a, b), (b, a))]
+        for operands in calls:
+            expected, warned = outcome(ufunc, *operands)
+            actual, ours = outcome(ufunc, *[dom.array(a) if each is a else each for each in operands])
+            assert ours == warned, operands
+            if isinstance(expected, type):
+                assert actual is expected, operands
+            else:
+                np.testing.assert_array_equal(actual, expected, str(operands), strict=True)
+
+
+@given(npst.mutually_broadcastable_shapes(num_shapes=2, min_side=0, max_dims=5), st.sampled_from("CF"))
+def test_broadcasting(shapes, order):
+    a, b = (np.array(random_array(shape, seed=i), order=order) for i, shape in enumerate(shapes.input_shapes))
+    dom = ad.Domain()
+    assert_same(dom.adopt(a) - dom.adopt(b), a - b)
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 5), (3, 211, 307), (30_011, 2, 3)])
+def test_any_strides(dom, shape):
+    a, b = random_array(shape), random_array(shape, seed=1)
+    for first, second in itertools.product(LAYOUTS.values(), repeat=2):
+        out = second(a)
+        ops.subtract(dom.adopt(first(a)), second(b)[0], out)
+        np.testing.assert_array_equal(out, a - b[0])
+        assert out.base is None or np.isnan(out.base).sum() == out.base.size - out.size
+
+
+@pytest.mark.parametrize("length", [5, 1_000_003])
+def test_floating_point_errors_follow_errstate_whichever_thread_meets_them(dom, length):
+    divisor = dom.ones(length)
+    divisor[-1] = 0
+    with pytest.warns(RuntimeWarning, match="divide by zero encountered in divide"):
+        assert (1 / divisor)[-1] == np.inf
+    with np.errstate(all="raise"):
+        with pytest.raises(FloatingPointError):
+            1 / divisor
+        assert (divisor + divisor)[0] == 2  # No flag is left over.
+
+
+def test_queued_arithmetic_keeps_its_numbers(dom, manual):
+    results = [ops.multiply(dom.ones(3), float(factor), stream=manual) for factor in range(5)]
     manual.synchronize()
-    buffer.fill(0)
-    joined = np.concatenate([values, values.astype("f"), *[values] * 10], axis=1)
-    expected = [values.argmax(), values.argmax(0), joined, *np.split(values, [1, 4], 1)]
-    for result, value in zip(results, expected, strict=True):
-        assert_same(result, np.asarray(value))
-    assert range(100)[results[0]] == values.argmax()
+    assert [result[2] for result in results] == list(range(5))
+
+
+def test_unaligned_arrays_and_bad_shapes(dom):
+    unaligned = np.zeros(81, "u1")[1:].view("d")
+    assert_same(dom.ones(10) + unaligned, np.ones(10))
+    out = dom.zeros(3)
+    for operands in [(dom.ones(3), dom.ones(4)), (dom.ones((2, 3)), 1.0)]:
+        with pytest.raises(ValueError, match="broadcast"):
+            ops.add(*operands, out)
+    assert not out.numpy().any()

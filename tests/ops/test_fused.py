@@ -48,7 +48,7 @@ def assert_accurate(actual, expected, dtype, roundings=8):
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("shape", [(1, 1), (3, 7), (2, 5, 16), (33, 131), (2, 5000)])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 7), (2, 5, 16), (37, 10), (33, 131), (2, 5000)])
 def test_any_shape_and_strides(variant, dom, name, dtype, shape):
     ours, reference = FUNCTIONS[name]
     x = (2 * random_array(shape)).astype(dtype)
@@ -92,9 +92,9 @@ def test_softmax_with_masks_offsets_and_nan(variant, dtype, axis):
     assert not result[1, 2:].any() and np.isnan(result[2:]).all()
 
 
-@pytest.mark.parametrize("length", [768, 1_000_003])
+@pytest.mark.parametrize("length", [10, 768, 1_000_003])
 def test_layer_norm_under_a_large_offset(variant, length):
-    x = (1e5 + random_array((3, length))).astype("f")
+    x = (1e5 + random_array((35 if length < 1000 else 3, length))).astype("f")
     x[1], x[2, 5] = 1234.567, np.nan
     assert_accurate(ops.layer_norm(x, None), layer_norm(x.astype(float), 1, 0), np.float32)
 
