@@ -13,7 +13,7 @@ from benchmarks.timing import Case, race
 RNG = np.random.default_rng(0)
 
 
-def _fused(name, shape, dtype, interface):
+def fused_case(name, shape, dtype, interface):
     arrays = {"x": RNG.standard_normal(shape).astype(dtype)}
     if name.endswith("norm"):
         arrays["w"] = RNG.standard_normal(shape[-1]).astype(dtype)
@@ -42,7 +42,7 @@ def fused(full):
     problems += [((512, 768), "e", "buffer"), ((1, 100), "f", "buffer"), ((20_000, 10), "f", "buffer")]
     for problem in problems:
         for name in ("softmax", "layer_norm", "rms_norm", "gelu", "silu"):
-            if (case := _fused(name, *problem)).peers:
+            if (case := fused_case(name, *problem)).peers:
                 yield case
 
 
@@ -51,7 +51,7 @@ def guarded_overhead():
     rows = {
         "numpy.sqrt, 4 × 4": (np.sqrt, ad.guarded(np.sqrt), small),
         "numpy.sqrt, 20,000": (np.sqrt, ad.guarded(np.sqrt), large),
-        "argmax, 4 × 4": (np.argmax, ops.argmax, small),
+        "argmax, 4 × 4": (np.argmax, ad.guarded(np.argmax), small),
         "lu_factor, 4 × 4": (scipy.linalg.lu_factor, linalg.lu_factor, small),
         "det, 4 × 4": (scipy.linalg.det, linalg.det, small),
         "qr, 4 × 4": (scipy.linalg.qr, linalg.qr, small),

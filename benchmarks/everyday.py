@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import pickle
 import timeit
 
 import numpy as np
@@ -35,6 +36,22 @@ CALLS = {
     "matmul with out": ("linalg.matmul(buf, buf, out)", "a.dot(a, b)"),
     "matmul of strided views": ("linalg.matmul(buf[::2, ::2], buf[::2, ::2])", "a[::2, ::2].dot(a[::2, ::2])"),
     "matrix times vector": ("linalg.matmul(buf, buf[0])", "a.dot(a[0])"),
+    "a + row": ("buf + buf[0]", "a + a[0]"),
+    "a + b, plain arrays": ("ops.add(a, a)", "np.add(a, a)"),
+    "a + b, strided": ("buf[:, ::2] + buf[:, ::2]", "a[:, ::2] + a[:, ::2]"),
+    "a + b, two dtypes": ("buf + single_buf", "a + single"),
+    "-a": ("-buf", "-a"),
+    "a < b": ("buf < out", "a < b"),
+    "numpy.sqrt": ("np.sqrt(buf)", "np.sqrt(a)"),
+    "numpy.asarray": ("np.asarray(buf)", "np.asarray(raw)"),
+    "adopt": ("dom.adopt(raw)", "np.asarray(raw)"),
+    "to another domain": ("buf.to(domain=other)", "a.copy()"),
+    "normal": ("dom.normal(0, 1, shape, rng=rng)", "rng.normal(0, 1, shape)"),
+    "uniform": ("dom.uniform(0, 1, shape, rng=rng)", "rng.uniform(0, 1, shape)"),
+    "pickle": ("pickle.loads(pickle.dumps(buf, 5))", "pickle.loads(pickle.dumps(a, 5))"),
+    "DLPack export": ("np.from_dlpack(out)", "np.from_dlpack(b)"),
+    "cho_logdet": ("linalg.cho_logdet((buf, True))", "2 * np.log(a.diagonal()).sum()"),
+    "split": ("ops.split(buf, [3])", "[part.copy() for part in np.split(a, [3])]"),
     "relu": ("ops.relu(buf)", "np.maximum(a, 0)"),
     "argmax": ("ops.argmax(buf)", "np.argmax(a)"),
     "concatenate": ("ops.concatenate([buf, buf])", "np.concatenate([a, a])"),
@@ -45,7 +62,8 @@ def calls(full):
     for n, (label, (ours, theirs)) in itertools.product([7, 701], CALLS.items()):
         dom, a = ad.Domain(), np.random.default_rng(0).random((n, n))
         names = {"ad": ad, "linalg": linalg, "ops": ops, "np": np, "dom": dom, "shape": a.shape}
-        names.update(a=a, b=a.copy(), buf=dom.array(a), out=dom.array(a))
+        names.update(a=a, b=a.copy(), buf=dom.array(a), out=dom.array(a), raw=memoryview(a.copy()), other=ad.Domain())
+        names.update(single=a.astype("f"), single_buf=dom.array(a, "f"), rng=np.random.default_rng(0), pickle=pickle)
         uses_blas = n > 100 and ("@" in theirs or "dot" in theirs)
         yield Case(f"{label} {a.shape}", ours, {"numpy": theirs}, names, 0.97, threaded=uses_blas)
 

@@ -60,7 +60,7 @@ def batch_size(n):
     return 10_001 if n <= 8 else 1001 if n <= 16 else 257
 
 
-def _cholesky(form, batch, n, target):
+def cholesky_case(form, batch, n, target):
     a = form.positive_definite(*batch, n)
     contest = Contest(form.interface, a=a)
     lower, upper = ("{a}, lower=True", "{a}") if form.lower else ("{a}", "{a}, upper=True")
@@ -75,16 +75,16 @@ def _cholesky(form, batch, n, target):
 def cholesky(full):
     steps = [(8, 10), (16, 5), (32, 3), (64, 2.5), (128, 2), (np.inf, 1)]
     for n, form in itertools.product([3, 8, 13, 16, 31, 64, 100, 128, 300, 512, 2048], forms(full)):
-        yield _cholesky(form, (), n, target_for(n, steps))
+        yield cholesky_case(form, (), n, target_for(n, steps))
 
 
 def batched_cholesky(full):
     steps = [(8, 6), (16, 4), (32, 2.5), (64, 2)]
     for n, form in itertools.product([2, 4, 7, 8, 16, 23, 32, 64], forms(full)):
-        yield _cholesky(form, (batch_size(n),), n, target_for(n, steps))
+        yield cholesky_case(form, (batch_size(n),), n, target_for(n, steps))
 
 
-def _matmul(form, batch, n, target):
+def matmul_case(form, batch, n, target):
     a, b = form.random(*batch, n, n), form.random(*batch, n, n)
     contest = Contest(form.interface, a=a, b=b)
     contest.plain("numpy", np.matmul, "{a}, {b}")
@@ -105,16 +105,16 @@ def untriangular_forms(full):
 def matmul(full):
     steps = [(8, 2.5), (16, 2), (np.inf, 0.97)]
     for n, form in itertools.product([3, 8, 13, 16, 33, 64, 100, 256, 1024], untriangular_forms(full)):
-        yield _matmul(form, (), n, target_for(n, steps))
+        yield matmul_case(form, (), n, target_for(n, steps))
 
 
 def batched_matmul(full):
     steps = [(4, 1), (8, 2), (16, 1.6), (32, 1.3), (np.inf, 0.97)]
     for n, form in itertools.product([2, 4, 7, 8, 16, 23, 32, 64], untriangular_forms(full)):
-        yield _matmul(form, (batch_size(n),), n, target_for(n, steps))
+        yield matmul_case(form, (batch_size(n),), n, target_for(n, steps))
 
 
-def _substitution(form, batch, n, target, name):
+def substitution_case(form, batch, n, target, name):
     factor = linalg.cholesky(form.positive_definite(*batch, n), form.lower)
     a, b = np.asarray(factor, order=form.order), form.random(*batch, n, 1)
     contest = Contest(form.interface, a=a, b=b)
@@ -134,15 +134,15 @@ def _substitution(form, batch, n, target, name):
 
 def substitution(full):
     for name, n, form in itertools.product(["cho_solve", "solve_triangular"], [4, 16, 45, 128, 512], forms(full)):
-        yield _substitution(form, (), n, 10 if n <= 16 else 2, name)
+        yield substitution_case(form, (), n, 10 if n <= 16 else 2, name)
 
 
 def batched_cho_solve(full):
     for n, form in itertools.product([3, 8, 16, 37, 64], forms(full)):
-        yield _substitution(form, (batch_size(n),), n, 5 if n <= 8 else 2.5, "cho_solve")
+        yield substitution_case(form, (batch_size(n),), n, 5 if n <= 8 else 2.5, "cho_solve")
 
 
-def _general(form, batch, n, target, name):
+def general_case(form, batch, n, target, name):
     a = form.random(*batch, n, n)
     operands = {"a": a, "b": form.random(*batch, n, 1)} if name == "solve" else {"a": a}
     contest, call = Contest(form.interface, **operands), ", ".join(f"{{{each}}}" for each in operands)
@@ -160,4 +160,4 @@ def _general(form, batch, n, target, name):
 def general(full):
     shapes = [((10_001,), 3), ((10_001,), 8), ((257,), 24), ((), 5), ((), 20), ((), 60), ((), 400)]
     for name, (batch, n), form in itertools.product(["solve", "inv"], shapes, untriangular_forms(full)):
-        yield _general(form, batch, n, 3 if batch and n <= 8 else 0.97, name)
+        yield general_case(form, batch, n, 3 if batch and n <= 8 else 0.97, name)

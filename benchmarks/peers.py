@@ -31,18 +31,24 @@ def versions():
     return ", ".join(f"{module.__name__} {module.__version__}" for module in modules if module)
 
 
+def _spaced(array):
+    return np.repeat(array, 2, -1)[..., ::2]
+
+
 class Contest:
     """Collects one operation's peers. Each gets the operands in its own array type."""
 
     def __init__(self, interface, **arrays):
-        self.arrays = arrays
+        self.arrays = {name: _spaced(array) for name, array in arrays.items()} if interface == "strided" else arrays
         self.statements = {}
         self.names = {}
         domain = ad.Domain("benchmark")
-        for name, array in arrays.items():
-            order = "F" if array.flags.fnc else "C"
-            self.names[name] = array
-            self.names[f"our_{name}"] = domain.array(array, order=order) if interface == "buffer" else array
+        for name, array in self.arrays.items():
+            self.names[name] = self.names[f"our_{name}"] = array
+            if interface == "buffer":
+                self.names[f"our_{name}"] = domain.array(array, order="F" if array.flags.fnc else "C")
+            elif interface == "strided":
+                self.names[f"our_{name}"] = domain.array(array.base)[..., ::2]
 
     def _call(self, label, function, prefix, arguments, suffix=""):
         self.names[f"{label}_function"] = function
@@ -61,8 +67,8 @@ class Contest:
 
     def jax(self, pick):
         if jax:
-            # JAX has no Fortran order. Converting such an array is part of the work, as it is for the others.
+            # JAX has no strides. Converting an array that has any is part of the work, as it is for the others.
             for name, array in self.arrays.items():
-                self.names[f"jax_{name}"] = array if array.flags.fnc else jax.numpy.asarray(array)
+                self.names[f"jax_{name}"] = jax.numpy.asarray(array) if array.flags.c_contiguous else array
             arguments = ", ".join(f"{{{name}}}" for name in self.arrays)
             self.statements["jax"] = self._call("jax", jax.jit(pick(jax)), "jax_", arguments, ".block_until_ready()")
