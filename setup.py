@@ -38,7 +38,7 @@ FLAGS = [
 ]
 # Wide copies of structs that were just filled field by field stall the processor.
 CORE_FLAGS = ["-O2", "-fno-tree-vectorize"]
-OWN_FLAGS = {"casts": ["-O3"]}  # plain loops, for the compiler to vectorize
+OWN_FLAGS = {"casts": ["-O3"], "drawing": ["-O3"]}  # plain loops, for the compiler to vectorize
 KERNEL_FLAGS = ["-O3", "-ffp-contract=fast", "-fno-tree-vectorize"]
 # Unlike Clang, GCC has to be told to unroll tiles so that they stay in registers, and to interleave chains.
 GCC_KERNEL_FLAGS = [
@@ -51,7 +51,7 @@ GCC_KERNEL_FLAGS = [
 INSTRUCTION_SETS = {
     "x86_64": {
         "baseline": [],
-        "avx2": ["-mavx2", "-mfma"],
+        "avx2": ["-mavx2", "-mfma", "-mf16c"],
         "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"],
     },
     "aarch64": {"neon": []},

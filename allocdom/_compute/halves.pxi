@@ -26,25 +26,36 @@ cdef inline ivec to_storage(vec value, int storage) noexcept nogil:
     return bits_of(if_less(splat(-1), size, rounded, not_a_number)) | sign
 
 
+cdef inline vec load_stored(const uint16_t* source, int storage) noexcept nogil:
+    return load_halves(source) if CONVERTS_HALVES and storage == FLOAT16 else from_storage(load_shorts(source), storage)
+
+
+cdef inline void store_stored(uint16_t* target, vec value, int storage) noexcept nogil:
+    if CONVERTS_HALVES and storage == FLOAT16:
+        store_halves(target, value)
+    else:
+        store_shorts(target, to_storage(value, storage))
+
+
 cdef void widen(real* target, const uint16_t* source, index length, int storage) noexcept nogil:
     """The target has room for whole vectors."""
     cdef uint16_t rest[WIDTH]
     cdef index i = 0
     while i + WIDTH <= length:
-        store(target + i, from_storage(load_shorts(source + i), storage))
+        store(target + i, load_stored(source + i, storage))
         i += WIDTH
     if i < length:
         memset(rest, 0, sizeof(rest))
         memcpy(rest, source + i, 2 * (length - i))
-        store(target + i, from_storage(load_shorts(rest), storage))
+        store(target + i, load_stored(rest, storage))
 
 
 cdef void narrow(uint16_t* target, const real* source, index length, int storage) noexcept nogil:
     cdef uint16_t rest[WIDTH]
     cdef index i = 0
     while i + WIDTH <= length:
-        store_shorts(target + i, to_storage(load(source + i), storage))
+        store_stored(target + i, load(source + i), storage)
         i += WIDTH
     if i < length:
-        store_shorts(rest, to_storage(load(source + i), storage))
+        store_stored(rest, load(source + i), storage)
         memcpy(target + i, rest, 2 * (length - i))

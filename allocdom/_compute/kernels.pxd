@@ -80,6 +80,7 @@ cdef struct Kernels:
     Kernel solve_lanes
     Kernel solve_triangles
     void (*factor_lu)(Stack* by_columns, int* pivots, void* workspace) noexcept nogil
+    bint (*substitute_many)(Job* job, Stack* stacks, int* pivots, void* workspace) noexcept nogil
     Kernel log_determinants
     RowKernel transform_rows
 
@@ -105,3 +106,8 @@ cdef inline Stack matrix_at(Job* job, Stack* stack, Py_ssize_t matrix) noexcept 
     cdef Stack one = stack[0]
     one.data = <char*>stack.data + matrix * stack.step * (8 if job.double_precision else 4)
     return one
+
+
+cdef inline bint beats_lapack(Job* job, Py_ssize_t n) noexcept nogil:
+    """Whether `factor_lu` and `substitute_many` do."""
+    return job.parts == 1 and 3 * n <= 4 * job.kernels.panels_up_to

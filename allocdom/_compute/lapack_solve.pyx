@@ -5,11 +5,16 @@ from libc.math cimport fabs
 from libc.string cimport memset
 
 from allocdom._compute.kernels cimport (
-    FACTORED, GENERAL, ILL_CONDITIONED, POSITIVE, SPARE_PER_ROW, TRIANGULAR, by_rows, flip, matrix_at,
+    FACTORED, GENERAL, ILL_CONDITIONED, POSITIVE, SPARE_PER_ROW, TRIANGULAR, beats_lapack, by_rows, flip, matrix_at,
 )
 from allocdom._compute.lapack cimport Flag, Scalar, leading, real_at, routines_for, scalar
 from allocdom._compute.lapack_cholesky cimport factor_in_panels
+from allocdom._core.threads cimport spread
 
+
+cdef struct System:
+    Job* job
+    Stack stacks[3]
 
 ctypedef double (*DoubleNorm)(Flag, void*, int*, void*, int*, void*) noexcept nogil
 ctypedef float (*SingleNorm)(Flag, void*, int*, void*, int*, void*) noexcept nogil
@@ -83,14 +88,15 @@ cdef void set_identity(Job* job, Stack* x) noexcept nogil:
             (<float*>x.data)[i * (line + job.parts)] = 1
 
 
-cdef inline Scalar norm_of(Job* job, Stack* a, Flag triangle) noexcept nogil:
-    """The 1-norm, of a Hermitian matrix if a triangle is named."""
+cdef inline Scalar norm_of(Job* job, Stack* a, Stack* factors, Flag triangle) noexcept nogil:
+    """The 1-norm of `a` as LAPACK sees it in the factors' order. It is Hermitian if a triangle is named."""
+    cdef Flag kind = "1" if by_rows(a, job.parts) == by_rows(factors, job.parts) else "I"
     cdef int n = a.rows, ld = leading(job, a)
     cdef void* routine = routines_for(job).lanhe if triangle else routines_for(job).lange
     cdef void* second = <void*>triangle if triangle else <void*>&n
     if job.double_precision:
-        return scalar(job, (<DoubleNorm>routine)("1", second, &n, a.data, &ld, job.spare), 0)
-    return scalar(job, (<SingleNorm>routine)("1", second, &n, a.data, &ld, job.spare), 0)
+        return scalar(job, (<DoubleNorm>routine)(kind, second, &n, a.data, &ld, job.spare), 0)
+    return scalar(job, (<SingleNorm>routine)(kind, second, &n, a.data, &ld, job.spare), 0)
 
 
 cdef bint looks_ill_conditioned(Job* job, Stack* factors, Flag triangle) noexcept nogil:
@@ -117,20 +123,21 @@ cdef inline double epsilon(Job* job) noexcept nogil:
 
 
 cdef int factor_and_solve(Job* job, Stack* original, Stack* a, Stack* x, void* workspace) noexcept nogil:
-    """`a` is the original or a copy, and is overwritten. For a general system x is stored by columns."""
+    """`a` is the original or a copy, and is overwritten. For getrs, x is stored by columns."""
     cdef int n = a.rows, ld = leading(job, a), columns = x.columns, x_ld = max(x.column_stride // job.parts, n), code
     cdef int ignored, work_length = SPARE_PER_ROW * n // 32
     cdef bint positive = job.method == POSITIVE, in_place = a.data == original.data
     cdef Flag triangle = "L" if positive and job.lower != by_rows(a, job.parts) else "U"
     cdef Scalar norm, reciprocal = scalar(job, 1, 0)
+    cdef Stack system[3]
     cdef char* second = <char*>job.spare + 32 * n
     cdef int* pivots = <int*>(<char*>job.spare + (SPARE_PER_ROW - 4) * n)
     if in_place:
-        norm = norm_of(job, original, triangle if positive else NULL)
+        norm = norm_of(job, original, a, triangle if positive else NULL)
     if positive:
         code = factor_in_panels(job, a, workspace)
     else:
-        if job.parts == 1 and n <= 2 * job.kernels.panels_up_to:
+        if beats_lapack(job, n):
             job.kernels.factor_lu(a, pivots, workspace)
         else:
             routines_for(job).getrf(&n, &n, a.data, &ld, pivots, &code)
@@ -140,12 +147,17 @@ cdef int factor_and_solve(Job* job, Stack* original, Stack* a, Stack* x, void* w
 
     if looks_ill_conditioned(job, a, triangle):
         if not in_place:
-            norm = norm_of(job, original, triangle if positive else NULL)
+            norm = norm_of(job, original, a, triangle if positive else NULL)
         if positive:
             routines_for(job).pocon(triangle, &n, a.data, &ld, &norm, &reciprocal, job.spare, second, &ignored)
         else:
             routines_for(job).gecon("1", &n, a.data, &ld, &norm, &reciprocal, job.spare, second, &ignored)
-    if positive:
+    if beats_lapack(job, n) and columns > 1 and (positive or not by_rows(a, 1)):
+        system[0], system[1], system[2] = a[0], x[0], x[0]
+        job.kernels.substitute_many(job, system, NULL if positive else pivots, workspace)
+    elif positive:
+        if job.inverts:
+            set_identity(job, x)
         solve_with_factor(job, a, x)
     elif job.inverts:
         routines_for(job).getri(&n, a.data, &ld, pivots, job.spare, &work_length, &ignored)
@@ -163,34 +175,61 @@ cdef inline void copy_matrix(Job* job, Stack* target, Stack* source) noexcept no
         job.kernels.pack(job, pair, 1, NULL)
 
 
-cdef void lapack_solve(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil:
-    cdef Stack a, b, x, factor
-    cdef Py_ssize_t i
-    cdef int code
-    for i in range(count):
-        a, b, x = matrix_at(job, &stacks[0], i), matrix_at(job, &stacks[1], i), matrix_at(job, &stacks[2], i)
-        if job.check_finite:
-            job.kernels.scan(job, &a, 1, NULL)
-            if not job.inverts:
-                job.kernels.scan(job, &b, 1, NULL)
-            if job.saw_nonfinite:
-                return
+cdef void scan_inputs(Job* job, Stack* system) noexcept nogil:
+    if job.check_finite:
+        job.kernels.scan(job, &system[0], 1, NULL)
         if not job.inverts:
-            copy_matrix(job, &x, &b)
-        if job.method == TRIANGULAR or job.method == FACTORED:
-            code = 0 if job.unit_diagonal else first_zero_pivot(job, &a)
-            if job.method == TRIANGULAR:
-                substitute(job, &a, job.lower, job.conjugate, job.unit_diagonal, &x)
-            else:
-                solve_with_factor(job, &a, &x)
+            job.kernels.scan(job, &system[1], 1, NULL)
+
+
+cdef void substitute_and_scan(void* context, Py_ssize_t start, Py_ssize_t stop, void* workspace) noexcept nogil:
+    """Two items, which two threads can take."""
+    cdef System* system = <System*>context
+    cdef Job* job = system.job
+    cdef Stack* a = &system.stacks[0]
+    cdef Stack* x = &system.stacks[2]
+    if start == 0:
+        copy_matrix(job, x, &system.stacks[1])
+        if job.method == TRIANGULAR:
+            substitute(job, a, job.lower, job.conjugate, job.unit_diagonal, x)
         else:
-            factor = x if job.inverts and job.method == GENERAL else a
-            if job.factor:
-                factor = Stack(job.factor, a.rows, a.rows, a.rows * job.parts, job.parts, 0)
-                if not by_rows(&a, job.parts) or (job.method == GENERAL and job.parts == 1):
-                    flip(&factor)
-            copy_matrix(job, &factor, &a)
-            if job.inverts and job.method == POSITIVE:
-                set_identity(job, &x)
-            code = factor_and_solve(job, &a, &factor, &x, workspace)
+            solve_with_factor(job, a, x)
+    if stop == 2:
+        scan_inputs(job, system.stacks)
+
+
+cdef int solve_unfactored(Job* job, Stack a, Stack b, Stack x, void* workspace) noexcept nogil:
+    if not job.inverts:
+        copy_matrix(job, &x, &b)
+    elif job.method == GENERAL and by_rows(&x, job.parts):  # Then it is the transpose that is inverted.
+        flip(&a)
+        flip(&x)
+    cdef Stack factor = x if inverts_in_place(job, a.rows) else a
+    if job.factor:
+        factor = Stack(job.factor, a.rows, a.rows, a.rows * job.parts, job.parts, 0)
+        if not by_rows(&a, job.parts) or (job.method == GENERAL and job.parts == 1):
+            flip(&factor)
+    copy_matrix(job, &factor, &a)
+    return factor_and_solve(job, &a, &factor, &x, workspace)
+
+
+cdef void lapack_solve(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil:
+    cdef System system
+    cdef Py_ssize_t n = stacks[0].rows, i
+    cdef int code = 0, slot
+    # With several right-hand sides, BLAS wants the other threads for itself.
+    cdef double nanoseconds = 0.1 * n * n if job.check_finite and stacks[2].columns == 1 else 0
+    system.job = job
+    for i in range(count):
+        for slot in range(3):
+            system.stacks[slot] = matrix_at(job, &stacks[slot], i)
+        if job.method == TRIANGULAR or job.method == FACTORED:
+            spread(substitute_and_scan, &system, 2, nanoseconds, 1, workspace)
+            code = 0 if job.unit_diagonal else first_zero_pivot(job, &system.stacks[0])
+        else:
+            scan_inputs(job, system.stacks)
+            if not job.saw_nonfinite:
+                code = solve_unfactored(job, system.stacks[0], system.stacks[1], system.stacks[2], workspace)
+        if job.saw_nonfinite:
+            return
         job.kernels.report(job, &stacks[2], &stacks[3], i, code)

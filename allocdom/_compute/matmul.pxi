@@ -1,5 +1,8 @@
 # Matrix products in register tiles.
 
+cdef enum:
+    COLUMN_DEPTH = 256
+
 # c = alpha * a @ b + beta * c, `count` times over. Rows of b and c are contiguous.
 cdef struct Product:
     index depth, count
@@ -100,9 +103,37 @@ cdef void panel_of_4(Product* p, const real* a, const real* b, real* c, index ro
     panel(p, a, b, c, rows, last_lanes, 4)
 
 
+cdef void multiply_column(Product* p, const real* a, const real* b, real* c, index rows) noexcept nogil:
+    """By dot products, for a column that would leave most lanes of a tile empty."""
+    cdef real column[COLUMN_DEPTH + WIDTH]
+    cdef vec sums[4]
+    cdef index depth = p.depth, whole = first_vector(depth - 1), i = 0, j
+    cdef const real* lines[4]
+    cdef int r
+    for j in range(depth):
+        column[j] = b[j * p.b_row]
+    while i < rows:
+        for r in range(4):
+            lines[r] = a + min(i + r, rows - 1) * p.a_row
+            sums[r] = load_first(lines[r] + whole, depth - whole) * load_first(column + whole, depth - whole)
+        j = 0
+        while j < whole:
+            for r in range(4):
+                sums[r] += load(lines[r] + j) * load(column + j)
+            j += WIDTH
+        for r in range(4):
+            if i + r < rows:
+                c[(i + r) * p.c_row] = p.alpha * sum_lanes(sums[r]) + (p.beta * c[(i + r) * p.c_row] if p.beta else 0)
+        i += 4
+
+
 cdef void multiply(Product* p, const real* a, const real* b, real* c, index rows, index columns) noexcept nogil:
-    cdef index vectors, most = 4 if REGISTERS == 32 else 3
+    cdef index vectors, most = 4 if REGISTERS == 32 else 3, odd = columns - first_vector(columns), _
     cdef int last_lanes
+    if rows >= 16 and odd * (p.depth // WIDTH + 16) < p.depth <= COLUMN_DEPTH and p.count == p.a_column == 1:
+        for _ in range(odd):
+            columns -= 1
+            multiply_column(p, a, b + columns, c + columns, rows)
     while columns > 0:
         vectors = <size_t>(columns + WIDTH - 1) // WIDTH
         # A last panel of one vector would be bound by its loads.
@@ -169,6 +200,9 @@ cdef void matmul(Job* job, Stack* stacks, index count, void* workspace) noexcept
     # Small products go through each tile in groups, which spreads the cost of choosing it.
     cdef index group = 16 if (rows + columns) * p.depth <= 256 and rows * columns <= 128 else 1
     cdef bint rewrite = job.parts == 2 or not by_rows(&stacks[1], 1)
+    p.count = count
+    if not rewrite and multiply_narrow(&p, a, b, c, rows, columns):
+        return
     if rewrite:
         p.b_row = padded(columns, WIDTH)
         p.b_step = p.depth * p.b_row

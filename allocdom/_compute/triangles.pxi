@@ -1,4 +1,4 @@
-# Substitution in real triangles, one at a time. Read backwards, with `step` -1, an upper triangle is a lower one.
+# Substitution with one real right-hand side. Read backwards, with `step` -1, an upper triangle is a lower one.
 
 cdef enum:
     SCANNED_WHOLE_UP_TO = 32
@@ -103,68 +103,29 @@ cdef void substitute_one(
         sweep(t, row, column, -1, x, rest, n, unit)
 
 
-cdef void substitute_across(
-    const real* t, index row, index column, bint lower, bint unit, vec* x, index n
-) noexcept nogil:
-    """The same with one right-hand side in each lane."""
-    cdef index step = 1, i, j
-    cdef vec total
-    if not lower:
-        t, x, row, column, step = t + (n - 1) * (row + column), x + n - 1, -row, -column, -1
-    for i in range(n):
-        total = x[i * step]
-        for j in range(i):
-            total -= splat(t[i * row + j * column]) * x[j * step]
-        x[i * step] = total if unit else total / splat(t[i * (row + column)])
-
-
-cdef inline void substitute_all(Job* job, Stack* t, real* x, real* rest) noexcept nogil:
-    """With no `rest`, x holds vectors."""
-    cdef bint lower = job.lower or job.method == FACTORED
-    cdef index row = t.row_stride, column = t.column_stride
-    cdef int _sweep
-    if job.method == FACTORED and not job.lower:
-        row, column = column, row
-    for _sweep in range(2 if job.method == FACTORED else 1):
-        if rest:
-            substitute_one(<real*>t.data, row, column, lower, job.unit_diagonal, x, rest, t.rows)
-        else:
-            substitute_across(<real*>t.data, row, column, lower, job.unit_diagonal, <vec*>x, t.rows)
-        row, column, lower = column, row, False
-
-
 cdef inline bint solve_triangle(Job* job, Stack* stacks, void* workspace) noexcept nogil:
     """Returns whether the solution has anything that is not finite."""
-    cdef index n = stacks[0].rows, columns = stacks[2].columns, c = 0, i
+    cdef index n = stacks[0].rows, row = stacks[0].row_stride, column = stacks[0].column_stride, i
     cdef index b_step = stacks[1].row_stride, x_step = stacks[2].row_stride
-    cdef bint across = columns > 1 and stacks[1].column_stride == stacks[2].column_stride == 1
-    cdef vec* lanes = <vec*>workspace
-    cdef vec taint = splat(0)
-    cdef real* b
-    cdef real* x
-    cdef real* line
-    while c < columns:
-        b, x = <real*>stacks[1].data + c * stacks[1].column_stride, <real*>stacks[2].data + c * stacks[2].column_stride
-        if across:
-            for i in range(n):
-                lanes[i] = load_first(b + i * b_step, lanes_in(columns - c))
-            substitute_all(job, stacks, <real*>lanes, NULL)
-            for i in range(n):
-                store_first(x + i * x_step, lanes[i], lanes_in(columns - c))
-                taint += lanes[i] * splat(0)
-            c += WIDTH
-            continue
-        line = x if x_step == 1 else <real*>workspace + padded(n, WIDTH)
-        if b_step == 1:
-            copy_line(line, b, n)
-        for i in range(0 if b_step == 1 else n):
-            line[i] = b[i * b_step]
-        substitute_all(job, stacks, line, <real*>workspace)
-        for i in range(0 if x_step == 1 else n):
-            x[i * x_step] = line[i]
-        taint = taint_of(line, n, taint)
-        c += 1
-    return sum_lanes(taint) != 0
+    cdef real* t = <real*>stacks[0].data
+    cdef real* b = <real*>stacks[1].data
+    cdef real* x = <real*>stacks[2].data
+    cdef real* rest = <real*>workspace
+    cdef real* line = x if x_step == 1 else rest + padded(n, WIDTH)
+    if b_step == 1:
+        copy_line(line, b, n)
+    for i in range(0 if b_step == 1 else n):
+        line[i] = b[i * b_step]
+    if job.method == TRIANGULAR:
+        substitute_one(t, row, column, job.lower, job.unit_diagonal, line, rest, n)
+    else:
+        if not job.lower:
+            row, column = column, row
+        substitute_one(t, row, column, True, False, line, rest, n)
+        substitute_one(t, column, row, False, False, line, rest, n)
+    for i in range(0 if x_step == 1 else n):
+        x[i * x_step] = line[i]
+    return sum_lanes(taint_of(line, n, splat(0))) != 0
 
 
 cdef void scan_beyond(Job* job, Stack* t) noexcept nogil:
@@ -223,7 +184,10 @@ cdef void solve_triangles(Job* job, Stack* stacks, index count, void* workspace)
         for slot in range(3):
             current[slot] = matrix_at(job, &stacks[slot], matrix)
         scan_group(job, &current[1], 0, 1)
-        if job.check_finite and n > SCANNED_WHOLE_UP_TO:
+        if stacks[2].columns > 1:
+            scan_group(job, &current[0], 0, 1)
+            triangle.tainted = substitute_many(job, current, NULL, workspace)
+        elif job.check_finite and n > SCANNED_WHOLE_UP_TO:
             spread(solve_and_scan, &triangle, 2, 0.01 * n * n * sizeof(real), 1, workspace)
         else:
             scan_group(job, &current[0], 0, 1)

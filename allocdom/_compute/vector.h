@@ -88,6 +88,37 @@ HELPER vec absolute(vec v) { return (vec)((ivec)v & ((whole)-1 >> 1)); }
 HELPER ivec load_shorts(const uint16_t *p) { return __builtin_convertvector(*(const shorts *)p, ivec); }
 HELPER void store_shorts(uint16_t *p, ivec bits) { *(shorts *)p = __builtin_convertvector(bits, shorts); }
 
+/* float16 in hardware. Without it, these must not be called. */
+#if REAL_BITS == 32 && defined(__AVX512F__)
+#define CONVERTS_HALVES 1
+HELPER vec load_halves(const uint16_t *p) { return _mm512_cvtph_ps((__m256i) * (const shorts *)p); }
+HELPER void store_halves(uint16_t *p, vec v) { *(shorts *)p = (shorts)_mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT); }
+#elif REAL_BITS == 32 && defined(__F16C__)
+#define CONVERTS_HALVES 1
+HELPER vec load_halves(const uint16_t *p) { return _mm256_cvtph_ps((__m128i) * (const shorts *)p); }
+HELPER void store_halves(uint16_t *p, vec v) { *(shorts *)p = (shorts)_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT); }
+#else
+#define CONVERTS_HALVES 0
+HELPER vec load_halves(const uint16_t *p) { __builtin_trap(); }
+HELPER void store_halves(uint16_t *p, vec v) { __builtin_trap(); }
+#endif
+
+/* Lane i becomes v[picks[i] % WIDTH]. */
+HELPER vec picked(vec v, ivec picks) {
+#if defined(__AVX512F__) && REAL_BITS == 32
+    return _mm512_permutexvar_ps((__m512i)picks, v);
+#elif defined(__AVX512F__)
+    return _mm512_permutexvar_pd((__m512i)picks, v);
+#elif defined(__AVX2__) && REAL_BITS == 32
+    return _mm256_permutevar8x32_ps(v, (__m256i)picks);
+#else
+    vec result;
+    for (int i = 0; i < WIDTH; i++) result[i] = v[picks[i] & (WIDTH - 1)];
+    return result;
+#endif
+}
+HELPER ivec truncated(vec v) { return __builtin_convertvector(v, ivec); }
+
 /* Blocks of `span` lanes: neighbours swapped, and the even or odd ones of a and b in turn. */
 HELPER vec swap_blocks(vec v, int span) { return BY_SPAN(v, v, PARTNER, span); }
 HELPER vec even_blocks(vec a, vec b, int span) { return BY_SPAN(a, b, EVEN_BLOCK, span); }

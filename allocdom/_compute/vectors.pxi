@@ -5,7 +5,7 @@ from libc.string cimport memcpy, memset
 
 # Cython takes the vector types for numbers, and the C compiler gives their operators meaning.
 cdef extern from "vector.h" nogil:
-    enum: WIDTH, REGISTERS, REAL_BITS
+    enum: WIDTH, REGISTERS, REAL_BITS, CONVERTS_HALVES
     const double INFINITY
     const double NAN
     ctypedef double real
@@ -37,6 +37,10 @@ cdef extern from "vector.h" nogil:
     ivec shifted_right(ivec bits, int count)
     ivec load_shorts(const uint16_t* p)
     void store_shorts(uint16_t* p, ivec bits)
+    vec load_halves(const uint16_t* p)
+    void store_halves(uint16_t* p, vec v)
+    vec picked(vec v, ivec picks)
+    ivec truncated(vec v)
     vec vec_sqrt(vec v)
     void prefetch "__builtin_prefetch"(const void* address)
 

@@ -5,6 +5,7 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport PyObject_CheckBuffer
+from cpython.memoryview cimport PyMemoryView_FromObject
 from libc.stdint cimport uint64_t
 
 from allocdom._core.allocation cimport NUMPY_OWNED, Allocation, adopt_memory, find_allocation
@@ -58,7 +59,7 @@ cdef View view_behind(object source):
     """The buffer that an ndarray or memoryview leads back to, if any."""
     while True:
         if isinstance(source, cnp.ndarray):
-            source = source.base
+            source = cnp.get_array_base(<cnp.ndarray>source)
         elif isinstance(source, memoryview):
             source = source.obj
         elif isinstance(source, Guard):
@@ -87,7 +88,7 @@ cdef Allocation* existing_allocation(uint64_t* span, object keeper) except? NULL
 
 cdef View adopt_layout(Owner owner, Place place, Layout* layout, int code, bint readonly, object keeper):
     cdef uint64_t span[2]
-    cdef Keeper record = Keeper()
+    cdef Keeper record = Keeper.__new__(Keeper)
     cdef Allocation* allocation = NULL
     cdef int revived = 0
     cdef bint filled = extent(layout, &span[0], &span[1])
@@ -136,8 +137,9 @@ cdef View adopt_object(Owner owner, object source):
         check_not_freed(view, None)
         layout = layout_of(view)
         return view_of(view.allocation, &layout, view.code, COUNTED | view.flags & READONLY)
+    cdef cnp.ndarray array
     if isinstance(source, cnp.ndarray):
-        array = np.asarray(source)
+        array = source if cnp.PyArray_CheckExact(source) else np.asarray(source)
     else:
         if not PyObject_CheckBuffer(source) or hasattr(source, "__dlpack__"):
             for adopter in adopters:
@@ -146,6 +148,6 @@ cdef View adopt_object(Owner owner, object source):
                     return view
             raise TypeError(f"cannot adopt {type(source).__name__}: it exports no memory. Domain.array makes a copy.")
         # The memoryview also stops a bytearray or an mmap from being resized or closed.
-        array = np.asarray(memoryview(source))
+        array = cnp.PyArray_FROM_O(PyMemoryView_FromObject(source))
     layout = layout_of_array(array)
-    return adopt_layout(owner, host_place, &layout, dtype_code(array.dtype), not array.flags.writeable, array)
+    return adopt_layout(owner, host_place, &layout, dtype_code(array.descr), not cnp.PyArray_ISWRITEABLE(array), array)

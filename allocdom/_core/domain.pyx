@@ -9,11 +9,13 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
+from libc.math cimport isfinite
 from libc.stdint cimport uint64_t
 
 from allocdom._core.adoption cimport adopt_layout, adopt_object
 from allocdom._core.budget cimport FENCES, GUARD_PAGES, Owner, pool_for, set_up_owner, snapshot
-from allocdom._core.dtypes cimport dtype_code
+from allocdom._core.drawing cimport draw
+from allocdom._core.dtypes cimport descr_of, dtype_code
 from allocdom._core.indexing cimport is_fortran
 from allocdom._core.layout cimport MAX_DIMS, Layout, is_only_fortran, largest_size, parse_shape, read_plain_int
 from allocdom._core.places cimport Place, choose_place, find_place
@@ -29,7 +31,6 @@ from allocdom.errors import CorruptionError
 
 cnp.import_array()
 
-cdef Py_ssize_t RANDOM_CHUNK = 1 << 16
 cdef dict DEBUG_LEVELS = {
     **dict.fromkeys(["", "0", "false", "no", "off"], 0), **dict.fromkeys(["1", "true", "yes", "on"], FENCES),
     "pages": GUARD_PAGES,
@@ -96,15 +97,16 @@ cdef tuple template(object like, object dtype, object order):
     return like.shape, dtype, ("F" if fortran else "C") if order is None else order
 
 
-cdef View drawn(Domain domain, object draw, shape, dtype, dict placement):
-    if np.dtype(dtype).kind in "biu":
+cdef View drawn(Domain domain, shape, dtype, dict placement, rng, str method, double offset, double scale):
+    if descr_of(dtype_code(dtype)).kind in b"biu":
         raise TypeError(f"random buffers need a floating-point dtype, not {np.dtype(dtype)}")
+    generator = np.random.default_rng(rng)
     buffer = domain.empty(shape, dtype, **placement)
-    flat = buffer.reshape(-1)
-    # Chunks keep the generator's temporary, which no budget counts, small.
-    for start in range(0, flat.size, RANDOM_CHUNK):
-        part = flat[start:start + RANDOM_CHUNK]
-        filled(part, draw(part.size))
+    try:
+        draw(buffer, generator, method, offset, scale)
+    except BaseException:
+        buffer.free()
+        raise
     return buffer
 
 
@@ -277,9 +279,9 @@ cdef class Domain(Owner):
         >>> dom.uniform(-1, 1, (2, 3), rng=0).shape
         (2, 3)
         """
-        generator = np.random.default_rng(rng)
-        generator.uniform(low, high, 0)
-        return drawn(self, lambda count: generator.uniform(low, high, count), shape, dtype, placement)
+        if not (isfinite(high - low) and low <= high):
+            raise ValueError(f"the range from {low} to {high} must be finite, and must not run backwards")
+        return drawn(self, shape, dtype, placement, rng, "random", low, high - low)
 
     def normal(self, double loc=0.0, double scale=1.0, shape=(), dtype=None, rng=None, **placement):
         """A buffer of `rng.normal(loc, scale, shape)`. `rng` is a NumPy Generator or a seed.
@@ -287,9 +289,9 @@ cdef class Domain(Owner):
         >>> dom.normal(0, 1, 5, "f4", rng=0).nbytes
         20
         """
-        generator = np.random.default_rng(rng)
-        generator.normal(loc, scale, 0)
-        return drawn(self, lambda count: generator.normal(loc, scale, count), shape, dtype, placement)
+        if scale < 0:
+            raise ValueError(f"scale must not be negative, and is {scale}")
+        return drawn(self, shape, dtype, placement, rng, "standard_normal", loc, scale)
 
     def adopt(self, obj):
         """A buffer over `obj`'s own memory, which it keeps alive. Memory that is already allocdom's keeps its owner.

@@ -7,7 +7,7 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from cpython.object cimport PyObject, PyObject_Call
+from cpython.object cimport PyObject, PyObject_Call, PyObject_CallObject
 from cpython.ref cimport Py_INCREF, _Py_REFCNT
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
@@ -62,26 +62,8 @@ cdef object like(object container, list items):
     )
 
 
-cdef object replace(object value, list stack, bint arrays_too):
-    """The value with each operand swapped for the next off the end of the stack."""
-    cdef Py_ssize_t before = len(stack), i
-    cdef object items
-    if is_operand(value, arrays_too):
-        return stack.pop()
-    if before and type(value) is tuple:  # the usual case, with no list in between
-        items = PyTuple_New(len(<tuple>value))
-        for i in range(len(<tuple>value)):
-            item = replace((<tuple>value)[i], stack, arrays_too)
-            Py_INCREF(item)
-            PyTuple_SET_ITEM(items, i, item)
-        return items
-    if before and isinstance(value, (tuple, list)):
-        items = [replace(item, stack, arrays_too) for item in value]
-        return value if len(stack) == before else like(value, items)
-    return value
-
-
 @cython.final
+@cython.no_gc
 @cython.freelist(4)
 cdef class Invocation:
     """The first `inputs` operands of a call stand for those in the arguments. The rest are outputs."""
@@ -92,13 +74,38 @@ cdef class Invocation:
     cdef Py_ssize_t inputs
     cdef bint passes_out, keeps_result
     cdef object result
+    # While it is being filled.
+    cdef Call* call
+    cdef list stand_ins
+    cdef Py_ssize_t filled
 
-    cdef int fill(self, list stand_ins, bint arrays_too) except -1:
-        stand_ins.reverse()
-        self.args = replace(self.args, stand_ins, arrays_too)
-        if stand_ins:
-            self.kwargs = {key: replace(value, stand_ins, arrays_too) for key, value in self.kwargs.items()}
+    cdef int fill(self, Call* call, list stand_ins) except -1:
+        """Puts arrays over the call's operands in the arguments, or else stand-ins for buffers and arrays alike."""
+        self.call, self.stand_ins, self.filled = call, stand_ins, 0
+        self.args = self.replace(self.args)
+        if self.filled < self.inputs:
+            self.kwargs = {key: self.replace(value) for key, value in self.kwargs.items()}
         return 0
+
+    cdef object replace(self, object value):
+        cdef Py_ssize_t before = self.filled, i
+        cdef object items
+        if before == self.inputs:
+            return value
+        if is_operand(value, self.call == NULL):
+            self.filled += 1
+            return input_array(self.guarded, &self.call.operands[before]) if self.call else self.stand_ins[before]
+        if type(value) is tuple:  # the usual case, with no list in between
+            items = PyTuple_New(len(<tuple>value))
+            for i in range(len(<tuple>value)):
+                item = self.replace((<tuple>value)[i])
+                Py_INCREF(item)
+                PyTuple_SET_ITEM(items, i, item)
+            return items
+        if isinstance(value, (tuple, list)):
+            items = [self.replace(item) for item in value]
+            return value if self.filled == before else like(value, items)
+        return value
 
 
 cdef cnp.ndarray array_of(Operand* operand):
@@ -139,6 +146,10 @@ cdef int store_results(Call* call, Py_ssize_t first, object result) except -1:
     return 0
 
 
+cdef inline object call_with(object function, tuple args, dict kwargs):
+    return PyObject_Call(function, args, kwargs) if kwargs else PyObject_CallObject(function, args)
+
+
 cdef int invoke(Call* call) except -1:
     """Calls the function with NumPy allocating from the acting domain, so that its results need no copy."""
     cdef Invocation invocation = <Invocation>call.payload
@@ -146,11 +157,11 @@ cdef int invoke(Call* call) except -1:
     capsule = borrow_handler(<Owner>call.domain) if call.domain else None
     previous = None if capsule is None else install(capsule)
     try:
-        invocation.fill([input_array(invocation.guarded, &call.operands[i]) for i in range(invocation.inputs)], False)
+        invocation.fill(call, None)
         if invocation.passes_out:
             outputs = [array_of(&call.operands[i]) for i in range(invocation.inputs, call.count)]
             invocation.kwargs["out"] = outputs[0] if len(outputs) == 1 else tuple(outputs)
-        result = PyObject_Call(invocation.guarded.function, invocation.args, invocation.kwargs)
+        result = call_with(invocation.guarded.function, invocation.args, invocation.kwargs)
     except MemoryError:
         if capsule is not None:
             raise_refusal(capsule)
@@ -269,7 +280,7 @@ cdef class Guarded:
             for i in self.flag_positions:
                 if i < len(args):
                     invocation.args = invocation.args[:i] + (False,) + invocation.args[i + 1:]
-            for key in kwargs:
+            for key in kwargs or ():
                 if key.startswith("overwrite_"):
                     kwargs[key] = False
 
@@ -305,10 +316,10 @@ cdef object prepare_for_stream(Call* call, Invocation invocation, list inputs, o
         if not guarded.rehearsed:
             raise TypeError(f"the shape of {guarded.name}'s result is not known in advance: with stream=, pass out=")
         rehearsal = Rehearsal(inputs)
-        invocation.fill(list(rehearsal.stand_ins), True)
+        invocation.fill(NULL, list(rehearsal.stand_ins))
         out = plan_results(call, rehearsal, rehearsal.perform(guarded.function, invocation.args, invocation.kwargs))
         invocation.passes_out = isinstance(guarded.function, np.ufunc)
-    invocation.fill([HOLE] * len(inputs), True)
+    invocation.fill(NULL, [HOLE] * len(inputs))
     return out
 
 

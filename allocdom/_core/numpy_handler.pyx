@@ -207,7 +207,7 @@ cdef Allocation* allocation_of_array(object array) noexcept:
     while cnp.PyArray_Check(array):
         if cnp.PyArray_CHKFLAGS(<cnp.ndarray>array, cnp.NPY_ARRAY_OWNDATA):
             return look_up(&by_address, cnp.PyArray_DATA(<cnp.ndarray>array))
-        array = array.base
+        array = cnp.get_array_base(<cnp.ndarray>array)
     return NULL
 
 

@@ -8,8 +8,11 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 
 from allocdom._core.access cimport check_undamaged
+from allocdom._core.allocation cimport place_of
+from allocdom._core.dtypes cimport descr_of
 from allocdom._core.layout cimport Layout, element_count
 from allocdom._core.leases cimport new_export
+from allocdom._core.places cimport host_place
 from allocdom._core.view cimport READONLY, View, check_not_freed, layout_of
 from allocdom.interop.dlpack_types cimport (
     CPU, CUDA, CUDA_HOST, CUDA_MANAGED, FLAG_COPIED, FLAG_READ_ONLY, Legacy, Tensor, Versioned,
@@ -34,6 +37,8 @@ cdef dict DEVICE_TYPES = {
     "host": (CPU,), "shared": (CPU,), "pinned": (CPU, CUDA_HOST, CUDA), "managed": (CUDA_MANAGED, CPU, CUDA),
     "device": (CUDA,),
 }
+cdef tuple HOST = (CPU, 0)
+cdef dict type_codes = {}
 
 
 cdef void let_go(void* managed, void* keeper) noexcept nogil:
@@ -96,6 +101,13 @@ cdef object obstacle(View view, bint versioned):
     return None
 
 
+cdef int code_for(int dtype) except -1:
+    code = type_codes.get(dtype)
+    if code is None:
+        code = type_codes[dtype] = type_code(descr_of(dtype))
+    return code
+
+
 def device_of(buffer, device_type=None):
     if device_type is None:
         device_type = DEVICE_TYPES[buffer.kind][0]
@@ -105,7 +117,11 @@ def device_of(buffer, device_type=None):
 def export(View buffer, stream, max_version, dl_device, copy):
     check_not_freed(buffer, None)
     cdef bint versioned = max_version is not None and max_version[0] >= 1
-    code = type_code(buffer.dtype)
+    cdef int code = code_for(buffer.code)
+    cdef bint is_usual = stream is None and dl_device is None and not copy and place_of(buffer.allocation) is host_place
+    if is_usual and obstacle(buffer, versioned) is None:
+        keeper = new_export(buffer, not buffer.flags & READONLY, False)
+        return make_capsule(buffer, code, HOST, keeper, versioned, False)
     device = device_of(buffer) if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
     kind = buffer.kind
     if device[0] in DEVICE_TYPES[kind] and device == device_of(buffer, device[0]):

@@ -39,6 +39,13 @@ cdef int run_logdet(Call* call) except -1:
     return 0 if result.mode & FRESH else copy_elements(&result.layout, result.code, &values, real_code(batch.code))
 
 
+cdef bint is_factor_and_flag(object value) except -1:
+    """Nested lists can look like one."""
+    if not (isinstance(value, (tuple, list)) and len(value) == 2):
+        return False
+    return type(value[1]) is bool or np.ndim(value[0]) > max(np.ndim(value[1]), 1)
+
+
 def cho_logdet(c_and_lower, *, out=None, domain=None, stream=None, wait=False):
     """`log(det(a))` for each matrix, given what `cho_factor(a)` returns, or just the factor.
 
@@ -48,8 +55,7 @@ def cho_logdet(c_and_lower, *, out=None, domain=None, stream=None, wait=False):
     cdef Call call
     cdef Operand* factor
     cdef Operand* result = NULL
-    is_pair = isinstance(c_and_lower, (tuple, list)) and len(c_and_lower) == 2 and np.ndim(c_and_lower[0]) >= 2
-    is_pair = is_pair and np.ndim(c_and_lower[1]) < np.ndim(c_and_lower[0])
+    cdef bint is_pair = is_factor_and_flag(c_and_lower)
     begin(&call, "cho_logdet")
     try:
         configure(&call, domain, stream, wait)

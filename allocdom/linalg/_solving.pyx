@@ -9,10 +9,10 @@ from allocdom._compute.batch cimport (
     set_input, set_output, stack_as_it_is, transpose_part,
 )
 from allocdom._compute.kernels cimport (
-    FACTORED, GENERAL, KERNEL_BYTES, POSITIVE, SPARE_PER_ROW, TRIANGULAR, Job, Kernels, Stack, flip,
+    FACTORED, GENERAL, KERNEL_BYTES, POSITIVE, SPARE_PER_ROW, TRIANGULAR, Job, Kernels, Stack, beats_lapack, flip,
 )
 from allocdom._compute.lapack cimport load_lapack
-from allocdom._compute.lapack_solve cimport lapack_solve
+from allocdom._compute.lapack_solve cimport inverts_in_place, lapack_solve
 from allocdom._compute.variants cimport real_kernels
 from allocdom._core.call cimport FRESH, WRITES, Operand, Options, new_scratch
 from allocdom._core.dtypes cimport descr_of
@@ -44,7 +44,7 @@ cdef int prepare_lapack(Batch* batch, Operand* a, Py_ssize_t n) except -1:
     shape[0], shape[1] = n, SPARE_PER_ROW
     new_scratch(batch.call, cnp.NPY_UBYTE, shape, 2, False, &scratch)
     batch.job.spare = scratch.data
-    if not (a.mode & WRITES or (batch.job.inverts and batch.job.method == GENERAL)):
+    if not (a.mode & WRITES or inverts_in_place(&batch.job, n)):
         shape[1] = n
         new_scratch(batch.call, batch.code, shape, 2, False, &scratch)
         batch.job.factor = scratch.data
@@ -58,7 +58,9 @@ cdef int solve_batch(Batch* batch, Operand* a, Operand* b, Operand* x, Core core
     cdef bint factors = batch.job.method == GENERAL or batch.job.method == POSITIVE, many = batch.count >= width // 2
     cdef bint triangles = not factors and parts == 1 and (
         (is_small(n, columns) and not many)
-        or (columns == 1 and (n > LANES_UP_TO or not many) and 16 * n + 128 <= KERNEL_BYTES)
+        or ((n > LANES_UP_TO or not many) and (
+            16 * n + 128 <= KERNEL_BYTES if columns == 1 else beats_lapack(&batch.job, n)
+        ))
     )
     cdef bint lanes = (
         not (triangles or a.mode & WRITES) and n <= (LANES_UP_TO if many else SINGLE_LANES_UP_TO)
@@ -68,7 +70,8 @@ cdef int solve_batch(Batch* batch, Operand* a, Operand* b, Operand* x, Core core
     cdef Order order = EITHER
     batch.for_blas = not (triangles or lanes)
     if batch.for_blas and batch.job.method == GENERAL and b:
-        order = BY_COLUMNS
+        if columns == 1 or a.mode & WRITES or not beats_lapack(&batch.job, n):  # Then getrs may be called.
+            order = BY_COLUMNS
 
     order = set_output(batch, 2, x, core, order, b if b else a)
     set_input(batch, 0, a, MATRIX, EITHER)
@@ -104,7 +107,7 @@ cdef bint shortcut(Call* call) noexcept:
     cdef Stack stacks[4]
     cdef Job job
     cdef int code = call.options.code, outcome
-    cdef double workspace[8 * SMALL_ORDER + 8]
+    cdef double workspace[32 * SMALL_ORDER + 8]
     cdef Kernels* kernels = real_kernels(code)
     if not (
         call.options.method <= FACTORED and call.operands[2].mode & FRESH and call.operands[0].layout.ndim == 2

@@ -37,8 +37,21 @@ def test_any_strides_with_alpha_and_beta(variant, dtype, batch, m, k, n):
         assert out.base is None or np.isnan(out.base).sum() == out.base.size - out.size
 
 
+@pytest.mark.parametrize("dtype", "fd")
+def test_narrow_products_in_a_batch(variant, dtype):
+    for m, k, n in itertools.product([1, 2, 3, 7, 8, 17], range(1, 10), range(1, 10)):
+        a, b = random_array((33, m, k), dtype), random_array((33, k, n), dtype, 1)
+        a[5, 0, 0] = np.inf  # It shares a vector with other rows, and must stay out of them.
+        product = linalg.matmul(a, b)
+        assert np.isinf(product).sum() == n
+        product[5, 0] = a[5, 0] = 0
+        assert_close(product, a @ b)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize(("m", "k", "n"), [(16, 700, 17), (131, 257, 199), (300, 513, 65), (1001, 20, 35)])
+@pytest.mark.parametrize(
+    ("m", "k", "n"), [(33, 33, 33), (18, 100, 50), (16, 700, 17), (131, 257, 199), (300, 513, 65), (1001, 20, 35)]
+)
 def test_products_in_panels(variant, dtype, m, k, n):
     a, b, c = (random_array(shape, dtype, i) for i, shape in enumerate([(m, k), (k, n), (m, n)]))
     for first, second, third in itertools.product("CF", repeat=3):
