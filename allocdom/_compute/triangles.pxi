@@ -167,6 +167,7 @@ cdef int explain_taint(Job* job, Stack* stacks) noexcept nogil:
     cdef index i
     cdef real pivot
     scan_group(job, &stacks[0], 0, 1)
+    scan_group(job, &stacks[1], 0, 1)
     for i in range(0 if job.unit_diagonal else stacks[0].rows):
         pivot = (<real*>stacks[0].data)[i * (stacks[0].row_stride + stacks[0].column_stride)]
         if not (pivot > 0 or pivot < 0):
@@ -175,7 +176,7 @@ cdef int explain_taint(Job* job, Stack* stacks) noexcept nogil:
 
 
 cdef void solve_triangles(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
-    """A zero pivot, or anything not finite in the triangle, shows in the solution. Only then is it looked for."""
+    """A zero pivot shows in the solution, as does NaN in the triangle or on the right. Only then is it looked for."""
     cdef Stack current[3]
     cdef Triangle triangle = Triangle(job, &current[0], False)
     cdef index n = stacks[0].rows, matrix
@@ -183,7 +184,6 @@ cdef void solve_triangles(Job* job, Stack* stacks, index count, void* workspace)
     for matrix in range(count):
         for slot in range(3):
             current[slot] = matrix_at(job, &stacks[slot], matrix)
-        scan_group(job, &current[1], 0, 1)
         if stacks[2].columns > 1:
             scan_group(job, &current[0], 0, 1)
             triangle.tainted = substitute_many(job, current, NULL, workspace)

@@ -1,5 +1,8 @@
 """A buffer's arithmetic and comparison operators, which only hand over to the layers above."""
 
+import functools
+import importlib
+
 import numpy as np
 
 cimport cython
@@ -7,8 +10,16 @@ cimport numpy as cnp
 
 cnp.import_array()
 
+
+def load_and_apply(name, *arguments):
+    importlib.import_module("allocdom.ops")
+    return operator_table[name](*arguments)
+
+
 # The layers above put the functions behind a buffer's operators here.
-operators = {}
+operators = {
+    name: functools.partial(load_and_apply, name) for name in "add subtract multiply divide matmul other ufunc".split()
+}
 operator_table = operators
 cdef object POWER = np.power, NEGATIVE = np.negative, ABSOLUTE = np.absolute
 cdef tuple COMPARISONS = (np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
-from support import LAYOUTS, assert_same, random_array
+from support import LAYOUTS, assert_same, random_array, run_script
 
 import allocdom as ad
 from allocdom import ops
@@ -146,3 +146,9 @@ def test_unaligned_arrays_and_bad_shapes(dom):
         with pytest.raises(ValueError, match="broadcast"):
             ops.add(*operands, out)
     assert not out.numpy().any()
+
+
+@pytest.mark.parametrize("expression", ["a + a", "a @ a", "-a", "np.sqrt(a)", "ad.ops.relu(a)"])
+def test_operators_load_at_their_first_use(expression):
+    script = f"a = ad.Domain().zeros(1); print('allocdom.ops' in sys.modules, abs(({expression}).item()))"
+    assert run_script(script) == "False 0.0"
