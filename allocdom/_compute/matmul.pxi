@@ -197,6 +197,9 @@ cdef void matmul(Job* job, Stack* stacks, index count, void* workspace) noexcept
     cdef real* c = <real*>stacks[2].data
     cdef index rows = stacks[2].rows, columns = stacks[2].columns * job.parts, i
     cdef Product p = describe_product(job, stacks)
+    if count > 1 and p.b_step == 0 and p.a_step == rows * p.a_row and p.c_step == rows * p.c_row:
+        if columns <= 2 * WIDTH:  # It is one tall product, which goes over its rows once.
+            rows, count = rows * count, 1
     # Small products go through each tile in groups, which spreads the cost of choosing it.
     cdef index group = 16 if (rows + columns) * p.depth <= 256 and rows * columns <= 128 else 1
     cdef bint rewrite = job.parts == 2 or not by_rows(&stacks[1], 1)

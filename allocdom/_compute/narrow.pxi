@@ -1,7 +1,7 @@
 # Products so narrow that a vector holds several rows of the left factor, and of the result.
 
 cdef enum:
-    NARROWEST_BATCH = 16  # that is worth the set-up
+    NARROW_FROM_ROWS = 32  # in all; fewer are not worth the set-up
 
 
 cdef inline void multiply_to_depth(
@@ -37,7 +37,7 @@ cdef bint multiply_narrow(
 ) noexcept nogil:
     """Returns False if the product is not of that kind."""
     if (
-        WIDTH >= 8 and 2 * columns <= WIDTH and p.count >= NARROWEST_BATCH and p.alpha == 1 and p.beta == 0
+        WIDTH >= 8 and 2 * columns <= WIDTH and p.count * rows >= NARROW_FROM_ROWS and p.alpha == 1 and p.beta == 0
         and p.a_row == p.depth and p.a_column == 1 and p.c_row == columns
     ):
         if p.depth == 2:

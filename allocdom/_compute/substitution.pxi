@@ -38,9 +38,10 @@ cdef inline void load_panel(Substitution* s, real* panel, index width, index lef
     cdef index i, v
     cdef vec* rows = <vec*>panel
     cdef index vectors = <size_t>width // WIDTH
-    for i in range(b.rows * vectors if s.job.inverts or columns < width else 0):
-        rows[i] = splat(0)
+    for i in range(b.rows):  # Lanes past the last column must be finite.
+        rows[i * vectors + vectors - 1] = splat(0)
     if s.job.inverts:
+        fill_line(panel, 0, b.rows * width)
         for i in range(columns):
             panel[(left + i) * width + i] = 1
         return
@@ -110,6 +111,6 @@ cdef bint substitute_many(Job* job, Stack* stacks, int* pivots, void* workspace)
     cdef Substitution s = Substitution(job, stacks, pivots, (4 if REGISTERS == 32 else 3) * WIDTH, False)
     if n > 64:  # Narrower panels, if that gives each thread one.
         s.columns = min(s.columns, padded((columns + team_size - 1) // team_size, WIDTH))
-    cdef index panels = (columns + s.columns - 1) // s.columns
+    cdef index panels = 1 if columns <= s.columns else (columns + s.columns - 1) // s.columns
     spread(substitute_panels, &s, panels, n * n * s.columns / (8.0 * WIDTH), 1, workspace)
     return s.tainted

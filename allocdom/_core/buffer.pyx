@@ -1,9 +1,9 @@
 """`Buffer`: what users call on a view."""
 
-import itertools
 import operator
 
 cimport cython
+from cpython.iterobject cimport PySeqIter_New
 from cpython.ref cimport Py_DECREF
 
 from allocdom._core.access cimport free_allocation, meet_obstacle
@@ -179,7 +179,8 @@ cdef class Buffer(Operators):
         return self.dims[0]
 
     def __iter__(self):
-        return map(operator.getitem, itertools.repeat(self), range(len(self)))
+        len(self)  # A 0-d buffer is refused.
+        return PySeqIter_New(self)
 
     def __repr__(self):
         state = ", freed" if self.freed else ", read-only" if self.readonly else ""

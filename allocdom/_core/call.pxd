@@ -21,6 +21,7 @@ cdef enum:
     READS = 1
     WRITES = 2
     FRESH = 4  # a result that nobody else can see yet
+    OWNED = 8  # the call has a reference of its own to the source
 
 cdef struct Operand:
     Layout layout
@@ -96,13 +97,15 @@ cdef inline void end(Call* call) noexcept:
     if call.holds != NULL or call.queue != NULL or call.scratch != NULL:
         release_resources(call)
     for i in range(call.count):
-        Py_XDECREF(call.operands[i].source)
+        if call.operands[i].mode & OWNED:
+            Py_XDECREF(call.operands[i].source)
     if call.operands != call.storage:
         PyMem_Free(call.operands)
 
 
-cdef inline Operand* append_new(Call* call, PyObject* source, bint is_view, int code, str role, int mode) noexcept:
-    """Takes the reference over."""
+cdef inline Operand* append_borrowed(
+    Call* call, PyObject* source, bint is_view, int code, str role, int mode
+) noexcept:
     cdef Operand* operand = &call.operands[call.count]
     call.count += 1
     operand.source = source
@@ -116,6 +119,11 @@ cdef inline Operand* append_new(Call* call, PyObject* source, bint is_view, int 
         operand.allocation = NULL
         operand.layout = layout_of_array(<cnp.ndarray>source)
     return operand
+
+
+cdef inline Operand* append_new(Call* call, PyObject* source, bint is_view, int code, str role, int mode) noexcept:
+    """Takes the reference over."""
+    return append_borrowed(call, source, is_view, code, role, mode | OWNED)
 
 
 cdef inline Operand* append(Call* call, object source, bint is_view, int code, str role, int mode) noexcept:
@@ -133,20 +141,20 @@ cdef inline object hand_over(Operand* result):
 
 
 cdef inline Operand* add_operand(Call* call, object value, str role, int mode) except NULL:
+    """The caller keeps `value` alive until the call ends."""
     if is_buffer(value):
-        return append(call, value, True, (<View>value).code, role, mode)
+        return append_borrowed(call, <PyObject*>value, True, (<View>value).code, role, mode)
     cdef int code = array_code(<cnp.ndarray>value) if cnp.PyArray_CheckExact(value) else <int>UNSTORABLE
     if code == UNSTORABLE or (mode & WRITES and not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>value)):
         return add_unusual(call, value, role, mode)
-    return append(call, value, False, code, role, mode)
+    return append_borrowed(call, <PyObject*>value, False, code, role, mode)
 
 
 cdef inline Operand* add_number(Call* call, object value, int code, Element* storage, str role) except NULL:
-    """An input that needs no array around it. `storage` must last as long as the call."""
+    """An input that needs no array around it. It and `storage` must last as long as the call."""
     pack_number(code, storage, value)
     cdef Operand* operand = &call.operands[call.count]
     call.count += 1
-    Py_INCREF(value)
     operand.layout = Layout(<char*>storage, NULL, NULL, 0, dtype_table[code].itemsize)
     operand.source, operand.role, operand.allocation = <PyObject*>value, <PyObject*>role, NULL
     operand.code, operand.mode = code, READS

@@ -16,6 +16,7 @@ cdef struct Walk:
     Line line
     void* context
     char* data[MOST_WALKED]
+    Py_ssize_t itemsizes[MOST_WALKED]
     int count, ndim
     Py_ssize_t total
     bint computes   # so that floating-point exceptions matter

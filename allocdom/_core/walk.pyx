@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from libc.stdlib cimport labs
+from libc.string cimport memcpy
 
 from allocdom._core.system cimport atomic_or
 from allocdom._core.threads cimport run_items
@@ -23,6 +24,7 @@ cdef extern from "numpy/npy_math.h":
 
 cdef enum:
     REPORTED = FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID
+    TILE_BYTES = 8192
 
 
 cdef inline bint continues(Axis* inner, Axis* outer, int count) noexcept:
@@ -41,7 +43,8 @@ cdef void plan_walk(Walk* walk, Layout** layouts, int count) noexcept:
     walk.count, walk.total, walk.exceptions, walk.ndim = count, 1, 0, 1
     axes[0].length = 1
     for i in range(count):
-        walk.data[i], axes[0].strides[i] = layouts[i].data, layouts[i].itemsize
+        walk.data[i] = layouts[i].data
+        walk.itemsizes[i] = axes[0].strides[i] = layouts[i].itemsize
     for axis in range(target.ndim - 1, -1, -1):
         if target.shape[axis] == 1:
             continue
@@ -119,8 +122,36 @@ cdef void walk_alone(Walk* walk) noexcept:
     walk_range(walk, 0, walk.total, NULL)
 
 
+cdef inline int repeated_input(Walk* walk) noexcept:
+    """The input that is one short, packed line over and over, while all else runs on from line to line. Or -1."""
+    cdef Axis* inner = &walk.axes[0]
+    cdef int found = -1, i
+    for i in range(walk.count if walk.ndim == 2 and walk.total >= TILE_BYTES else 0):
+        if walk.axes[1].strides[i] != inner.strides[i] * inner.length:
+            if found >= 0 or i == walk.count - 1 or walk.axes[1].strides[i] or inner.strides[i] != walk.itemsizes[i]:
+                return -1
+            found = i
+    return found if found >= 0 and 4 * inner.strides[found] * inner.length <= TILE_BYTES else -1
+
+
+cdef inline void lengthen_lines(Walk* walk, int repeated, char* tile) noexcept:
+    """With copies of that line, end to end. The walk's total cuts the last line short."""
+    cdef Axis* axes = walk.axes
+    cdef Py_ssize_t nbytes = axes[0].length * axes[0].strides[repeated], copies = TILE_BYTES // nbytes, i
+    for i in range(copies):
+        memcpy(tile + i * nbytes, walk.data[repeated], nbytes)
+    walk.data[repeated] = tile
+    axes[0].length, axes[1].length = axes[0].length * copies, (axes[1].length + copies - 1) // copies
+    for i in range(walk.count):
+        axes[1].strides[i] *= copies
+
+
 cdef int run_walk(Walk* walk, double nanoseconds) except -1:
-    """`nanoseconds` is a guess for one element."""
+    """`nanoseconds` is a guess for one element. The walk is used up."""
+    cdef char room[TILE_BYTES + 64]
+    cdef int repeated = repeated_input(walk)
+    if repeated >= 0:
+        lengthen_lines(walk, repeated, <char*>(<size_t>&room[64] & ~<size_t>63))
     return run_items(walk_range, walk, walk.total, nanoseconds + 3.0 / max(walk.axes[0].length, 1), 1024)
 
 

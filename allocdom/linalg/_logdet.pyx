@@ -55,11 +55,11 @@ def cho_logdet(c_and_lower, *, out=None, domain=None, stream=None, wait=False):
     cdef Call call
     cdef Operand* factor
     cdef Operand* result = NULL
-    cdef bint is_pair = is_factor_and_flag(c_and_lower)
+    c = c_and_lower[0] if is_factor_and_flag(c_and_lower) else c_and_lower
     begin(&call, "cho_logdet")
     try:
         configure(&call, domain, stream, wait)
-        factor = add_operand(&call, c_and_lower[0] if is_pair else c_and_lower, "c", READS)
+        factor = add_operand(&call, c, "c", READS)
         if out is not None:
             result = add_operand(&call, out, "out", WRITES)
         admit(&call)

@@ -3,6 +3,8 @@
 import numpy as np
 
 cimport numpy as cnp
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.long cimport PyLong_AsDouble
 from libc.limits cimport INT_MAX
 
 from allocdom._compute.batch cimport (
@@ -162,7 +164,7 @@ cdef int run_matmul(Call* call) except -1:
 cdef int set_factor(double* parts, object factor, int code) except -1:
     """Returns the dtype to compute in: a Python number widens it as little as in NumPy's arithmetic."""
     if is_lapack_code(code) and (type(factor) is float or type(factor) is int):
-        parts[0] = factor
+        parts[0] = PyFloat_AS_DOUBLE(factor) if type(factor) is float else PyLong_AsDouble(factor)
         return code
     if not isinstance(factor, (int, float, complex, np.number)):
         raise TypeError(f"alpha and beta must be numbers, not {type(factor).__name__}")

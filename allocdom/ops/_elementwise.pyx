@@ -113,8 +113,9 @@ cdef inline bint is_usable_in_place(Call* call, Operand* out, int code, Py_ssize
     cdef int i
     for i in range(call.count - 1):
         operand = &call.operands[i]
-        if operands_may_share(operand, out) and not same_elements(&operand.layout, &out.layout):
-            return False
+        if operand.source != out.source and operands_may_share(operand, out):
+            if not same_elements(&operand.layout, &out.layout):
+                return False
     return out.code == code and same_shape(&out.layout, shape, ndim)
 
 

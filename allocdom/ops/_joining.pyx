@@ -201,6 +201,7 @@ def split(ary, indices_or_sections, axis=0, *, out=None, domain=None, stream=Non
     cdef int ndim = parse_shape(ary.shape, shape), along = parse_axis(axis, ndim)
     cdef Py_ssize_t length = shape[along]
     cdef list ends = [0, *cuts(indices_or_sections, length), length], starts = [], parts = []
+    out = None if out is None else tuple(out)
     if out is not None and len(out) != len(ends) - 1:
         raise ValueError(f"split gives {len(ends) - 1} results, but there are {len(out)} in out")
     begin(&call, "split")

@@ -46,6 +46,7 @@ def test_narrow_products_in_a_batch(variant, dtype):
         assert np.isinf(product).sum() == n
         product[5, 0] = a[5, 0] = 0
         assert_close(product, a @ b)
+        assert_close(linalg.matmul(a, b[0]), a @ b[0])
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

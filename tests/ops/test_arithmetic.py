@@ -23,7 +23,8 @@ OPERATORS = {
 @pytest.mark.parametrize("function", OPERATORS)
 @pytest.mark.parametrize("dtypes", ["dd", "ff", "fd", "Df"])
 @pytest.mark.parametrize(
-    ("left", "right"), [((3,), (3,)), ((70, 301), (70, 301)), ((900, 3, 3), (3, 3)), ((5,), (2, 1)), ((), ())]
+    ("left", "right"),
+    [((3,), (3,)), ((70, 301), (70, 301)), ((2900, 3, 3), (3, 3)), ((5,), (7001, 5)), ((5,), (2, 1)), ((), ())],
 )
 def test_arithmetic_is_numpys(variant, dom, function, dtypes, left, right):
     a, b = random_array(left, dtypes[0]), random_array(right, dtypes[1], 1)
