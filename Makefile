@@ -16,8 +16,9 @@ $(VENV)/installed: pyproject.toml setup.py
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@ $(VENV)/built
 
+# Installing has just built everything, if it ran.
 $(VENV)/built: $(VENV)/installed $(SOURCES)
-	$(BIN)/python setup.py --quiet build_ext --inplace
+	[ -e $@ ] && [ -z "$$(find allocdom -newer $@)" ] || $(BIN)/python setup.py --quiet build_ext --inplace
 	touch $@
 
 # Installs one of the extras in pyproject.toml, without building the package again.

@@ -54,7 +54,6 @@ cdef list as_views(object buffers, str what)
 cdef int check_reach(Queue queue, View view, object role, Owner acting) except -1
 cdef int claim(Work work, Queue queue, list reads, list writes, double deadline) except -1
 cdef int start(Work work) except -1
-cdef void supersede(Work work) noexcept
 cdef object inherited_failure(Work work)
 cdef int finish(Work work, object error, object failure) except -1
 cdef int wait_for(Event event, double deadline) except -1
