@@ -38,7 +38,8 @@ FLAGS = [
 ]
 # Wide copies of structs that were just filled field by field stall the processor.
 CORE_FLAGS = ["-O2", "-fno-tree-vectorize"]
-OWN_FLAGS = {"casts": ["-O3"], "drawing": ["-O3"]}  # plain loops, for the compiler to vectorize
+# Plain loops, for the compiler to vectorize. Fused multiply-adds would round random numbers unlike NumPy.
+OWN_FLAGS = {"casts": ["-O3"], "drawing": ["-O3", "-ffp-contract=off"]}
 KERNEL_FLAGS = ["-O3", "-ffp-contract=fast", "-fno-tree-vectorize"]
 # Unlike Clang, GCC has to be told to unroll tiles so that they stay in registers, and to interleave chains.
 GCC_KERNEL_FLAGS = [

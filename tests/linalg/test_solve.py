@@ -61,9 +61,11 @@ def test_positive_definite_systems(variant, dtype, batch, n, columns, lower):
         assert_close(linalg.solve(given, right, lower, assume_a="pos"), expected)
         assert_close(linalg.inv(given, assume_a="pos", lower=lower), np.linalg.inv(a))
     factor, flag = linalg.cho_factor(a, lower)
+    with np.errstate(all="ignore"):  # On aarch64, NumPy warns of nothing real.
+        logdet = np.asarray(np.linalg.slogdet(a)[1])
     for given, right in forms(with_rubbish_outside(factor, lower), b):
         assert_close(linalg.cho_solve((given, flag), right), expected)
-        assert_close(np.asarray(linalg.cho_logdet((given, flag))), np.asarray(np.linalg.slogdet(a)[1]))
+        assert_close(np.asarray(linalg.cho_logdet((given, flag))), logdet)
 
 
 @every_dtype
