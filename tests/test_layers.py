@@ -8,7 +8,7 @@ from support import ROOT
 PACKAGE = ROOT / "allocdom"
 # A module may import from its own layer and from those before it.
 LAYERS = [
-    ["errors"],
+    ["errors", "_core.loading"],
     [f"_core.{name}" for name in ("types", "sizes", "stats", "system", "tree", "dtypes", "layout", "indexing")],
     [f"_core.{name}" for name in ("sites", "recorder", "threads", "waiting", "walk", "casts", "damage", "arena")],
     ["_core.source"],

@@ -4,9 +4,9 @@ They are column-major, and a matrix stored by rows is its own transpose to them:
 operands swapped, and nothing is transposed.
 """
 
-import importlib
-
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
+
+from allocdom._core.loading import load
 
 cdef Routines routines[4]
 cdef bint loaded = False
@@ -26,8 +26,8 @@ cdef int load_lapack() except -1:
     if loaded:
         return 0
     table = {
-        **importlib.import_module("scipy.linalg.cython_blas").__pyx_capi__,
-        **importlib.import_module("scipy.linalg.cython_lapack").__pyx_capi__,
+        **load("scipy.linalg.cython_blas").__pyx_capi__,
+        **load("scipy.linalg.cython_lapack").__pyx_capi__,
     }
     for i, prefix in enumerate("sdcz"):
         routines[i] = Routines(

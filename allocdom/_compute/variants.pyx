@@ -1,10 +1,10 @@
 """Picks the SIMD variant."""
 
-import importlib
 import os
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
 
+from allocdom._core.loading import load
 from allocdom._core.system import instruction_sets
 
 
@@ -39,6 +39,6 @@ def use_variant(str name):
 
 cdef Kernels* kernels_for(bint double_precision) except NULL:
     if loaded[double_precision] == NULL:
-        module = importlib.import_module(f"allocdom._compute.simd_{variant}_{64 if double_precision else 32}")
+        module = load(f"allocdom._compute.simd_{variant}_{64 if double_precision else 32}")
         loaded[double_precision] = <Kernels*>PyCapsule_GetPointer(module.kernels, b"allocdom.kernels")
     return loaded[double_precision]

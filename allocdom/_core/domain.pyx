@@ -1,6 +1,5 @@
 """`Domain`: the owner of allocations."""
 
-import importlib
 import operator
 import os
 
@@ -25,6 +24,7 @@ from allocdom._core.transfer cimport assign
 from allocdom._core.view cimport View, is_buffer, layout_of, new_buffer, steal_view
 
 from allocdom._core.census import live_allocations
+from allocdom._core.loading import load
 from allocdom._core.numpy_handler import NumpyAllocator
 from allocdom._core.sizes import parse_size
 from allocdom.errors import CorruptionError
@@ -53,8 +53,8 @@ cdef int debug_level(object debug, Owner parent) except -1:
     if level is None:
         raise ValueError(f"debug and ALLOCDOM_DEBUG take a truth value or 'pages', not {debug!r}")
     if level:
-        importlib.import_module("allocdom._core.fences")
-        importlib.import_module("allocdom._core.vigilance")
+        load("allocdom._core.fences")
+        load("allocdom._core.vigilance")
     return level
 
 
@@ -343,7 +343,7 @@ cdef class Domain(Owner):
 
         >>> ad.Domain(debug=True).check()
         """
-        findings = importlib.import_module("allocdom._core.fences").take_findings(self)
+        findings = load("allocdom._core.fences").take_findings(self)
         if findings:
             raise CorruptionError("\n".join(findings))
 

@@ -1,18 +1,19 @@
 """A buffer's arithmetic and comparison operators, which only hand over to the layers above."""
 
 import functools
-import importlib
 
 import numpy as np
 
 cimport cython
 cimport numpy as cnp
 
+from allocdom._core.loading import load
+
 cnp.import_array()
 
 
 def load_and_apply(name, *arguments):
-    importlib.import_module("allocdom.ops")
+    load("allocdom.ops")
     return operator_table[name](*arguments)
 
 

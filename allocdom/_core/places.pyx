@@ -1,9 +1,10 @@
 """Places: a kind of memory on one device. Kinds other than "host" are plugged in by other modules."""
 
-import importlib
 import operator
 
 from allocdom._core.source cimport HostSource
+
+from allocdom._core.loading import load
 
 KINDS = ("host", "shared", "pinned", "managed", "device")
 HOST_KINDS = KINDS[:2]
@@ -75,7 +76,7 @@ cdef Place find_place(object kind, object device):
         raise ValueError(f"there is no device {device} for {kind} memory")
     if (kind, device) in by_name:
         return by_name[kind, device]
-    return register(importlib.import_module(PROVIDERS[kind]).open_place(kind, device))
+    return register(load(PROVIDERS[kind]).open_place(kind, device))
 
 
 cdef Place choose_place(Place default, object kind, object device):

@@ -18,6 +18,7 @@ from allocdom._core.work cimport (
     wait_for,
 )
 
+from allocdom._core.loading import load
 from allocdom.errors import BusyError, CorruptionError
 
 cnp.import_array()
@@ -98,7 +99,7 @@ cdef class HostQueue(Queue):
         >>> ad.Stream().submit(np.trace, buf).result()
         np.float64(7.0)
         """
-        from concurrent.futures import Future  # It loads `logging`, which would slow `import allocdom`.
+        Future = load("concurrent.futures").Future  # It loads `logging`, which would slow `import allocdom`.
 
         if not callable(fn):
             raise TypeError(f"fn must be callable, not {type(fn).__name__}")

@@ -1,6 +1,5 @@
 """Queued work: its holds, its order, and its failures. Host and CUDA streams both build on this."""
 
-import importlib
 import itertools
 import os
 import traceback
@@ -23,6 +22,7 @@ from allocdom._core.view cimport READONLY, check_not_freed, layout_of, owner_of,
 from allocdom._core.waiting cimport announce_change, deadline_of, sleep_for_change, waiting
 
 from allocdom._core.damage import Failure
+from allocdom._core.loading import load
 from allocdom.errors import AccessError, BusyError
 
 cdef object queue_ids = itertools.count(1)
@@ -185,7 +185,7 @@ cdef Queue as_queue(object stream):
     if isinstance(stream, Queue):
         return <Queue>stream
     if any([hasattr(stream, name) for name in ("__cuda_stream__", "cuda_stream", "ptr")]):
-        return importlib.import_module("allocdom.cuda").Stream.wrap(stream)
+        return load("allocdom.cuda").Stream.wrap(stream)
     raise TypeError(f"stream must be an allocdom, torch, CuPy or cuda.core stream, not {type(stream).__name__}")
 
 

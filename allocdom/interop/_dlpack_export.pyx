@@ -1,7 +1,5 @@
 """Buffers as DLPack tensors."""
 
-import importlib
-
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport int64_t
@@ -18,6 +16,7 @@ from allocdom.interop.dlpack_types cimport (
     CPU, CUDA, CUDA_HOST, CUDA_MANAGED, FLAG_COPIED, FLAG_READ_ONLY, Legacy, Tensor, Versioned,
 )
 
+from allocdom._core.loading import load
 from allocdom.interop._dlpack_dtypes import type_code
 
 
@@ -148,5 +147,5 @@ def export(View buffer, stream, max_version, dl_device, copy):
     if device[0] == CUDA or device[0] == CUDA_MANAGED:
         layout = layout_of(buffer)
         check_undamaged(buffer, &layout)
-        keepers.append(importlib.import_module("allocdom.cuda._sharing").lend(buffer, -1 if keepers else stream))
+        keepers.append(load("allocdom.cuda._sharing").lend(buffer, -1 if keepers else stream))
     return make_capsule(buffer, code, device, keepers, versioned, copied)

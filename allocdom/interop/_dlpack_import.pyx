@@ -1,7 +1,5 @@
 """DLPack tensors as buffers."""
 
-import importlib
-
 cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_SetName
 
@@ -9,6 +7,7 @@ from allocdom._core.layout cimport MAX_DIMS
 from allocdom.interop.dlpack_types cimport CPU, CUDA, CUDA_HOST, CUDA_MANAGED, FLAG_READ_ONLY, Legacy, Tensor, Versioned
 
 from allocdom._core.adoption import adopt_strided
+from allocdom._core.loading import load
 from allocdom.interop._dlpack_dtypes import dtype_for
 
 cdef dict KINDS = {CPU: "host", CUDA: "device", CUDA_HOST: "pinned", CUDA_MANAGED: "managed"}
@@ -59,7 +58,7 @@ def adopt(domain, source):
     device_type, device = source.__dlpack_device__()
     stream, arguments = None, {}
     if device_type in (CUDA, CUDA_MANAGED):
-        stream = importlib.import_module("allocdom.cuda._staging").service_stream(device if device_type == CUDA else 0)
+        stream = load("allocdom.cuda._staging").service_stream(device if device_type == CUDA else 0)
         arguments["stream"] = stream.handle
     try:
         capsule = source.__dlpack__(max_version=(1, 1), **arguments)

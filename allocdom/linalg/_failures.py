@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from allocdom._core.loading import load
 from allocdom._core.types import Array
 from allocdom.errors import NotPositiveDefiniteError, SingularMatrixError
 
@@ -55,7 +56,5 @@ def warn_if_ill_conditioned(name: str, codes: Array, a: Array | None, lower: boo
             matrices = triangle + np.tril(triangle, -1).conj().mT
         ill[doubtful] = ~(np.linalg.cond(matrices, 1).real < 1 / np.finfo(dtype).eps)
     if ill.any():
-        from scipy.linalg import LinAlgWarning
-
         message = f"An ill-conditioned matrix detected in {name}: {_subject(ill)} singular to working precision"
-        warnings.warn(message, LinAlgWarning, stacklevel=2)
+        warnings.warn(message, load("scipy.linalg").LinAlgWarning, stacklevel=2)

@@ -1,12 +1,12 @@
 """SciPy's own routines, through the gate. SciPy is imported when the first of them is asked for."""
 
 import functools
-import importlib
 from typing import Any
 
 import numpy as np
 
 from allocdom._core.guarded import Guarded
+from allocdom._core.loading import load
 
 # Their results' lengths are all among their operands', so a stream can know them in advance.
 _REHEARSED = {
@@ -30,7 +30,7 @@ _REHEARSED = {
 
 @functools.cache
 def through_scipy(name: str) -> Any:
-    module = np.linalg if name == "slogdet" else importlib.import_module("scipy.linalg")
+    module = np.linalg if name == "slogdet" else load("scipy.linalg")
     if name not in module.__all__:
         raise AttributeError(f"module 'allocdom.linalg' has no attribute {name!r}")
     member = getattr(module, name)
