@@ -17,6 +17,12 @@
 #define mark_usable(address, size) ((void)0)
 #endif
 
+#if defined(Py_GIL_DISABLED)
+#define force_unlock(object) ((object)->ob_mutex = (PyMutex){0})
+#else
+#define force_unlock(object) ((void)0)
+#endif
+
 #if defined(__x86_64__)
 #define cpu_relax() __builtin_ia32_pause()
 #define cpu_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))

@@ -3,6 +3,7 @@
 import os
 
 from cpython.exc cimport PyErr_SetFromErrno
+from cpython.object cimport PyObject
 from libc.errno cimport EINTR, errno
 from libc.limits cimport INT_MAX
 from libc.stdlib cimport free
@@ -21,6 +22,7 @@ from posix.unistd cimport write
 cdef extern from "atomics.h":
     bint cpu_has_avx2()
     bint cpu_has_avx512()
+    void force_unlock(PyObject* object) nogil
 
 cdef extern from "<fcntl.h>":
     enum: F_OFD_SETLK, F_ADD_SEALS, F_SEAL_SHRINK, F_SEAL_GROW
@@ -190,6 +192,14 @@ cdef bint start_thread(ThreadMain main, void* argument) noexcept nogil:
 
 cdef void call_in_forked_child(ForkHandler handler) noexcept nogil:
     pthread_atfork(NULL, NULL, handler)
+
+
+cdef void unlock_books() noexcept nogil:
+    """Without the GIL, a thread that was paused for the fork may have been handed the lock while it waited."""
+    force_unlock(<PyObject*>books)
+
+
+call_in_forked_child(unlock_books)
 
 
 cdef void* thread_workspace(size_t size) noexcept nogil:
