@@ -1,6 +1,5 @@
 """What the machine can do at best: a plain copy, and a large matrix product."""
 
-import functools
 import statistics
 
 import numpy as np
@@ -12,10 +11,15 @@ ENOUGH_OF_A_COPY = 0.80
 ENOUGH_OF_GEMM = 0.85
 
 
-@functools.cache
+_best_rates = {}
+
+
 def gemm_rate(single_precision):
+    """The best seen so far: one slow moment of a shared machine must not pass for its limit."""
     a, b = np.ones((2, 1024, 1024), "f" if single_precision else "d")
-    return 2 * 1024**3 / min(race({"gemm": "a @ b"}, {"a": a, "b": b}, True)["gemm"])
+    rate = 2 * 1024**3 / min(race({"gemm": "a @ b"}, {"a": a, "b": b}, True)["gemm"])
+    _best_rates[single_precision] = max(rate, _best_rates.get(single_precision, 0))
+    return _best_rates[single_precision]
 
 
 def copy_seconds(bytes_moved):

@@ -42,7 +42,9 @@ cdef inline vec factor_column(number* a, index n, index row, index column, index
 
 cdef void cholesky_lanes(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
     cdef index n = stacks[0].rows, size = n * n * job.parts, first = 0, j
-    cdef Lanes a = lanes_like(&stacks[0], job.parts, workspace)
+    cdef int gap = n % 16 == 0  # so that the rows of a column do not compete for the same cache sets
+    cdef index room = size + gap * n * job.parts
+    cdef Lanes a = lanes_like(&stacks[0], job.parts, workspace, gap)
     cdef vec* memory = <vec*>workspace
     cdef vec codes[MOST_GROUPS]
     cdef int groups, g
@@ -52,18 +54,18 @@ cdef void cholesky_lanes(Job* job, Stack* stacks, index count, void* workspace) 
     while first < count:
         groups = groups_for(size, count - first)
         for g in range(groups):
-            gather(job, memory + g * size, &stacks[0], first + g * WIDTH, count)
+            gather(job, memory + g * room, gap, &stacks[0], first + g * WIDTH, count)
             codes[g] = splat(0)
         for j in range(n):
             prefetch_part(&stacks[0], first + groups * WIDTH, groups * WIDTH, size, j, n)
             prefetch_part(&stacks[1], first, groups * WIDTH, size, j, n)
             for g in range(groups):
                 if job.parts == 1:
-                    codes[g] = factor_column(memory + g * size, n, a.row, a.column, j, codes[g])
+                    codes[g] = factor_column(memory + g * room, n, a.row, a.column, j, codes[g])
                 else:
-                    codes[g] = factor_column(<cvec*>(memory + g * size), n, a.row, a.column, j, codes[g])
+                    codes[g] = factor_column(<cvec*>(memory + g * room), n, a.row, a.column, j, codes[g])
         for g in range(groups):
-            scatter(job, memory + g * size, &stacks[1], first, count)
+            scatter(job, memory + g * room, gap, &stacks[1], first, count)
             report_lanes(job, &stacks[1], &stacks[2], first, lanes_in(count - first), codes[g])
             first += WIDTH
 

@@ -48,20 +48,23 @@ cdef inline void set_real(number* target, vec value) noexcept nogil:
         target[0] = cvec(value, splat(0))
 
 
-cdef inline Lanes lanes_like(Stack* stack, int parts, void* memory) noexcept nogil:
+cdef inline Lanes lanes_like(Stack* stack, int parts, void* memory, int gap) noexcept nogil:
+    """`gap` numbers follow each line."""
     if by_rows(stack, parts):
-        return Lanes(memory, stack.columns, 1)
-    return Lanes(memory, 1, stack.rows)
+        return Lanes(memory, stack.columns + gap, 1)
+    return Lanes(memory, 1, stack.rows + gap)
 
 
-cdef inline void move_lanes(vec* lanes, Stack* stack, int parts, index first, int count, bint inward) noexcept nogil:
+cdef inline void move_lanes(
+    vec* lanes, int gap, Stack* stack, int parts, index first, int count, bint inward
+) noexcept nogil:
     """Between `count` matrices of the stack, from `first` on, and their interleaved form."""
     cdef Stack stored = as_stored(stack, parts)
     cdef real* line = <real*>stored.data + first * stored.step
     cdef index length = stored.columns * parts, lines = stored.rows, _line, j
     cdef vec square[WIDTH]
     cdef int i
-    if stored.row_stride == length:
+    if stored.row_stride == length and not gap:
         length, lines = length * lines, 1
     for _line in range(lines):
         j = 0
@@ -76,30 +79,33 @@ cdef inline void move_lanes(vec* lanes, Stack* stack, int parts, index first, in
                 transpose_square(square, WIDTH)
                 store_square(line + j, stored.step, square, count, lanes_in(length - j))
             j += WIDTH
-        lanes += length
+        for i in range(gap * parts if inward else 0):
+            lanes[length + i] = splat(0)
+        lanes += length + gap * parts
         line += stored.row_stride
 
 
-cdef Lanes gather(Job* job, void* memory, Stack* stack, index first, index count) noexcept nogil:
+cdef Lanes gather(Job* job, void* memory, int gap, Stack* stack, index first, index count) noexcept nogil:
     """The group from `first`, of a stack of `count`, checked if the job says so.
 
     Spare lanes repeat the last matrix. Up to WIDTH vectors past the end of the result are overwritten.
+    Only square matrices may have a `gap`.
     """
     if first + WIDTH <= count:
-        move_lanes(<vec*>memory, stack, job.parts, first, WIDTH, True)
+        move_lanes(<vec*>memory, gap, stack, job.parts, first, WIDTH, True)
     else:
-        move_lanes(<vec*>memory, stack, job.parts, first, count - first, True)
+        move_lanes(<vec*>memory, gap, stack, job.parts, first, count - first, True)
     if job.check_finite:
-        if sum_lanes(taint_of(<real*>memory, stack.rows * stack.columns * job.parts * WIDTH, splat(0))) != 0:
+        if sum_lanes(taint_of(<real*>memory, (stack.rows + gap) * stack.columns * job.parts * WIDTH, splat(0))) != 0:
             job.saw_nonfinite = True
-    return lanes_like(stack, job.parts, memory)
+    return lanes_like(stack, job.parts, memory, gap)
 
 
-cdef void scatter(Job* job, void* memory, Stack* stack, index first, index count) noexcept nogil:
+cdef void scatter(Job* job, void* memory, int gap, Stack* stack, index first, index count) noexcept nogil:
     if first + WIDTH <= count:
-        move_lanes(<vec*>memory, stack, job.parts, first, WIDTH, False)
+        move_lanes(<vec*>memory, gap, stack, job.parts, first, WIDTH, False)
     else:
-        move_lanes(<vec*>memory, stack, job.parts, first, count - first, False)
+        move_lanes(<vec*>memory, gap, stack, job.parts, first, count - first, False)
 
 
 cdef inline int groups_for(index vectors, index count) noexcept nogil:

@@ -37,7 +37,8 @@ cdef int factor_in_panels(Job* job, Stack* a, void* workspace) noexcept nogil:
     cdef Flag triangle = "U" if upper else "L"
     cdef Scalar one = scalar(job, 1, 0), minus_one = scalar(job, -1, 0)
     cdef int ld = leading(job, a), done = 0, width, rest, code
-    cdef int widest = 128 if job.parts == 1 else 32 if a.rows <= 256 else 64
+    # Up to order 64, potrf wakes no thread, and so cannot be held up by a core that is busy.
+    cdef int widest = 128 if job.parts == 1 else 32 if 64 < a.rows <= 256 else 64
     cdef Stack diagonal, panel, trailing
     while done < a.rows:
         width = min(widest, a.rows - done)

@@ -48,12 +48,12 @@ cdef void transform_short_rows(Rows* rows, index start, index stop, vec* lanes) 
     cdef Job job
     job.parts, job.check_finite = 1, False
     while start < stop:
-        gather(&job, lanes, &source, start, stop)
+        gather(&job, lanes, 0, &source, start, stop)
         if rows.function == SOFTMAX:
             softmax_columns(<real*>lanes, <real*>lanes, WIDTH, rows.length, WIDTH)
         else:
             normalize_across(rows, lanes, rows.length)
-        scatter(&job, lanes, &target, start, stop)
+        scatter(&job, lanes, 0, &target, start, stop)
         start += WIDTH
 
 

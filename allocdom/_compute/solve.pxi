@@ -148,10 +148,10 @@ cdef void solve_lanes(Job* job, Stack* stacks, index count, void* workspace) noe
     cdef index n = stacks[0].rows, columns = stacks[2].columns, first = 0, i
     cdef vec* a = <vec*>workspace
     cdef vec* x = a + n * n * job.parts
-    cdef Lanes form, x_form = lanes_like(&stacks[2], job.parts, x)
+    cdef Lanes form, x_form = lanes_like(&stacks[2], job.parts, x, 0)
     cdef vec codes
     while first < count:
-        form = gather(job, a, &stacks[0], first, count)
+        form = gather(job, a, 0, &stacks[0], first, count)
         prefetch_part(&stacks[0], first + WIDTH, WIDTH if n <= 8 and count > WIDTH else 0, n * n * job.parts, 0, 1)
         if job.inverts:
             for i in range(n * n * job.parts):
@@ -159,11 +159,11 @@ cdef void solve_lanes(Job* job, Stack* stacks, index count, void* workspace) noe
             for i in range(n):
                 x[i * (n + 1) * job.parts] = splat(1)
         else:
-            gather(job, x, &stacks[1], first, count)
+            gather(job, x, 0, &stacks[1], first, count)
         if job.parts == 1:
             codes = solve_group(job, a, form, x, x_form, n, columns)
         else:
             codes = solve_group(job, <cvec*>a, form, <cvec*>x, x_form, n, columns)
-        scatter(job, x, &stacks[2], first, count)
+        scatter(job, x, 0, &stacks[2], first, count)
         report_lanes(job, &stacks[2], &stacks[3], first, lanes_in(count - first), codes)
         first += WIDTH

@@ -27,6 +27,7 @@ cdef enum:
 
 # The largest order for each kernel, found by measuring.
 cdef Py_ssize_t LANES_UP_TO = 32
+cdef Py_ssize_t FULL_LANES_UP_TO = 56
 cdef Py_ssize_t COMPLEX_LANES_UP_TO = 80
 cdef Py_ssize_t BLOCKED_UP_TO = 336
 
@@ -35,7 +36,7 @@ cdef int factor_batch(Batch* batch, Operand* a, Operand* factor, Layout* codes) 
     cdef Py_ssize_t n = a.layout.shape[a.layout.ndim - 1]
     cdef int width = batch.job.kernels.width, parts = batch.job.parts
     cdef double nanoseconds = 4 + parts * parts * n * n * (n + 100.0) / (32 * width)
-    cdef bint lanes = n <= LANES_UP_TO and batch.count >= width // 2
+    cdef bint lanes = n <= (FULL_LANES_UP_TO if batch.count >= 4 * width else LANES_UP_TO) and batch.count >= width // 2
     if parts == 2:
         lanes = n <= (COMPLEX_LANES_UP_TO if batch.count >= width else 8)
     batch.for_blas = not lanes and (parts == 2 or n > BLOCKED_UP_TO)

@@ -155,3 +155,14 @@ def test_real_matrices():
         a = scipy.io.mmread(path).toarray()
         factor = linalg.cholesky(a, lower=True)
         assert np.linalg.norm(factor @ factor.conj().T - a) < 1e-15 * np.linalg.norm(a), path.name
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", [16, 32, 48, 55])
+def test_long_batches_of_middling_matrices(variant, dtype, n):
+    a = positive_definite((67,), n, dtype)
+    for layout in LAYOUTS.values():
+        assert_close(linalg.cholesky(layout(a), lower=True), np.linalg.cholesky(a))
+    a[-1, -1, -1] = np.nan
+    with pytest.raises(ValueError, match="infs or NaNs"):
+        linalg.cholesky(a)
