@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import time
 import timeit
 import warnings
 from pathlib import Path
@@ -16,6 +17,7 @@ from allocdom import linalg
 
 
 def best_time(function):
+    time.sleep(0.15)  # BLAS threads of the work before may still be spinning.
     timer = timeit.Timer(function)
     count = max(1, int(0.01 / timer.timeit(1)))
     return min(timer.repeat(5, count)) / count
