@@ -73,10 +73,7 @@ cdef void cholesky_lanes(Job* job, Stack* stacks, index count, void* workspace) 
 cdef inline void subtract_rows(real* u, index stride, index start, index stop, index rows, index width) noexcept nogil:
     """Takes what the finished rows [start, stop) contribute from the `rows` rows after them."""
     cdef index left = first_vector(stop)
-    cdef Product p = Product(
-        depth=stop - start, count=1, a_row=1, a_column=stride, b_row=stride, c_row=stride,
-        a_step=0, b_step=0, c_step=0, alpha=-1, beta=1,
-    )
+    cdef Product p = subtraction(stop - start, 1, stride, stride)
     multiply(&p, u + start * stride + stop, u + start * stride + left, u + stop * stride + left, rows, width - left)
 
 

@@ -57,10 +57,7 @@ cdef inline void subtract_product(
     real* c, const real* left, const real* right, index stride, index rows, index depth, index columns
 ) noexcept nogil:
     """To the kernel, matrices stored by columns are their transposes."""
-    cdef Product p = Product(
-        depth=depth, count=1, a_row=stride, a_column=1, b_row=stride, c_row=stride, a_step=0, b_step=0, c_step=0,
-        alpha=-1, beta=1,
-    )
+    cdef Product p = subtraction(depth, stride, 1, stride)
     multiply(&p, right, left, c, columns, rows)
 
 

@@ -11,6 +11,19 @@ cdef struct Product:
     real alpha, beta
 
 
+cdef inline index widest_tile() noexcept nogil:
+    """In vectors."""
+    return 4 if REGISTERS == 32 else 3
+
+
+cdef inline Product subtraction(index depth, index a_row, index a_column, index stride) noexcept nogil:
+    """c -= a @ b, once, where the rows of both b and c are `stride` apart."""
+    return Product(
+        depth=depth, count=1, a_row=a_row, a_column=a_column, b_row=stride, c_row=stride, a_step=0, b_step=0, c_step=0,
+        alpha=-1, beta=1,
+    )
+
+
 cdef inline void tile(
     Product* product, const real* a, const real* b, real* c, int last_lanes, int rows, int vectors
 ) noexcept nogil:
@@ -128,7 +141,7 @@ cdef void multiply_column(Product* p, const real* a, const real* b, real* c, ind
 
 
 cdef void multiply(Product* p, const real* a, const real* b, real* c, index rows, index columns) noexcept nogil:
-    cdef index vectors, most = 4 if REGISTERS == 32 else 3, odd = columns - first_vector(columns), _
+    cdef index vectors, most = widest_tile(), odd = columns - first_vector(columns), _
     cdef int last_lanes
     if rows >= 16 and odd * (p.depth // WIDTH + 16) < p.depth <= COLUMN_DEPTH and p.count == p.a_column == 1:
         for _ in range(odd):

@@ -42,7 +42,7 @@ cdef void multiply_panels(void* context, index start, index stop, void* workspac
 cdef void matmul_panels(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
     """As `matmul`, with no limit on the depth."""
     cdef Stack current[3]
-    cdef Panels panels = Panels(job, &current[0], (4 if REGISTERS == 32 else 3) * WIDTH // job.parts, 0, 0)
+    cdef Panels panels = Panels(job, &current[0], widest_tile() * WIDTH // job.parts, 0, 0)
     cdef index rows = stacks[2].rows, across = (stacks[2].columns + panels.columns - 1) // panels.columns, matrix
     cdef int slot
     panels.rows = min(rows, max(padded(rows * across // (4 * team_size), TILE_ROWS), 2 * TILE_ROWS))

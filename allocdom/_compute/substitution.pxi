@@ -16,10 +16,7 @@ cdef void sweep_panel(
     cdef vec total
     if not lower:
         t, x, row, column, stride = t + (n - 1) * (row + column), x + (n - 1) * width, -row, -column, -width
-    cdef Product p = Product(
-        depth=0, count=1, a_row=row, a_column=column, b_row=stride, c_row=stride, a_step=0, b_step=0, c_step=0,
-        alpha=-1, beta=1,
-    )
+    cdef Product p = subtraction(0, row, column, stride)
     while done < n:
         stop, p.depth = min(done + (6 if REGISTERS == 32 else 4), n), done - first  # one tile high
         if p.depth:
@@ -108,7 +105,7 @@ cdef void substitute_panels(void* context, index start, index stop, void* worksp
 cdef bint substitute_many(Job* job, Stack* stacks, int* pivots, void* workspace) noexcept nogil:
     """One system, whose matrix is already factored. Returns whether the solution has anything that is not finite."""
     cdef index n = stacks[0].rows, columns = stacks[2].columns
-    cdef Substitution s = Substitution(job, stacks, pivots, (4 if REGISTERS == 32 else 3) * WIDTH, False)
+    cdef Substitution s = Substitution(job, stacks, pivots, widest_tile() * WIDTH, False)
     if n > 64:  # Narrower panels, if that gives each thread one.
         s.columns = min(s.columns, padded((columns + team_size - 1) // team_size, WIDTH))
     cdef index panels = 1 if columns <= s.columns else (columns + s.columns - 1) // s.columns

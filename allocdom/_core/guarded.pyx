@@ -7,7 +7,7 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from cpython.object cimport PyObject, PyObject_Call, PyObject_CallObject
+from cpython.object cimport PyObject, PyObject_Call
 from cpython.ref cimport Py_INCREF, _Py_REFCNT
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
@@ -146,10 +146,6 @@ cdef int store_results(Call* call, Py_ssize_t first, object result) except -1:
     return 0
 
 
-cdef inline object call_with(object function, tuple args, dict kwargs):
-    return PyObject_Call(function, args, kwargs) if kwargs else PyObject_CallObject(function, args)
-
-
 cdef int invoke(Call* call) except -1:
     """Calls the function with NumPy allocating from the acting domain, so that its results need no copy."""
     cdef Invocation invocation = <Invocation>call.payload
@@ -161,7 +157,7 @@ cdef int invoke(Call* call) except -1:
         if invocation.passes_out:
             outputs = [array_of(&call.operands[i]) for i in range(invocation.inputs, call.count)]
             invocation.kwargs["out"] = outputs[0] if len(outputs) == 1 else tuple(outputs)
-        result = call_with(invocation.guarded.function, invocation.args, invocation.kwargs)
+        result = PyObject_Call(invocation.guarded.function, invocation.args, invocation.kwargs)
     except MemoryError:
         if capsule is not None:
             raise_refusal(capsule)
@@ -280,7 +276,7 @@ cdef class Guarded:
             for i in self.flag_positions:
                 if i < len(args):
                     invocation.args = invocation.args[:i] + (False,) + invocation.args[i + 1:]
-            for key in kwargs or ():
+            for key in kwargs:
                 if key.startswith("overwrite_"):
                     kwargs[key] = False
 
