@@ -74,10 +74,10 @@ cdef class Operators(View):
         return operator_table["matmul"](self, other, self)
 
     def __pow__(self, other, modulus):
-        return operator_table["other"](POWER, self, other)
+        return operator_table["other"](POWER, self, other) if modulus is None else NotImplemented
 
     def __rpow__(self, other, modulus):
-        return operator_table["other"](POWER, other, self)
+        return operator_table["other"](POWER, other, self) if modulus is None else NotImplemented
 
     def __ipow__(self, other):
         return operator_table["other"](POWER, self, other, self)

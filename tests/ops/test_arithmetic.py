@@ -153,3 +153,10 @@ def test_unaligned_arrays_and_bad_shapes(dom):
 def test_operators_load_at_their_first_use(expression):
     script = f"a = ad.Domain().zeros(1); print('allocdom.ops' in sys.modules, abs(({expression}).item()))"
     assert run_script(script) == "False 0.0"
+
+
+def test_a_power_with_a_modulus_is_refused_as_in_numpy(dom):
+    buffer = dom.array([3, 4])
+    assert (buffer**2).numpy().tolist() == [9, 16] and (2**buffer).numpy().tolist() == [8, 16]
+    with pytest.raises(TypeError):
+        pow(buffer, 2, 5)
