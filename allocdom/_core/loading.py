@@ -1,19 +1,22 @@
 """Imports that wait for their first use."""
 
 import contextlib
-import functools
 import importlib
 import os
+import sys
 import threading
 from types import ModuleType
 
 _lock = threading.RLock()
+_loaded: set[str] = set()  # Names only: a module kept here would outlive, at exit, the modules that it uses.
 
 
-@functools.cache
 def load(name: str) -> ModuleType:
-    with _lock:
-        return importlib.import_module(name)
+    if name not in _loaded:
+        with _lock:
+            importlib.import_module(name)
+        _loaded.add(name)
+    return sys.modules[name]
 
 
 def _await_imports() -> None:
