@@ -40,6 +40,8 @@ FLAGS = [
 CORE_FLAGS = ["-O2", "-fno-tree-vectorize"]
 # Plain loops, for the compiler to vectorize. Fused multiply-adds would round random numbers unlike NumPy.
 OWN_FLAGS = {"casts": ["-O3"], "drawing": ["-O3", "-ffp-contract=off"]}
+# GCC would clear objects with `rep stos`, which takes longer to start than memset takes to finish.
+GCC_CORE_FLAGS = ["-mstringop-strategy=libcall"] if platform.machine() == "x86_64" else []
 KERNEL_FLAGS = ["-O3", "-ffp-contract=fast", "-fno-tree-vectorize"]
 # Unlike Clang, GCC has to be told to unroll tiles so that they stay in registers, and to interleave chains.
 GCC_KERNEL_FLAGS = [
@@ -90,9 +92,8 @@ def kernel_variants(translated):
 
 def extensions():
     sources = sorted(Path("allocdom").rglob("*.pyx"))
-    modules = [
-        extension(".".join(path.with_suffix("").parts), path, OWN_FLAGS.get(path.stem, CORE_FLAGS)) for path in sources
-    ]
+    usual = CORE_FLAGS + (GCC_CORE_FLAGS if compiler_is_gcc() else [])
+    modules = [extension(".".join(path.with_suffix("").parts), path, OWN_FLAGS.get(path.stem, usual)) for path in sources]
     for module in cythonize(modules, build_dir=str(GENERATED), compiler_directives=DIRECTIVES, nthreads=JOBS):
         if module.name.endswith(".simd"):
             yield from kernel_variants(GENERATED / KERNELS.with_suffix(".c"))

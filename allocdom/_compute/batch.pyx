@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.limits cimport INT_MAX
 
-from allocdom._compute.kernels cimport KERNEL_BYTES, flip
+from allocdom._compute.kernels cimport KERNEL_BYTES, flip, is_interleaved
 from allocdom._compute.variants cimport kernels_for
 from allocdom._core.call cimport FRESH, READS, new_scratch
 from allocdom._core.copying cimport copy_elements
@@ -249,8 +249,11 @@ cdef void run_range(void* context, Py_ssize_t start, Py_ssize_t stop, void* work
 
 cdef int run_batch(Batch* batch, Kernel kernel, double nanoseconds, Py_ssize_t multiple) except -1:
     """`nanoseconds` is a guess for one matrix. Threads get runs of `multiple` matrices."""
+    cdef int slot
     if batch.ndim:
         simplify_axes(batch)
+    for slot in range(2 if kernel == batch.job.kernels.cholesky_lanes or kernel == batch.job.kernels.solve_lanes else 0):
+        batch.parts[slot].repacked &= not is_interleaved(&batch.parts[slot].stack, batch.job.parts)
     batch.kernel = kernel
     return run_items(run_range, batch, batch.count, nanoseconds, multiple)
 

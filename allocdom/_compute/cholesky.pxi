@@ -44,17 +44,17 @@ cdef void cholesky_lanes(Job* job, Stack* stacks, index count, void* workspace) 
     cdef index n = stacks[0].rows, size = n * n * job.parts, first = 0, j
     cdef int gap = n % 16 == 0  # so that the rows of a column do not compete for the same cache sets
     cdef index room = size + gap * n * job.parts
-    cdef Lanes a = lanes_like(&stacks[0], job.parts, workspace, gap)
+    cdef Lanes a = lanes_like(&stacks[1], job.parts, workspace, gap), stored = a
     cdef vec* memory = <vec*>workspace
     cdef vec codes[MOST_GROUPS]
     cdef int groups, g
     # The transpose of an upper factor is the lower factor of the transposed matrix.
     if not job.lower:
-        a.row, a.column = a.column, a.row
+        a = transposed(a)
     while first < count:
         groups = groups_for(size, count - first)
         for g in range(groups):
-            gather(job, memory + g * room, gap, &stacks[0], first + g * WIDTH, count)
+            gather(job, Lanes(memory + g * room, stored.row, stored.column), gap, &stacks[0], first + g * WIDTH, count)
             codes[g] = splat(0)
         for j in range(n):
             prefetch_part(&stacks[0], first + groups * WIDTH, groups * WIDTH, size, j, n)

@@ -89,6 +89,10 @@ cdef inline bint by_rows(Stack* stack, int parts) noexcept nogil:
     return stack.column_stride == parts
 
 
+cdef inline bint is_interleaved(Stack* stack, int parts) noexcept nogil:
+    return stack.step == 1 and parts == 1
+
+
 cdef inline void flip(Stack* stack) noexcept nogil:
     stack.rows, stack.columns = stack.columns, stack.rows
     stack.row_stride, stack.column_stride = stack.column_stride, stack.row_stride

@@ -55,6 +55,10 @@ cdef inline Lanes lanes_like(Stack* stack, int parts, void* memory, int gap) noe
     return Lanes(memory, 1, stack.rows + gap)
 
 
+cdef inline Lanes transposed(Lanes a) noexcept nogil:
+    return Lanes(a.data, a.column, a.row)
+
+
 cdef inline void move_lanes(
     vec* lanes, int gap, Stack* stack, int parts, index first, int count, bint inward
 ) noexcept nogil:
@@ -85,20 +89,42 @@ cdef inline void move_lanes(
         line += stored.row_stride
 
 
-cdef Lanes gather(Job* job, void* memory, int gap, Stack* stack, index first, index count) noexcept nogil:
+cdef void load_interleaved(Lanes lanes, int gap, Stack source, index first, int count) noexcept nogil:
+    """From a real batch whose matrices are one number apart, as in Fortran order, which needs no transposition."""
+    cdef vec* target = <vec*>lanes.data
+    cdef real* line
+    cdef index i, j
+    for i in range(source.rows * gap):
+        target[(i + 1) * (source.rows + gap) - 1] = splat(0)
+    if source.row_stride < source.column_stride:
+        flip(&source)
+        lanes = transposed(lanes)
+    for i in range(source.rows):
+        line = <real*>source.data + first + i * source.row_stride
+        for j in range(source.columns):
+            prefetch(line + 2 * WIDTH)
+            target[i * lanes.row + j * lanes.column] = (
+                load(line) if count == WIDTH else load_or(line, count, splat(line[count - 1]))
+            )
+            line += source.column_stride
+
+
+cdef void gather(Job* job, Lanes lanes, int gap, Stack* stack, index first, index count) noexcept nogil:
     """The group from `first`, of a stack of `count`, checked if the job says so.
 
-    Spare lanes repeat the last matrix. Up to WIDTH vectors past the end of the result are overwritten.
-    Only square matrices may have a `gap`.
+    Unless it is interleaved already, the stack is stored like the lanes. Spare lanes repeat the last matrix.
+    Up to WIDTH vectors past the end of the lanes are overwritten. Only square matrices may have a `gap`, of 1.
     """
-    if first + WIDTH <= count:
+    cdef void* memory = lanes.data
+    if is_interleaved(stack, job.parts):
+        load_interleaved(lanes, gap, stack[0], first, lanes_in(count - first))
+    elif first + WIDTH <= count:
         move_lanes(<vec*>memory, gap, stack, job.parts, first, WIDTH, True)
     else:
         move_lanes(<vec*>memory, gap, stack, job.parts, first, count - first, True)
     if job.check_finite:
         if sum_lanes(taint_of(<real*>memory, (stack.rows + gap) * stack.columns * job.parts * WIDTH, splat(0))) != 0:
             job.saw_nonfinite = True
-    return lanes_like(stack, job.parts, memory, gap)
 
 
 cdef void scatter(Job* job, void* memory, int gap, Stack* stack, index first, index count) noexcept nogil:

@@ -217,7 +217,8 @@ cdef void matmul(Job* job, Stack* stacks, index count, void* workspace) noexcept
     cdef index group = 16 if (rows + columns) * p.depth <= 256 and rows * columns <= 128 else 1
     cdef bint rewrite = job.parts == 2 or not by_rows(&stacks[1], 1)
     p.count = count
-    if not rewrite and multiply_narrow(&p, a, b, c, rows, columns):
+    if not rewrite and is_narrow(&p, rows, columns):
+        multiply_narrow(p, a, b, c, rows, columns)
         return
     if rewrite:
         p.b_row = padded(columns, WIDTH)

@@ -4,55 +4,76 @@ cdef enum:
     NARROW_FROM_ROWS = 32  # in all; fewer are not worth the set-up
 
 
-cdef inline void multiply_to_depth(
-    Product* product, const real* a, const real* b, real* c, index rows, index columns, int depth
+cdef inline ivec lanes_over(index divisor) noexcept nogil:
+    return truncated((lane_numbers() + splat(0.5)) / splat(<real>divisor))
+
+
+cdef inline void multiply_rows(
+    const real* a, vec* lines, ivec* picks, real* c, index rows, index columns, int depth
 ) noexcept nogil:
-    """`depth` is a constant wherever this is inlined."""
+    cdef vec left = load_first(a, rows * depth), total = picked(left, picks[0]) * lines[0]
+    cdef int k
+    for k in range(1, depth):
+        total += picked(left, picks[k]) * lines[k]
+    store_first(c, total, rows * columns)
+
+
+cdef inline void multiply_to_depth(
+    Product* product, const real* a, const real* b, real* c, index rows, index columns, index joined, int depth
+) noexcept nogil:
+    """Takes `joined` matrices at a time. `depth` is a constant wherever this is inlined."""
     cdef Product p = product[0]
-    cdef index together = WIDTH // max(columns, depth), _matrix, i, height
-    cdef ivec row_of = truncated((lane_numbers() + splat(0.5)) / splat(<real>columns))
-    cdef ivec column_of = truncated(lane_numbers()) - row_of * splat_whole(columns)
+    cdef index together = WIDTH // max(columns, depth), reach = (joined - 1) * p.b_step + columns, _matrix, i
+    cdef ivec row_of = lanes_over(columns), column_of = truncated(lane_numbers()) - row_of * splat_whole(columns)
+    cdef ivec source_of = column_of + lanes_over(rows * columns) * splat_whole(p.b_step if joined > 1 else 0)
+    cdef index before_last = (rows * joined - 1) // together * together, last = rows * joined - before_last
     cdef ivec picks[8]
     cdef vec lines[8]
-    cdef vec left, total
     cdef int k
     for k in range(depth):
         picks[k] = row_of * splat_whole(depth) + splat_whole(k)
-    for _matrix in range(p.count):
+    for _matrix in range(p.count // joined):
         for k in range(depth):
-            lines[k] = picked(load_first(b + k * p.b_row, columns), column_of)
+            lines[k] = picked(load_first(b + k * p.b_row, reach), source_of)
         i = 0
-        while i < rows:
-            height = min(together, rows - i)
-            left, total = load_first(a + i * depth, height * depth), splat(0)
-            for k in range(depth):
-                total += picked(left, picks[k]) * lines[k]
-            store_first(c + i * columns, total, height * columns)
+        while i < before_last:
+            multiply_rows(a + i * depth, lines, picks, c + i * columns, together, columns, depth)
             i += together
-        a, b, c = a + p.a_step, b + p.b_step, c + p.c_step
+        multiply_rows(a + i * depth, lines, picks, c + i * columns, last, columns, depth)
+        a, b, c = a + joined * p.a_step, b + joined * p.b_step, c + joined * p.c_step
 
 
-cdef bint multiply_narrow(
-    Product* p, const real* a, const real* b, real* c, index rows, index columns
+cdef void multiply_joined(
+    Product* p, const real* a, const real* b, real* c, index rows, index columns, index joined
 ) noexcept nogil:
-    """Returns False if the product is not of that kind."""
-    if (
-        WIDTH >= 8 and 2 * columns <= WIDTH and p.count * rows >= NARROW_FROM_ROWS and p.alpha == 1 and p.beta == 0
-        and p.a_row == p.depth and p.a_column == 1 and p.c_row == columns
-    ):
-        if p.depth == 2:
-            multiply_to_depth(p, a, b, c, rows, columns, 2)
-        elif p.depth == 3:
-            multiply_to_depth(p, a, b, c, rows, columns, 3)
-        elif p.depth == 4:
-            multiply_to_depth(p, a, b, c, rows, columns, 4)
-        elif p.depth == 5 and WIDTH == 16:
-            multiply_to_depth(p, a, b, c, rows, columns, 5)
-        elif p.depth == 6 and WIDTH == 16:
-            multiply_to_depth(p, a, b, c, rows, columns, 6)
-        elif p.depth == 7 and WIDTH == 16:
-            multiply_to_depth(p, a, b, c, rows, columns, 7)
-        elif p.depth == 8 and WIDTH == 16:
-            multiply_to_depth(p, a, b, c, rows, columns, 8)
-        return 2 <= p.depth <= WIDTH // 2
-    return False
+    if p.depth == 2:
+        multiply_to_depth(p, a, b, c, rows, columns, joined, 2)
+    elif p.depth == 3:
+        multiply_to_depth(p, a, b, c, rows, columns, joined, 3)
+    elif p.depth == 4:
+        multiply_to_depth(p, a, b, c, rows, columns, joined, 4)
+    elif p.depth == 5 and WIDTH == 16:
+        multiply_to_depth(p, a, b, c, rows, columns, joined, 5)
+    elif p.depth == 6 and WIDTH == 16:
+        multiply_to_depth(p, a, b, c, rows, columns, joined, 6)
+    elif p.depth == 7 and WIDTH == 16:
+        multiply_to_depth(p, a, b, c, rows, columns, joined, 7)
+    elif p.depth == 8 and WIDTH == 16:
+        multiply_to_depth(p, a, b, c, rows, columns, joined, 8)
+
+
+cdef inline bint is_narrow(Product* p, index rows, index columns) noexcept nogil:
+    return (
+        WIDTH >= 8 and p.count * rows >= NARROW_FROM_ROWS and 2 * columns <= WIDTH and 2 <= p.depth <= WIDTH // 2
+        and p.alpha == 1 and p.beta == 0 and p.a_row == p.depth and p.a_column == 1 and p.c_row == columns
+    )
+
+
+cdef void multiply_narrow(Product p, const real* a, const real* b, real* c, index rows, index columns) noexcept nogil:
+    cdef bint packed = p.a_step == rows * p.depth and p.b_step == p.depth * columns and p.c_step == rows * columns
+    cdef index joined = max(WIDTH // max(rows * max(columns, p.depth), p.b_step), 1) if packed else 1
+    cdef index done = p.count - p.count % joined
+    multiply_joined(&p, a, b, c, rows, columns, joined)
+    if done < p.count:
+        p.count -= done
+        multiply_joined(&p, a + done * p.a_step, b + done * p.b_step, c + done * p.c_step, rows, columns, 1)

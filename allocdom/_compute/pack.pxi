@@ -19,58 +19,94 @@ cdef inline void fill_line(real* target, real value, index length) noexcept nogi
 
 
 cdef inline void transpose_corner(
-    real* target, index target_stride, const real* source, index source_stride, int rows, int columns, int size
+    real* target, index target_stride, const real* source, index source_stride, int rows, int columns, int lanes,
+    int size,
 ) noexcept nogil:
-    cdef vec square[8]
+    cdef vec square[WIDTH]
     cdef int j
     load_transposed(square, size, source, source_stride, rows, columns)
     for j in range(size):
         if j < columns:
-            store(target + j * target_stride, square[j])
+            store_first(target + j * target_stride, square[j], lanes)
 
 
-cdef void transpose(
+cdef void transpose_whole(real* target, index target_stride, const real* source, index source_stride) noexcept nogil:
+    """Not inlined: in a loop, the compiler would keep a pointer for each line, and run out of registers."""
+    cdef vec square[WIDTH]
+    load_transposed(square, WIDTH, source, source_stride, WIDTH, WIDTH)
+    store_square(target, target_stride, square, WIDTH, WIDTH)
+
+
+cdef void transpose_edge(
+    real* target, index target_stride, const real* source, index source_stride, int rows, int columns, int lanes
+) noexcept nogil:
+    """Writes `lanes` numbers of each line."""
+    if WIDTH > 4 and max(rows, columns) <= 4:
+        transpose_corner(target, target_stride, source, source_stride, rows, columns, lanes, 4)
+    elif WIDTH > 8 and max(rows, columns) <= 8:
+        transpose_corner(target, target_stride, source, source_stride, rows, columns, lanes, 8)
+    else:
+        transpose_corner(target, target_stride, source, source_stride, rows, columns, lanes, WIDTH)
+
+
+cdef inline void transpose(
     real* target, index target_stride, const real* source, index source_stride, index rows, index columns,
     bint padded_target,
 ) noexcept nogil:
     """Writes a source of `rows` contiguous rows as `columns` contiguous rows, which may have room for whole vectors."""
-    cdef vec square[WIDTH]
     cdef index i = 0, j
     cdef int height, width
-    if padded_target and WIDTH >= 8 and max(rows, columns) <= 4:
-        transpose_corner(target, target_stride, source, source_stride, rows, columns, 4)
-        return
-    if padded_target and WIDTH >= 16 and max(rows, columns) <= 8:
-        transpose_corner(target, target_stride, source, source_stride, rows, columns, 8)
-        return
     while i < rows:
-        height = lanes_in(rows - i)
-        j = 0
+        height, j = lanes_in(rows - i), 0
         while j < columns:
             width = lanes_in(columns - j)
-            if height == WIDTH and width == WIDTH:
-                load_transposed(square, WIDTH, source + i * source_stride + j, source_stride, WIDTH, WIDTH)
-                store_square(target + j * target_stride + i, target_stride, square, WIDTH, WIDTH)
+            if height == width == WIDTH:
+                transpose_whole(target + j * target_stride + i, target_stride, source + j, source_stride)
             else:
-                load_transposed(square, WIDTH, source + i * source_stride + j, source_stride, height, width)
-                store_square(
-                    target + j * target_stride + i, target_stride, square, width, WIDTH if padded_target else height
+                transpose_edge(
+                    target + j * target_stride + i, target_stride, source + j, source_stride, height, width,
+                    WIDTH if padded_target else height,
                 )
+            j += WIDTH
+        i, source = i + WIDTH, source + WIDTH * source_stride
+
+
+cdef void transpose_complex(real* target, index target_stride, const real* source, Stack* by_columns) noexcept nogil:
+    """Each line stands twice in the square, so that the exchanges of two lanes and more transpose it."""
+    cdef vec square[WIDTH]
+    cdef index stride = by_columns.column_stride, rows = 2 * by_columns.rows, columns = 2 * by_columns.columns
+    cdef index i = 0, j
+    cdef int height, width, line
+    while i < rows:
+        height, j = lanes_in(rows - i), 0
+        while j < columns:
+            width = lanes_in(columns - j)
+            for line in range(<int>WIDTH):
+                square[line] = load_first(source + ((j + min(line, width - 1)) >> 1) * stride + i, height)
+            exchange_blocks(square, WIDTH, 2)
+            exchange_blocks(square, WIDTH, 4)
+            exchange_blocks(square, WIDTH, 8)
+            for line in range(<int>WIDTH // 2):
+                if 2 * line < height:
+                    store_first(target + (i // 2 + line) * target_stride + j, square[2 * line], width)
             j += WIDTH
         i += WIDTH
 
 
-cdef inline void copy_strided(
-    real* target, index target_row, const real* source, Stack* stack, int parts
-) noexcept nogil:
-    cdef index i, j
-    cdef int part
+cdef inline void copy_strided(real* target, index target_row, const real* source, Stack stack, int parts) noexcept nogil:
+    cdef index step = stack.column_stride, i, j
+    cdef const real* line
+    cdef int k
     for i in range(stack.rows):
-        for j in range(stack.columns):
-            for part in range(parts):
-                target[i * target_row + j * parts + part] = source[
-                    i * stack.row_stride + j * stack.column_stride + part
-                ]
+        line, j = source + i * stack.row_stride, 0
+        while j + 4 <= stack.columns:
+            for k in range(4):
+                memcpy(target + (j + k) * parts, line + k * step, parts * sizeof(real))
+            line, j = line + 4 * step, j + 4
+        while j < stack.columns:
+            memcpy(target + j * parts, line, parts * sizeof(real))
+            line, j = line + step, j + 1
+        target += target_row
 
 
 cdef void deinterleave(real* target, Stack* source, index count) noexcept nogil:
@@ -106,19 +142,21 @@ cdef void pack(Job* job, Stack* stacks, index count, void* workspace) noexcept n
     cdef real* origin = <real*>source.data
     cdef real* copy = <real*>target.data
     cdef index i, _
-    if job.parts == 1 and source.step == 1 and count > 1:
+    if is_interleaved(&source, job.parts) and count > 1:
         deinterleave(copy, &source, count)
         return
     for _ in range(count):
         if by_rows(&source, job.parts):
             for i in range(source.rows):
                 copy_line(copy + i * target.row_stride, origin + i * source.row_stride, source.columns * job.parts)
+        elif job.parts == 2 and source.row_stride == 2 and source.rows * source.columns > WIDTH:
+            transpose_complex(copy, target.row_stride, origin, &source)
         elif job.parts == 2:
-            copy_strided(copy, target.row_stride, origin, &source, 2)
+            copy_strided(copy, target.row_stride, origin, source, 2)
         elif source.row_stride == 1 and source.rows * source.columns > 2 * WIDTH:
             transpose(copy, target.row_stride, origin, source.column_stride, source.columns, source.rows, False)
         else:
-            copy_strided(copy, target.row_stride, origin, &source, 1)
+            copy_strided(copy, target.row_stride, origin, source, 1)
         origin += source.step
         copy += target.step
 

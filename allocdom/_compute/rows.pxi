@@ -48,7 +48,7 @@ cdef void transform_short_rows(Rows* rows, index start, index stop, vec* lanes) 
     cdef Job job
     job.parts, job.check_finite = 1, False
     while start < stop:
-        gather(&job, lanes, 0, &source, start, stop)
+        gather(&job, Lanes(lanes, rows.length, 1), 0, &source, start, stop)
         if rows.function == SOFTMAX:
             softmax_columns(<real*>lanes, <real*>lanes, WIDTH, rows.length, WIDTH)
         else:

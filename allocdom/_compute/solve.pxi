@@ -38,10 +38,6 @@ cdef inline void swap_where(number* a, number* b, vec distance) noexcept nogil:
         second[part] = if_less(distance, splat(0.5), kept, second[part])
 
 
-cdef inline Lanes transposed(Lanes a) noexcept nogil:
-    return Lanes(a.data, a.column, a.row)
-
-
 cdef inline void substitute(
     number* t, Lanes form, bint lower, bint conjugate, bint unit, number* x, Lanes x_form, index n, index columns
 ) noexcept nogil:
@@ -148,10 +144,10 @@ cdef void solve_lanes(Job* job, Stack* stacks, index count, void* workspace) noe
     cdef index n = stacks[0].rows, columns = stacks[2].columns, first = 0, i
     cdef vec* a = <vec*>workspace
     cdef vec* x = a + n * n * job.parts
-    cdef Lanes form, x_form = lanes_like(&stacks[2], job.parts, x, 0)
+    cdef Lanes form = lanes_like(&stacks[0], job.parts, a, 0), x_form = lanes_like(&stacks[2], job.parts, x, 0)
     cdef vec codes
     while first < count:
-        form = gather(job, a, 0, &stacks[0], first, count)
+        gather(job, form, 0, &stacks[0], first, count)
         prefetch_part(&stacks[0], first + WIDTH, WIDTH if n <= 8 and count > WIDTH else 0, n * n * job.parts, 0, 1)
         if job.inverts:
             for i in range(n * n * job.parts):
@@ -159,7 +155,7 @@ cdef void solve_lanes(Job* job, Stack* stacks, index count, void* workspace) noe
             for i in range(n):
                 x[i * (n + 1) * job.parts] = splat(1)
         else:
-            gather(job, x, 0, &stacks[1], first, count)
+            gather(job, x_form, 0, &stacks[1], first, count)
         if job.parts == 1:
             codes = solve_group(job, a, form, x, x_form, n, columns)
         else:

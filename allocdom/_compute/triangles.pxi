@@ -125,7 +125,8 @@ cdef inline bint solve_triangle(Job* job, Stack* stacks, void* workspace) noexce
         substitute_one(t, column, row, False, False, line, rest, n)
     for i in range(0 if x_step == 1 else n):
         x[i * x_step] = line[i]
-    return sum_lanes(taint_of(line, n, splat(0))) != 0
+    # Every unknown goes into the last.
+    return not fabs(line[n - 1 if job.method == TRIANGULAR and job.lower else 0]) < INFINITY
 
 
 cdef void scan_beyond(Job* job, Stack* t) noexcept nogil:
@@ -190,6 +191,6 @@ cdef void solve_triangles(Job* job, Stack* stacks, index count, void* workspace)
         elif job.check_finite and n > SCANNED_WHOLE_UP_TO:
             spread(solve_and_scan, &triangle, 2, 0.01 * n * n * sizeof(real), 1, workspace)
         else:
-            scan_group(job, &current[0], 0, 1)
             solve_and_scan(&triangle, 0, 1, workspace)
+            scan_group(job, &current[0], 0, 1)  # It runs while the last divisions do.
         report(job, &stacks[2], &stacks[3], matrix, explain_taint(job, current) if triangle.tainted else 0)

@@ -5,19 +5,18 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport PyObject_CheckBuffer
-from cpython.memoryview cimport PyMemoryView_FromObject
+from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
 from libc.stdint cimport uint64_t
 
-from allocdom._core.allocation cimport NUMPY_OWNED, Allocation, adopt_memory, find_allocation
-from allocdom._core.dtypes cimport dtype_code, dtype_table
+from allocdom._core.allocation cimport NUMPY_OWNED, Allocation, adopt_memory
+from allocdom._core.dtypes cimport UNSTORABLE, dtype_code, dtype_table, format_code
 from allocdom._core.guards cimport Guard
 from allocdom._core.layout cimport Dims, check_inside, checked_nbytes, extent, pack_strides, parse_integers, parse_shape
 from allocdom._core.leases cimport Lease
 from allocdom._core.numpy_handler cimport allocation_of_array
 from allocdom._core.places cimport find_place, host_place
-from allocdom._core.pool cimport Pool, all_pools
+from allocdom._core.ranges cimport Listing, allocation_around, encloses, list_range, unlist_range
 from allocdom._core.system cimport books
-from allocdom._core.tree cimport Node, find_overlap, insert, remove
 from allocdom._core.view cimport COUNTED, READONLY, check_not_freed, layout_of, layout_of_array, view_of
 
 cnp.import_array()
@@ -25,34 +24,19 @@ cnp.import_array()
 # The layers above add functions here for other protocols: (domain, object) gives a buffer, or None.
 adopters = []
 
-cdef struct Adopted:
-    Node node
-    Allocation* allocation
-
-cdef Node* adopted_ranges = NULL
-
 
 @cython.final
 @cython.no_gc
+@cython.freelist(8)
 cdef class Keeper:
     """Keeps adopted memory alive, and lets it be found when it is adopted again."""
 
     cdef object owner
-    cdef Adopted entry
+    cdef Listing listing
 
     def __dealloc__(self):
-        if self.entry.allocation:
-            with cython.critical_section(books):
-                remove(&adopted_ranges, &self.entry.node)
-
-
-cdef bint encloses(Allocation* allocation, void* context) noexcept:
-    cdef uint64_t* span = <uint64_t*>context
-    return <uint64_t>allocation.address <= span[0] and span[1] <= <uint64_t>allocation.address + allocation.nbytes
-
-
-cdef bint encloses_unfreed(Node* node, void* context) noexcept:
-    return (<Adopted*>node).allocation.buffers and encloses((<Adopted*>node).allocation, context)
+        with cython.critical_section(books):
+            unlist_range(&self.listing)
 
 
 cdef View view_behind(object source):
@@ -61,7 +45,8 @@ cdef View view_behind(object source):
         if isinstance(source, cnp.ndarray):
             source = cnp.get_array_base(<cnp.ndarray>source)
         elif isinstance(source, memoryview):
-            source = source.obj
+            exporter = <void*>PyMemoryView_GET_BUFFER(source).obj
+            source = <object>exporter if exporter else None
         elif isinstance(source, Guard):
             return (<Guard>source).view
         elif isinstance(source, Lease):
@@ -76,14 +61,7 @@ cdef Allocation* existing_allocation(uint64_t* span, object keeper) except? NULL
     if view is not None and encloses(view.allocation, span):
         return view.allocation
     cdef Allocation* numpys = allocation_of_array(keeper)
-    if numpys:
-        return numpys
-    cdef Pool pool
-    for pool in all_pools():
-        if pool.heap.contains(span[0]):
-            return find_allocation(encloses, span)
-    cdef Node* node = find_overlap(adopted_ranges, span[0], span[1], encloses_unfreed, span)
-    return (<Adopted*>node).allocation if node else NULL
+    return numpys if numpys else allocation_around(span)
 
 
 cdef View adopt_layout(Owner owner, Place place, Layout* layout, int code, bint readonly, object keeper):
@@ -101,8 +79,7 @@ cdef View adopt_layout(Owner owner, Place place, Layout* layout, int code, bint 
         if allocation == NULL:
             record.owner = keeper
             allocation = adopt_memory(owner, place, <char*>span[0], span[1] - span[0], record)
-            record.entry.allocation = allocation
-            insert(&adopted_ranges, &record.entry.node, span[0], span[1])
+            list_range(&record.listing, allocation)
         view = view_of(allocation, layout, code, COUNTED | (READONLY if readonly else 0))
         allocation.buffers -= revived
     check_not_freed(view, None)
@@ -129,25 +106,35 @@ def start_of_allocation(View buffer):
     return <size_t>buffer.allocation.address, buffer.allocation.nbytes
 
 
+cdef View adopt_array(Owner owner, cnp.ndarray array):
+    cdef Layout layout = layout_of_array(array)
+    return adopt_layout(owner, host_place, &layout, dtype_code(array.descr), not cnp.PyArray_ISWRITEABLE(array), array)
+
+
+cdef View adopt_exporter(Owner owner, object source):
+    export = PyMemoryView_FromObject(source)  # It also stops a bytearray or an mmap from being resized or closed.
+    cdef Py_buffer* facts = PyMemoryView_GET_BUFFER(export)
+    cdef Layout layout = Layout(<char*>facts.buf, facts.shape, facts.strides, facts.ndim, facts.itemsize)
+    cdef int code = format_code(facts.format)
+    if dtype_table[code].itemsize != facts.itemsize or code == UNSTORABLE or facts.suboffsets:
+        return adopt_array(owner, cnp.PyArray_FROM_O(export))  # NumPy reads every format.
+    return adopt_layout(owner, host_place, &layout, code, facts.readonly, export)
+
+
 cdef View adopt_object(Owner owner, object source):
     cdef Layout layout
     cdef View view
+    if isinstance(source, cnp.ndarray):
+        return adopt_array(owner, source if cnp.PyArray_CheckExact(source) else np.asarray(source))
     if isinstance(source, View):
         view = <View>source
         check_not_freed(view, None)
         layout = layout_of(view)
         return view_of(view.allocation, &layout, view.code, COUNTED | view.flags & READONLY)
-    cdef cnp.ndarray array
-    if isinstance(source, cnp.ndarray):
-        array = source if cnp.PyArray_CheckExact(source) else np.asarray(source)
-    else:
-        if not PyObject_CheckBuffer(source) or hasattr(source, "__dlpack__"):
-            for adopter in adopters:
-                view = adopter(owner, source)
-                if view is not None:
-                    return view
-            raise TypeError(f"cannot adopt {type(source).__name__}: it exports no memory. Domain.array makes a copy.")
-        # The memoryview also stops a bytearray or an mmap from being resized or closed.
-        array = cnp.PyArray_FROM_O(PyMemoryView_FromObject(source))
-    layout = layout_of_array(array)
-    return adopt_layout(owner, host_place, &layout, dtype_code(array.descr), not cnp.PyArray_ISWRITEABLE(array), array)
+    if PyObject_CheckBuffer(source) and not hasattr(source, "__dlpack__"):
+        return adopt_exporter(owner, source)
+    for adopter in adopters:
+        view = adopter(owner, source)
+        if view is not None:
+            return view
+    raise TypeError(f"cannot adopt {type(source).__name__}: it exports no memory. Domain.array makes a copy.")

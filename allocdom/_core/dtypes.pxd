@@ -37,6 +37,7 @@ cdef Spelling* spellings
 
 cdef int parse_dtype(object dtype) except -1
 cdef int extension_code(cnp.dtype descr) except -1
+cdef int format_code(const char* format) noexcept
 
 
 cdef inline cnp.dtype descr_of(int code):

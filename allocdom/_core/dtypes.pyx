@@ -8,6 +8,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF
 from libc.stdlib cimport calloc
+from libc.string cimport strcmp
 
 from allocdom._core.system cimport books
 
@@ -58,6 +59,17 @@ cdef int extension_code(cnp.dtype descr) except -1:
             if scalar not in extension_codes:
                 extension_codes[scalar] = register(32 + len(extension_codes), descr)
     return extension_codes[scalar]
+
+
+cdef int format_code(const char* format) noexcept:
+    """For the buffer protocol's formats as NumPy writes them. UNSTORABLE for any other."""
+    cdef const char* known
+    cdef int code
+    for code in range(<int>cnp.NPY_FLOAT16 + 1):
+        known = dtype_table[code].format
+        if known and known[0] == format[0] and strcmp(known, format) == 0:
+            return code
+    return UNSTORABLE
 
 
 cdef int parse_dtype(object dtype) except -1:

@@ -2,7 +2,7 @@ cimport cython
 from cpython.object cimport PyObject
 
 from allocdom._core.allocation cimport DAMAGED, Allocation, ledger_of
-from allocdom._core.budget cimport Owner, count_mapping
+from allocdom._core.budget cimport Owner, count_mapping, descends_from
 from allocdom._core.call cimport (
     FRESH, READS, WRITES, Call, Operand, Runner, Shortcut, append, append_new, new_memory, result_place,
 )
@@ -34,11 +34,18 @@ cdef inline bint choose_domain(Call* call) noexcept:
     return deepest != NULL
 
 
+cdef inline bint is_owned(Call* call, Allocation* allocation) noexcept:
+    return (
+        allocation.domain == call.domain or call.any_domain
+        or descends_from(&(<Owner>call.domain).ledger, ledger_of(allocation))
+    )
+
+
 cdef inline bint is_plainly_usable(Call* call, Operand* operand) noexcept:
     """The usual case, in which no check could fail."""
     cdef Allocation* allocation = operand.allocation
     return allocation == NULL or operand.mode & FRESH or (
-        allocation.buffers and allocation.domain == call.domain and allocation.holds == NULL
+        allocation.buffers and is_owned(call, allocation) and allocation.holds == NULL
         and not (allocation.flags & (DEVICE_ONLY | DAMAGED) or is_watched(allocation))
         and not (operand.mode & WRITES and (<View>operand.source).flags & READONLY)
     )

@@ -11,8 +11,8 @@ from cpython.object cimport PyObject
 from allocdom._core.access cimport (
     check_undamaged, is_obstructed, note_overwritten, refusal, refuse_other_process, refuse_read_only,
 )
-from allocdom._core.allocation cimport DAMAGED, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE, Access, ledger_of
-from allocdom._core.budget cimport Owner, descends_from
+from allocdom._core.allocation cimport DAMAGED, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE, Access
+from allocdom._core.budget cimport Owner
 from allocdom._core.call cimport add_holds
 from allocdom._core.dtypes cimport descr_of
 from allocdom._core.holds cimport is_watched, secure, take_hold
@@ -54,9 +54,9 @@ cdef int check_operands(Call* call) except -1:
         operand = &call.operands[i]
         if operand.allocation:
             check_not_freed(<View>operand.source, <str>operand.role)
-    for i in range(0 if call.any_domain else call.count):
+    for i in range(call.count):
         operand = &call.operands[i]
-        if operand.allocation and not descends_from(&acting.ledger, ledger_of(operand.allocation)):
+        if operand.allocation and not is_owned(call, operand.allocation):
             refuse_foreign(call, operand)
     for i in range(call.count):
         operand = &call.operands[i]

@@ -19,6 +19,7 @@ cdef struct Granule:
 
 cdef struct Region:
     Node node  # its addresses
+    Node among_all  # the same, among those of every heap
     Region* next_unused
     Granule* granules
     uint64_t granule_size
@@ -45,5 +46,7 @@ cdef class Heap:
     cdef void introduce(self, uint64_t root) noexcept
     cdef uint64_t largest_free(self) noexcept
     cdef uint64_t occupied(self) noexcept
-    cdef bint contains(self, uint64_t address) noexcept
     cdef int check(self) except -1
+
+
+cdef bint is_pooled(uint64_t address) noexcept

@@ -7,10 +7,16 @@ from libc.string cimport memset
 
 from allocdom._core.arena cimport Gap, arena_check, arena_clear, arena_give, arena_take, arena_withdraw, round_up
 from allocdom._core.recorder cimport POOL, RESERVED, record, recording
-from allocdom._core.system cimport coarse_nanoseconds, mark_usable
+from allocdom._core.system cimport books, coarse_nanoseconds, mark_usable
 from allocdom._core.tree cimport find_overlap, first_from, insert, last_before, remove
 
 cdef uint32_t last_heap_id = 0
+cdef Node* all_regions = NULL
+
+
+cdef bint is_pooled(uint64_t address) noexcept:
+    """Runs under `books`."""
+    return find_overlap(all_regions, address, address + 1, NULL, NULL) != NULL
 
 
 cdef inline Granule* granule_at(Region* region, uint64_t address) noexcept:
@@ -88,6 +94,7 @@ cdef int add_region(Heap heap, uint64_t size, uint64_t alignment) except -1:
     region.granules = <Granule*>(region + 1)
     region.granule_size = granule_size
     insert(&heap.regions, &region.node, address, address + size)
+    insert(&all_regions, &region.among_all, address, address + size)
     arena_give(&heap.arena, address, size, region)
     heap.addresses += size
     return 0
@@ -97,6 +104,7 @@ cdef void retire_if_unused(Heap heap, Region* region) noexcept:
     cdef uint64_t size = region.node.end - region.node.key
     if region.committed == 0 and arena_withdraw(&heap.arena, region.node.key, size):
         remove(&heap.regions, &region.node)
+        remove(&all_regions, &region.among_all)
         heap.addresses -= size
         region.next_unused = heap.unused
         heap.unused = region
@@ -211,7 +219,8 @@ cdef class Heap:
 
     def __dealloc__(self):
         if self.source is not None:
-            self.shrink(0, INT64_MAX)
+            with cython.critical_section(books):
+                self.shrink(0, INT64_MAX)
         arena_clear(&self.arena)
 
     cdef uint64_t take_committed(self, uint64_t size, uint64_t alignment) noexcept:
@@ -281,9 +290,6 @@ cdef class Heap:
 
     cdef uint64_t occupied(self) noexcept:
         return self.addresses - self.arena.free_bytes
-
-    cdef bint contains(self, uint64_t address) noexcept:
-        return find_overlap(self.regions, address, address + 1, NULL, NULL) != NULL
 
     cdef int check(self) except -1:
         cdef uint64_t reserved = 0, addresses = 0, idle = 0, i

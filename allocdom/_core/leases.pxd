@@ -8,6 +8,7 @@ from allocdom._core.allocation cimport DAMAGED, HOST_READ, HOST_WRITE, Access, l
 from allocdom._core.budget cimport count_mapping
 from allocdom._core.holds cimport Hold, drop_hold, is_watched, secure, take_hold
 from allocdom._core.layout cimport Layout
+from allocdom._core.ranges cimport Listing
 from allocdom._core.system cimport books
 from allocdom._core.view cimport View, layout_of
 from allocdom._core.waiting cimport deadline_of
@@ -18,6 +19,7 @@ from allocdom._core.waiting cimport deadline_of
 cdef class Lease:
     cdef View view
     cdef Hold hold
+    cdef Listing listing
 
 
 cdef Lease new_lease(View view)

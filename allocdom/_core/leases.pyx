@@ -11,6 +11,7 @@ from cpython.ref cimport Py_INCREF
 from allocdom._core.allocation cimport EXPORT_READ, EXPORT_WRITE
 from allocdom._core.dtypes cimport descr_of, dtype_table
 from allocdom._core.layout cimport Layout, element_count, is_packed
+from allocdom._core.ranges cimport list_range, unlist_range
 from allocdom._core.system cimport books
 from allocdom._core.view cimport EXPORTED, READONLY, array_over, check_not_freed, describe, layout_of, shadow_of
 
@@ -27,7 +28,9 @@ cdef class Lease:
 
     def __dealloc__(self):
         if self.view is not None:
-            end_lease(self.view, &self.hold)
+            with cython.critical_section(books):
+                unlist_range(&self.listing)
+                end_lease(self.view, &self.hold)
 
 
 cdef Lease new_lease(View view):
@@ -43,13 +46,16 @@ def lease_of(View buffer):
     """Keeps the buffer's memory, without keeping the buffer."""
     with cython.critical_section(books):
         check_not_freed(buffer, None)
-        return new_lease(shadow_of(buffer))
+        lease = new_lease(shadow_of(buffer))
+        list_range(&lease.listing, buffer.allocation)
+    return lease
 
 
 cdef Lease new_export(View view, bint writing, object wait):
     cdef Lease lease = new_lease(view)
     with cython.critical_section(books):
         map_for_host(view, &lease.hold, writing, EXPORT_WRITE if writing else EXPORT_READ, EXPORT, wait)
+        list_range(&lease.listing, view.allocation)
     return lease
 
 

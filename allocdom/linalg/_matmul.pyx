@@ -34,7 +34,7 @@ cdef enum Way:
 
 # Limits of our kernels, in multiplications and in lengths, found by measuring.
 cdef double WHOLE_UP_TO = 64 * 64 * 64, BATCHED_WHOLE_UP_TO = 128 * 128 * 128, SHARED_FROM_PER_LANE = 60000
-cdef Py_ssize_t WHOLE_DEPTH = 256, PANELS_FROM = 16
+cdef Py_ssize_t WHOLE_DEPTH = 256, PANELS_FROM = 16, REPACKED_UP_TO = 1 << 15
 
 
 cdef object number(double* parts, int code):
@@ -87,7 +87,7 @@ cdef bint shortcut(Call* call) noexcept:
     """One tiny product takes less time than planning a batch, so it goes straight to the kernel."""
     cdef Stack stacks[3]
     cdef Job job
-    cdef double workspace[TINY * TINY]
+    cdef double workspace[TINY * TINY + 8]
     cdef int code = call.options.code
     cdef Kernels* kernels = real_kernels(code)
     if not (
@@ -98,7 +98,7 @@ cdef bint shortcut(Call* call) noexcept:
     ):
         return False
     job.parts, job.alpha[0], job.beta[0] = 1, call.options.alpha[0], call.options.beta[0]
-    kernels.matmul(&job, stacks, 1, workspace)
+    kernels.matmul(&job, stacks, 1, <void*>(<size_t>&workspace[8] & ~<size_t>63))
     return True
 
 
@@ -113,8 +113,8 @@ cdef Way choose_way(Batch* batch, Py_ssize_t m, Py_ssize_t k, Py_ssize_t n, bint
             return WHOLE
     if min(m, n) < PANELS_FROM or products > order * order * order:
         return BLAS
-    if parts == 2:  # Repacking would cost more than it gains.
-        return PANELS if by_rows else BLAS
+    if parts == 2:  # Repacking larger ones would cost more than it gains.
+        return PANELS if by_rows or max(m, n) * k <= REPACKED_UP_TO else BLAS
     return BLAS if by_rows and products < SHARED_FROM_PER_LANE * width else PANELS
 
 

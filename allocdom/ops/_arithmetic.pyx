@@ -4,13 +4,14 @@ import functools
 
 import numpy as np
 
-from allocdom._core.operators cimport operator_table
-from allocdom.ops._elementwise cimport ABSENT, Elementwise
+from allocdom._core.operators cimport ABSENT, operator_table, set_applier
+from allocdom.ops._elementwise cimport Elementwise
 
 from allocdom._core.guarded import Guarded
 from allocdom.linalg import matmul
 
 cdef dict by_ufunc = {}
+cdef object MATMUL = np.matmul
 
 
 cdef Elementwise elementwise(object ufunc):
@@ -62,28 +63,28 @@ def divide(a, b, out=None, *, domain=None, stream=None, wait=False):
     return DIVIDE.apply(a, b, out, domain, stream, wait)
 
 
-def apply_operator(ufunc, a, b=ABSENT, out=None, /):
-    return elementwise(ufunc).apply(a, b, out, None, None, False)
-
-
 @functools.lru_cache(512)
 def guarded_method(ufunc, method):
     return Guarded(ufunc if method == "__call__" else getattr(ufunc, method))
+
+
+cdef object apply_call(ufunc, a, b, out):
+    if ufunc is MATMUL:
+        return matmul(a, b, out)
+    direct = elementwise(ufunc)
+    if direct is not None:
+        return direct.apply(a, b, out, None, None, False)
+    return guarded_method(ufunc, "__call__")(*((a,) if b is ABSENT else (a, b)), out=out)
 
 
 def apply_ufunc(ufunc, str method, tuple inputs, dict kwargs, /):
     out = kwargs.pop("out", None)
     if out is not None and len(out) == 1:
         out = out[0]
-    if method == "__call__" and not kwargs:
-        direct = elementwise(ufunc)
-        if direct is not None:
-            return direct.apply(inputs[0], inputs[1] if len(inputs) > 1 else ABSENT, out, None, None, False)
-        if ufunc is np.matmul:
-            return matmul(*inputs, out)
+    if method == "__call__" and len(inputs) <= 2 and not kwargs:
+        return apply_call(ufunc, inputs[0], inputs[1] if len(inputs) == 2 else ABSENT, out)
     return guarded_method(ufunc, method)(*inputs, out=out, **kwargs)
 
 
-operator_table.update(
-    add=add, subtract=subtract, multiply=multiply, divide=divide, matmul=matmul, other=apply_operator, ufunc=apply_ufunc
-)
+set_applier(apply_call)
+operator_table["ufunc"] = apply_ufunc

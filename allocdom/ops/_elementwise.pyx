@@ -1,6 +1,4 @@
-"""NumPy's ufuncs, with their inner loops called from the gate. Whatever needs a cast goes through `guarded`."""
-
-import numpy as np
+"""NumPy's ufuncs, with their inner loops called from the gate. What has no such loop goes through `guarded`."""
 
 cimport cython
 cimport numpy as cnp
@@ -9,63 +7,15 @@ from cpython.object cimport PyObject
 from allocdom._core.call cimport (
     READS, WRITES, Call, Operand, add_number, add_operand, begin, configure, end, hand_over, operands_may_share,
 )
-from allocdom._core.dtypes cimport UNSTORABLE, Element, array_code, code_or_unstorable, descr_of, dtype_code, is_aligned
+from allocdom._core.dtypes cimport UNSTORABLE, Element, array_code, code_or_unstorable, is_aligned
 from allocdom._core.gate cimport add_result, admit, run
 from allocdom._core.layout cimport MAX_DIMS, Layout, broadcast_into, is_only_fortran, same_elements, same_shape
+from allocdom._core.operators cimport ABSENT
 from allocdom._core.view cimport View, is_buffer
-from allocdom._core.walk cimport (
-    FEW_ELEMENTS, MOST_WALKED, Line, Walk, plan_walk, report_exceptions, run_walk, walk_alone,
-)
+from allocdom._core.walk cimport FEW_ELEMENTS, MOST_WALKED, Walk, plan_walk, report_exceptions, run_walk, walk_alone
+from allocdom.ops._loops cimport INPUT_KINDS, PYTHON_COMPLEX, PYTHON_FLOAT, PYTHON_INT, Loop, find_loop
 
 cnp.import_array()
-
-
-cdef extern from "numpy/ufuncobject.h":
-    ctypedef struct PyUFuncObject:
-        void** functions
-        void** data
-
-ABSENT = object()
-cdef tuple PYTHON_TYPES = (None, int, float, complex)
-cdef frozenset BOUND_BY_MEMORY = frozenset(
-    "add subtract multiply negative absolute square maximum minimum less less_equal equal not_equal greater "
-    "greater_equal".split()
-)
-
-
-@cython.final
-cdef class Loop:
-    cdef Line line
-    cdef void* context
-    cdef bytes name
-    cdef int code, result_code
-    cdef double nanoseconds
-
-
-cdef Loop find_loop(object ufunc, int code, list forms):
-    """The loop that NumPy would call, if its inputs all have this dtype. Otherwise None."""
-    dtype = descr_of(code)
-    try:
-        *inputs, output = ufunc.resolve_dtypes((*[PYTHON_TYPES[form] or dtype for form in forms], None))
-        index = ufunc.types.index(f"{dtype.char * ufunc.nin}->{output.char}")
-    except (TypeError, ValueError):
-        return None
-    # Among integers, power raises from inside its loop, and predicates have their own rules for Python ints.
-    special = dtype.kind in b"biu" and (ufunc is np.power or (output.kind == "b" and any(forms)))
-    cdef PyUFuncObject* fields = <PyUFuncObject*><PyObject*>ufunc
-    if special or inputs != [dtype] * ufunc.nin or fields.functions == NULL or fields.functions[<int>index] == NULL:
-        return None
-    cdef Loop loop = Loop()
-    loop.line, loop.context = <Line>fields.functions[<int>index], fields.data[<int>index] if fields.data else NULL
-    loop.name, loop.code, loop.result_code = ufunc.__name__.encode(), code, dtype_code(output)
-    loop.nanoseconds = dtype.itemsize * (0.02 if ufunc.__name__ in BOUND_BY_MEMORY else 0.08)
-    return loop
-
-
-cdef inline int form_of(object value) noexcept:
-    if type(value) is float:
-        return PYTHON_FLOAT
-    return PYTHON_INT if type(value) is int else PYTHON_COMPLEX if type(value) is complex else ARRAY
 
 
 cdef inline int code_of(object value) except -1:
@@ -74,6 +24,16 @@ cdef inline int code_of(object value) except -1:
     if cnp.PyArray_CheckExact(value):
         return array_code(<cnp.ndarray>value)
     return code_or_unstorable(<cnp.PyArray_Descr*>value.dtype) if isinstance(value, cnp.number) else UNSTORABLE
+
+
+cdef inline int kind_of(object value) except -1:
+    """INPUT_KINDS if it is of none."""
+    if type(value) is float:
+        return PYTHON_FLOAT
+    if type(value) is int or type(value) is complex:
+        return PYTHON_INT if type(value) is int else PYTHON_COMPLEX
+    cdef int code = code_of(value)
+    return code if code <= cnp.NPY_CLONGDOUBLE else INPUT_KINDS
 
 
 cdef inline void plan_call(Call* call, Walk* walk) noexcept:
@@ -152,15 +112,14 @@ cdef class Elementwise:
 
     cdef PyObject* loop_for(self, a, b) except? NULL:
         """Borrowed, or NULL."""
-        cdef int first = form_of(a), second = form_of(b), code = code_of(b) if first else code_of(a)
-        if code > cnp.NPY_CLONGDOUBLE or not (first or second or b is ABSENT or code_of(b) == code):
+        cdef int first = kind_of(a), second = first if b is ABSENT else kind_of(b)
+        if max(first, second) == INPUT_KINDS or min(first, second) >= PYTHON_INT:
             return NULL
-        cdef Py_ssize_t key = (code * FORMS + first) * FORMS + second
-        if self.loops[key] == NULL:
-            loop = find_loop(self.ufunc, code, [first] if b is ABSENT else [first, second])
+        if self.loops[first][second] == NULL:
+            loop = find_loop(self.ufunc, [first] if b is ABSENT else [first, second])
             self.kept.append(loop)
-            self.loops[key] = <PyObject*>loop
-        return NULL if self.loops[key] == <PyObject*>None else self.loops[key]
+            self.loops[first][second] = <PyObject*>loop
+        return NULL if self.loops[first][second] == <PyObject*>None else self.loops[first][second]
 
     cdef object apply(self, a, b, out, domain, stream, wait):
         """`b` is ABSENT if there is one input."""
@@ -174,9 +133,9 @@ cdef class Elementwise:
             try:
                 configure(&call, domain, stream, wait)
                 call.host_only = True
-                add_input(&call, a, (<Loop>loop).code, &numbers[0], "a")
+                add_input(&call, a, (<Loop>loop).codes[0], &numbers[0], "a")
                 if b is not ABSENT:
-                    add_input(&call, b, (<Loop>loop).code, &numbers[1], "b")
+                    add_input(&call, b, (<Loop>loop).codes[1], &numbers[1], "b")
                 result = run_directly(&call, <Loop>loop, out)
                 if result != NULL and (result.layout.ndim or call.domain or out is not None):
                     return hand_over(result)

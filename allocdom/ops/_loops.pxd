@@ -1,0 +1,30 @@
+cimport cython
+
+from allocdom._core.walk cimport Line
+
+
+# An input's kind is its dtype's code, or one of these. NumPy's rules treat Python numbers apart.
+cdef enum:
+    PYTHON_INT = 17  # follows NumPy's numeric dtypes but float16
+    PYTHON_FLOAT, PYTHON_COMPLEX, INPUT_KINDS
+
+cdef struct Casting:
+    Line line
+    void* context
+    int inputs
+    Line casts[2]  # NULL for an input that needs none
+    Py_ssize_t itemsizes[2]
+
+
+@cython.final
+cdef class Loop:
+    cdef Line line
+    cdef void* context
+    cdef Casting casting
+    cdef bytes name
+    cdef int codes[2]  # of the operands that `line` takes
+    cdef int result_code
+    cdef double nanoseconds
+
+
+cdef Loop find_loop(object ufunc, list kinds)
