@@ -24,45 +24,62 @@ for term, (above, below) in enumerate(zip(*(SINGLE_TAIL if REAL_BITS == 32 else 
     TAIL_P[term], TAIL_Q[term] = above, below
 
 
-cdef inline vec exp_near_zero(vec x, double rate) noexcept nogil:
-    """exp(rate * x), up to log(2) / 2 in size: a minimax fit in single precision, and Taylor's series in double.
+# exp takes a power of two in STEPS steps from a table, and the rest from Taylor's series.
+cdef extern from *:
+    enum: STEPS "(WIDTH >= 8 ? WIDTH : 1)"
+    enum: STEP_SHIFT "(MANTISSA_BITS - __builtin_ctz(WIDTH >= 8 ? WIDTH : 1))"
+    const real EXP_LIMIT "(REAL_BITS == 32 ? 87.3f : (real)708.3)"
+    enum: DEGREE "(REAL_BITS == 32 ? (WIDTH == 16 ? 3 : WIDTH == 8 ? 4 : 7) : WIDTH == 8 ? 8 : 13)"
 
-    `rate` is a constant power of two, which goes into the coefficients.
-    """
-    cdef double coefficient = rate ** 13 / 6227020800.0
-    cdef vec series = splat(<real>coefficient)
+cdef real[WIDTH] fractions, roundings
+for term in range(WIDTH):
+    fractions[term] = <real>exp2l(<long double>term / STEPS)
+    roundings[term] = <real>(exp2l(<long double>term / STEPS) / fractions[term] - 1)
+cdef vec step_errors = load(roundings)
+# Shifted, a count of steps is an exponent and a fraction. These add what makes that fraction its power of two.
+cdef vec step_powers = from_bits(bits_of(load(fractions)) - shifted_left(truncated(lane_numbers()), STEP_SHIFT))
+
+
+cdef inline vec exp_slope(vec x, double rate) noexcept nogil:
+    """(exp(rate * x) - 1) / x, up to half a step. `rate` is a constant power of two."""
+    cdef double coefficients[14]
     cdef int k
-    if REAL_BITS == 32:
-        series = splat(0.00138436534 * rate ** 6) * x + splat(0.0083741553 * rate ** 5)
-        series = (series * x + splat(0.041668002 * rate ** 4)) * x + splat(0.166664313 * rate ** 3)
-        return ((series * x + splat(0.499999942 * rate ** 2)) * x + splat(rate)) * x + splat(1)
-    for k in range(13, 0, -1):
-        coefficient *= k / rate
-        series = series * x + splat(<real>(coefficient if k > 2 else rate if k == 2 else 1))
+    coefficients[0] = 1
+    for k in range(1, DEGREE + 1):
+        coefficients[k] = coefficients[k - 1] * rate / k
+    cdef vec series = splat(<real>coefficients[DEGREE])
+    for k in range(DEGREE - 1, 0, -1):
+        series = series * x + splat(<real>coefficients[k])
     return series
 
 
 cdef inline vec exp_of_multiple(vec x, double rate, bint exact) noexcept nogil:
-    """exp(rate * x) for rate * x <= 0, or NaN. Results too small to be normal numbers are 0.
+    """exp(rate * x), for NaN or for an argument no larger in size than EXP_LIMIT.
 
     An x that was rounded already gains nothing from an `exact` reduction.
     """
-    cdef vec power = nearest_whole(x * splat(<real>(1.4426950408889634 * rate))), rest
+    cdef double unit = rate * STEPS
+    cdef vec rounded = x * splat(<real>(1.4426950408889634 * unit)) + splat(ROUNDER)
+    cdef vec steps = rounded - splat(ROUNDER), rest
     if exact:  # The first part of log(2) is short, so that its product is exact.
-        rest = x - power * splat(<real>(0.693359375 / rate)) + power * splat(<real>(2.1219444005469058e-4 / rate))
+        rest = x - steps * splat(<real>(0.693359375 / unit)) + steps * splat(<real>(2.1219444005469058e-4 / unit))
     else:
-        rest = x - power * splat(<real>(0.6931471805599453 / rate))
-    cdef vec limit = splat(<real>((-87.3 if REAL_BITS == 32 else -708.3) / rate))
-    return scale_unless_less(x if rate > 0 else limit, limit if rate > 0 else x, exp_near_zero(rest, rate), power)
+        rest = x - steps * splat(<real>(0.6931471805599453 / unit))
+    cdef vec entry = splat(1), error = splat(-0.0)  # The compiler can drop the addition of -0, but not of 0.
+    if STEPS > 1:
+        entry, error = picked(step_powers, bits_of(rounded)), picked(step_errors, bits_of(rounded))
+    cdef vec power = from_bits(bits_of(entry) + shifted_left(bits_of(rounded), STEP_SHIFT))
+    return power * (exp_slope(rest, rate) * rest + error) + power
 
 
 cdef inline vec decay(vec x) noexcept nogil:
-    return exp_of_multiple(x, 1, True)
+    """exp(x) for x <= 0. Results too small to be normal numbers are 0."""
+    return unless_less(x, splat(-EXP_LIMIT), exp_of_multiple(x, 1, True))
 
 
 cdef inline vec times_sigmoid(vec x, vec argument) noexcept nogil:
-    cdef vec small = decay(-absolute(argument))
-    return if_less(argument, splat(0), x * small, x) / (splat(1) + small)
+    cdef vec below = splat(1) + exp_of_multiple(smaller(argument, splat(EXP_LIMIT)), -1, True)
+    return unless_less(argument, splat(-EXP_LIMIT), x / below)
 
 
 cdef inline vec gelu_exact(vec x) noexcept nogil:
@@ -70,7 +87,9 @@ cdef inline vec gelu_exact(vec x) noexcept nogil:
     cdef int k
     for k in range(1, <int>TERMS):
         above, below = above * size + splat(TAIL_P[k]), below * size + splat(TAIL_Q[k])
-    return larger(x, splat(0)) - exp_of_multiple(size * size, -0.5, REAL_BITS == 64) * (above * size / below)
+    cdef vec square = size * size
+    cdef vec gauss = unless_less(splat(2 * EXP_LIMIT), square, exp_of_multiple(square, -0.5, REAL_BITS == 64))
+    return larger(x, splat(0)) - gauss * (above * size / below)
 
 
 cdef inline vec gelu_tanh(vec x) noexcept nogil:

@@ -1,5 +1,10 @@
 # Layer and RMS normalization. The target may be the source.
 
+# A row becomes (x - centre - shift) * scale. The shift is what rounding left out of the mean.
+cdef struct Norm:
+    real centre, shift, scale
+
+
 cdef inline void moments(const real* source, index length, real centre, double* mean, double* square) noexcept nogil:
     """The means of x - centre and of its square."""
     cdef vec sums[4]
@@ -27,10 +32,24 @@ cdef inline void moments(const real* source, index length, real centre, double* 
     mean[0], square[0] = mean[0] * share, square[0] * share
 
 
-cdef inline void normalize_lanes(
-    Rows* rows, real* target, const real* source, index i, int count, vec centre, vec shift, vec scale
-) noexcept nogil:
-    cdef vec value = (load_first(source + i, count) - centre - shift) * scale
+cdef inline Norm measure_row(Rows* rows, const real* source, index length) noexcept nogil:
+    cdef double mean, square
+    cdef real centre = 0, shift = 0
+    if rows.function == RMS_NORM:
+        moments(source, length, 0, &mean, &square)  # Inlined apart, it does not add up the mean.
+    else:
+        moments(source, length, 0, &mean, &square)
+        centre = <real>mean
+        shift = <real>(mean - centre)
+        if not 9 * mean * mean <= square < INFINITY:  # Under an offset, the variance would cancel.
+            moments(source, length, centre, &mean, &square)
+            shift = <real>mean
+        square = 0 if square < mean * mean else square - mean * mean
+    return Norm(centre, shift, <real>1 / real_sqrt(<real>(square + rows.epsilon)))
+
+
+cdef inline void normalize_lanes(Rows* rows, real* target, const real* source, index i, int count, Norm norm) noexcept nogil:
+    cdef vec value = (load_first(source + i, count) - splat(norm.centre) - splat(norm.shift)) * splat(norm.scale)
     if rows.weight:
         value *= load_first(<real*>rows.weight + i, count)
     if rows.bias:
@@ -38,26 +57,24 @@ cdef inline void normalize_lanes(
     store_first(target + i, value, count)
 
 
-cdef void normalize_row(Rows* given, real* target, const real* source, index length) noexcept nogil:
+cdef void normalize_rows(Rows* given, char* target, char* source, index count) noexcept nogil:
+    """Each row is measured one turn ahead, so that nothing waits for its sums and its root."""
     cdef Rows rows = given[0]
-    cdef double mean, square
-    cdef real centre = 0
-    cdef index i = 0
-    if rows.function == LAYER_NORM:
-        # The second pass finds what rounding left out of the mean, which matters under a large offset.
-        moments(source, length, 0, &mean, &square)
-        centre = <real>mean
-        moments(source, length, centre, &mean, &square)
-        square = 0 if square < mean * mean else square - mean * mean
-    else:
-        moments(source, length, 0, &mean, &square)
-        mean = 0
-    cdef vec scale = splat(<real>1 / real_sqrt(<real>(square + rows.epsilon)))
-    while i + WIDTH <= length:
-        normalize_lanes(&rows, target, source, i, WIDTH, splat(centre), splat(<real>mean), scale)
-        i += WIDTH
-    if i < length:
-        normalize_lanes(&rows, target, source, i, length - i, splat(centre), splat(<real>mean), scale)
+    cdef index row, i
+    cdef Norm norm, following = Norm(0, 0, 0)
+    for row in range(-1, count):
+        norm, i = following, 0
+        if row + 1 < count:
+            following = measure_row(&rows, <real*>(source + (row + 1) * rows.source_stride), rows.length)
+        if row < 0:
+            continue
+        line, result = <real*>(source + row * rows.source_stride), <real*>(target + row * rows.target_stride)
+        while i + WIDTH <= rows.length:
+            prefetch(<char*>(line + i) + 2 * rows.source_stride)
+            normalize_lanes(&rows, result, line, i, WIDTH, norm)
+            i += WIDTH
+        if i < rows.length:
+            normalize_lanes(&rows, result, line, i, rows.length - i, norm)
 
 
 cdef void normalize_across(Rows* rows, vec* x, index length) noexcept nogil:

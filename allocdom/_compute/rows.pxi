@@ -27,11 +27,16 @@ cdef inline void activate(real* target, const real* source, index length, int fu
         i += WIDTH
 
 
-cdef void transform_row(Rows* rows, real* target, const real* source, index length) noexcept nogil:
+cdef void transform_whole_rows(Rows* rows, char* target, char* source, index count) noexcept nogil:
     if rows.function == SOFTMAX:
-        softmax_row(target, source, length)
-    elif rows.function == LAYER_NORM or rows.function == RMS_NORM:
-        normalize_row(rows, target, source, length)
+        softmax_rows(rows, target, source, count)
+    else:
+        normalize_rows(rows, target, source, count)
+
+
+cdef void transform_row(Rows* rows, real* target, const real* source, index length) noexcept nogil:
+    if rows.function >= SOFTMAX:
+        transform_whole_rows(rows, <char*>target, <char*>source, 1)
     elif rows.function == RELU:
         activate(target, source, length, RELU)
     elif rows.function == SILU:
@@ -65,7 +70,10 @@ cdef void transform_rows(void* context, index start, index stop, void* workspace
     if rows.function >= SOFTMAX and rows.storage == AS_COMPUTED and rows.columns == 1:
         if rows.length <= SHORT_ROW and rows.total >= WIDTH * rows.length:
             transform_short_rows(rows, start, stop, <vec*>workspace)
-            return
+        elif start < stop:
+            source, target = rows.source + start * rows.source_stride, rows.target + start * rows.target_stride
+            transform_whole_rows(rows, target, source, stop - start)
+        return
     for row in range(start, stop):
         if rows.columns > 1:
             offset = row // strips * rows.length * rows.columns + row % strips * STRIP

@@ -1,11 +1,8 @@
 # Softmax. The target may be the source.
 
-cdef void softmax_row(real* target, const real* source, index length) noexcept nogil:
+cdef inline vec largest_in_row(const real* source, index length) noexcept nogil:
     cdef index whole = first_vector(length - 1), i = 0
-    cdef vec last = load_or(source + whole, length - whole, splat(-<real>INFINITY)), top = last, value, sums
-    cdef vec values[4]
-    cdef double total = 0
-    cdef int v
+    cdef vec top = load_or(source + whole, length - whole, splat(-<real>INFINITY)), value
     while i + 4 * WIDTH <= whole:
         value = larger(load(source + i), load(source + i + WIDTH))
         top = larger(top, larger(value, larger(load(source + i + 2 * WIDTH), load(source + i + 3 * WIDTH))))
@@ -13,11 +10,19 @@ cdef void softmax_row(real* target, const real* source, index length) noexcept n
     while i < whole:
         top = larger(top, load(source + i))
         i += WIDTH
-    top = largest_lane(top)
-    sums = last = decay(last - top)
-    i = 0
-    while i + 4 * WIDTH <= whole:
+    return largest_lane(top)
+
+
+cdef inline double exponentiate_row(real* target, const real* source, index length, vec top, char* ahead) noexcept nogil:
+    """Returns the sum. As many bytes from `ahead` are fetched meanwhile."""
+    cdef index i = 0
+    cdef vec values[4]
+    cdef vec sums = splat(0), value
+    cdef double total = 0
+    cdef int v
+    while i + 4 * WIDTH <= length:
         for v in range(4):
+            prefetch(<real*>ahead + i + v * WIDTH)
             values[v] = decay(load(source + i + v * WIDTH) - top)
         for v in range(4):
             store(target + i + v * WIDTH, values[v])
@@ -25,17 +30,38 @@ cdef void softmax_row(real* target, const real* source, index length) noexcept n
         i += 4 * WIDTH
         if i % BLOCK == 0:
             total, sums = total + sum_lanes(sums), splat(0)
-    while i < whole:
-        value = decay(load(source + i) - top)
-        store(target + i, value)
+    while i < length:
+        value = decay(load_or(source + i, length - i, splat(-<real>INFINITY)) - top)
+        store_first(target + i, value, lanes_in(length - i))
         sums += value
         i += WIDTH
-    value = splat(<real>(1 / (total + sum_lanes(sums))))
-    i = 0
-    while i < whole:
-        store(target + i, load(target + i) * value)
+    return total + sum_lanes(sums)
+
+
+cdef inline void scale_row(real* row, index length, vec factor) noexcept nogil:
+    cdef index i = 0
+    cdef int v
+    while i + 4 * WIDTH <= length:
+        for v in range(4):
+            store(row + i + v * WIDTH, load(row + i + v * WIDTH) * factor)
+        i += 4 * WIDTH
+    while i < length:
+        store_first(row + i, load_first(row + i, lanes_in(length - i)) * factor, lanes_in(length - i))
         i += WIDTH
-    store_first(target + whole, last * value, length - whole)
+
+
+cdef void softmax_rows(Rows* given, char* target, char* source, index count) noexcept nogil:
+    """The next row's largest number is found while this one's sum is divided by."""
+    cdef Rows rows = given[0]
+    cdef vec top = largest_in_row(<real*>source, rows.length), factor
+    cdef index row
+    for row in range(count):
+        following = source + rows.source_stride
+        factor = splat(<real>(1 / exponentiate_row(<real*>target, <real*>source, rows.length, top, following)))
+        if row + 1 < count:
+            top = largest_in_row(<real*>following, rows.length)
+        scale_row(<real*>target, rows.length, factor)
+        source, target = following, target + rows.target_stride
 
 
 cdef void softmax_columns(real* target, const real* source, index stride, index length, index columns) noexcept nogil:

@@ -166,16 +166,15 @@ HELPER vec magnitude_up_to(vec v, vec limit) {
 /* Adding this rounds a number of moderate size to a whole one, which is then found in the low bits. */
 #define MANTISSA_BITS (REAL_BITS == 32 ? 23 : 52)
 #define ROUNDER ((real)(3LL << (MANTISSA_BITS - 1)))
-HELPER vec nearest_whole(vec v) { return v + ROUNDER - ROUNDER; }
 
-/* a < b ? 0 : v * 2^power, for a whole power at which the result is normal. */
-HELPER vec scale_unless_less(vec a, vec b, vec v, vec power) {
+/* a < b ? 0 : v. In this form the compiler makes it part of the instruction that gives v. */
+HELPER vec unless_less(vec a, vec b, vec v) {
 #if defined(__AVX512F__) && REAL_BITS == 32
-    return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ), v, power);
+    return _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ), v);
 #elif defined(__AVX512F__)
-    return _mm512_maskz_scalef_pd(_mm512_cmp_pd_mask(a, b, _CMP_NLT_UQ), v, power);
+    return _mm512_maskz_mov_pd(_mm512_cmp_pd_mask(a, b, _CMP_NLT_UQ), v);
 #else
-    return if_less(a, b, splat(0), v * (vec)(((ivec)(power + ROUNDER) << MANTISSA_BITS) + (ivec)splat(1)));
+    return (vec)((ivec)v & ~(ivec)(a < b));
 #endif
 }
 

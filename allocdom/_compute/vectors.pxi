@@ -1,4 +1,4 @@
-from libc.math cimport fabs, log
+from libc.math cimport exp2l, fabs, log
 from libc.stdint cimport uint16_t
 from libc.string cimport memcpy, memset
 
@@ -10,6 +10,7 @@ cdef extern from "vector.h" nogil:
     const double NAN
     ctypedef double real
     const real EPSILON
+    const real ROUNDER
     ctypedef double vec
     ctypedef long long ivec
     real real_sqrt(real x)
@@ -29,9 +30,9 @@ cdef extern from "vector.h" nogil:
     vec if_less(vec a, vec b, vec yes, vec no)
     bint any_less(vec a, vec b)
     vec larger(vec a, vec b)
+    vec smaller(vec a, vec b)
     vec magnitude_up_to(vec v, vec limit)
-    vec nearest_whole(vec v)
-    vec scale_unless_less(vec a, vec b, vec v, vec power)
+    vec unless_less(vec a, vec b, vec v)
     vec absolute(vec v)
     ivec shifted_left(ivec bits, int count)
     ivec shifted_right(ivec bits, int count)
