@@ -100,10 +100,12 @@ cdef tuple template(object like, object dtype, object order):
 cdef View drawn(Domain domain, shape, dtype, dict placement, rng, str method, double offset, double scale):
     if descr_of(dtype_code(dtype)).kind in b"biu":
         raise TypeError(f"random buffers need a floating-point dtype, not {np.dtype(dtype)}")
-    generator = np.random.default_rng(rng)
-    buffer = domain.empty(shape, dtype, **placement)
+    if placement:
+        buffer = domain.empty(shape, dtype, **placement)
+    else:
+        buffer = create_shaped(domain, shape, dtype, None, False, None, None, None)
     try:
-        draw(buffer, generator, method, offset, scale)
+        draw(buffer, rng, method, offset, scale)
     except BaseException:
         buffer.free()
         raise

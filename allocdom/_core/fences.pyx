@@ -115,7 +115,7 @@ cdef bint take_pages(Block block, uint64_t alignment) noexcept:
     """Puts the allocation as close to a forbidden page as its alignment allows, with another before it."""
     cdef uint64_t page = page_size()
     block.size = round_up(block.nbytes + alignment, page)
-    cdef uint64_t mapping = reserve_addresses(block.size + 2 * page, page, False)
+    cdef uint64_t mapping = reserve_addresses(block.size + 2 * page, page, 0)
     if mapping == 0:
         return False
     if not commit_pages(mapping + page, block.size):

@@ -53,8 +53,8 @@ cdef class HostSource(Source):
         self.commits_zeros = True
 
     cdef uint64_t acquire(self, uint64_t size) except 0:
-        # A pool's first small range takes small pages, so that a small domain stays small.
-        cdef uint64_t address = system.reserve_addresses(size, GRANULE, size > GRANULE)
+        # The last granule, which a block seldom fills, takes small pages. So a small domain stays small.
+        cdef uint64_t address = system.reserve_addresses(size, GRANULE, size - GRANULE)
         if address == 0:
             raise MemoryError("the system has no address space left")
         return address

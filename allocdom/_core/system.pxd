@@ -24,7 +24,7 @@ cdef object books
 ctypedef void* (*ThreadMain)(void*) noexcept nogil
 ctypedef void (*ForkHandler)() noexcept nogil
 
-cdef uintptr_t reserve_addresses(size_t size, size_t alignment, bint huge_pages) noexcept nogil
+cdef uintptr_t reserve_addresses(size_t size, size_t alignment, size_t huge_size) noexcept nogil
 cdef bint commit_pages(uintptr_t address, size_t size) noexcept nogil
 cdef void discard_pages(uintptr_t address, size_t size) noexcept nogil
 cdef void release_addresses(uintptr_t address, size_t size) noexcept nogil

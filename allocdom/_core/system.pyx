@@ -64,8 +64,8 @@ if pthread_key_create(&workspace_key, free):
     raise OSError("no thread-local key is left")
 
 
-cdef uintptr_t reserve_addresses(size_t size, size_t alignment, bint huge_pages) noexcept nogil:
-    """Address space with no memory behind it yet, or 0."""
+cdef uintptr_t reserve_addresses(size_t size, size_t alignment, size_t huge_size) noexcept nogil:
+    """Address space with no memory behind it yet, or 0. Its first `huge_size` bytes get huge pages."""
     cdef void* mapping = mmap(NULL, size + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
     if mapping == MAP_FAILED:
         return 0
@@ -74,8 +74,8 @@ cdef uintptr_t reserve_addresses(size_t size, size_t alignment, bint huge_pages)
     if lead:
         munmap(mapping, lead)
     munmap(<void*>(start + size), alignment - lead)
-    if huge_pages:
-        madvise(<void*>start, size, MADV_HUGEPAGE)
+    if huge_size:
+        madvise(<void*>start, huge_size, MADV_HUGEPAGE)
     return start
 
 
@@ -105,7 +105,7 @@ cdef size_t page_size() noexcept nogil:
 
 
 cdef uintptr_t map_file(int descriptor, size_t size, size_t alignment) noexcept nogil:
-    cdef uintptr_t address = reserve_addresses(size, alignment, False)
+    cdef uintptr_t address = reserve_addresses(size, alignment, 0)
     if (
         address
         and mmap(<void*>address, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor, 0) == MAP_FAILED
