@@ -93,7 +93,9 @@ def kernel_variants(translated):
 def extensions():
     sources = sorted(Path("allocdom").rglob("*.pyx"))
     usual = CORE_FLAGS + (GCC_CORE_FLAGS if compiler_is_gcc() else [])
-    modules = [extension(".".join(path.with_suffix("").parts), path, OWN_FLAGS.get(path.stem, usual)) for path in sources]
+    modules = [
+        extension(".".join(path.with_suffix("").parts), path, OWN_FLAGS.get(path.stem, usual)) for path in sources
+    ]
     for module in cythonize(modules, build_dir=str(GENERATED), compiler_directives=DIRECTIVES, nthreads=JOBS):
         if module.name.endswith(".simd"):
             yield from kernel_variants(GENERATED / KERNELS.with_suffix(".c"))

@@ -252,7 +252,8 @@ cdef int run_batch(Batch* batch, Kernel kernel, double nanoseconds, Py_ssize_t m
     cdef int slot
     if batch.ndim:
         simplify_axes(batch)
-    for slot in range(2 if kernel == batch.job.kernels.cholesky_lanes or kernel == batch.job.kernels.solve_lanes else 0):
+    cdef bint in_lanes = kernel == batch.job.kernels.cholesky_lanes or kernel == batch.job.kernels.solve_lanes
+    for slot in range(2 if in_lanes else 0):
         batch.parts[slot].repacked &= not is_interleaved(&batch.parts[slot].stack, batch.job.parts)
     batch.kernel = kernel
     return run_items(run_range, batch, batch.count, nanoseconds, multiple)

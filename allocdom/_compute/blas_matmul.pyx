@@ -60,15 +60,17 @@ cdef void apply_bands(void* context, Py_ssize_t start, Py_ssize_t stop, void* wo
     cdef Py_ssize_t size = 4 << work.job.double_precision, most = BAND_NUMBERS // a.columns // BAND_ROWS * BAND_ROWS
     while start < stop:
         a.rows = min(most, stop - start)
-        a.data, y.data = <char*>work.a.data + start * a.row_stride * size, <char*>work.y.data + start * y.row_stride * size
+        a.data = <char*>work.a.data + start * a.row_stride * size
+        y.data = <char*>work.y.data + start * y.row_stride * size
         apply_matrix(work, a, y)
         start += a.rows
 
 
 cdef void matrix_times_vector(Application work, void* workspace) noexcept nogil:
-    """Our threads pay at a tenth of the size at which BLAS starts its own."""
+    """Our threads pay at far smaller sizes than those at which BLAS starts its own."""
+    cdef double nanoseconds = 0.025 * work.a.columns * (4 << work.job.double_precision)
     if work.job.parts == 1 and by_rows(&work.a, 1) and work.a.columns * BAND_ROWS <= BAND_NUMBERS:
-        spread(apply_bands, &work, work.a.rows, 0.025 * work.a.columns * (4 << work.job.double_precision), BAND_ROWS, workspace)
+        spread(apply_bands, &work, work.a.rows, nanoseconds, BAND_ROWS, workspace)
     else:
         apply_matrix(&work, work.a, work.y)
 

@@ -79,7 +79,7 @@ cdef struct Kernels:
     Kernel cholesky_blocked
     Kernel solve_lanes
     Kernel solve_triangles
-    void (*factor_lu)(Stack* by_columns, int* pivots, void* workspace) noexcept nogil
+    void (*factor_lu)(Job* job, Stack* by_columns, int* pivots, void* workspace) noexcept nogil
     bint (*substitute_many)(Job* job, Stack* stacks, int* pivots, void* workspace) noexcept nogil
     Kernel log_determinants
     RowKernel transform_rows
@@ -114,4 +114,4 @@ cdef inline Stack matrix_at(Job* job, Stack* stack, Py_ssize_t matrix) noexcept 
 
 cdef inline bint beats_lapack(Job* job, Py_ssize_t n) noexcept nogil:
     """Whether `factor_lu` and `substitute_many` do."""
-    return job.parts == 1 and 3 * n <= 4 * job.kernels.panels_up_to
+    return 3 * n * job.parts <= 4 * job.kernels.panels_up_to

@@ -138,7 +138,7 @@ cdef int factor_and_solve(Job* job, Stack* original, Stack* a, Stack* x, void* w
         code = factor_in_panels(job, a, workspace)
     else:
         if beats_lapack(job, n):
-            job.kernels.factor_lu(a, pivots, workspace)
+            job.kernels.factor_lu(job, a, pivots, workspace)
         else:
             routines_for(job).getrf(&n, &n, a.data, &ld, pivots, &code)
         code = first_zero_pivot(job, a)
@@ -152,7 +152,7 @@ cdef int factor_and_solve(Job* job, Stack* original, Stack* a, Stack* x, void* w
             routines_for(job).pocon(triangle, &n, a.data, &ld, &norm, &reciprocal, job.spare, second, &ignored)
         else:
             routines_for(job).gecon("1", &n, a.data, &ld, &norm, &reciprocal, job.spare, second, &ignored)
-    if beats_lapack(job, n) and columns > 1 and (positive or not by_rows(a, 1)):
+    if beats_lapack(job, n) and columns > 1 and (positive or not by_rows(a, job.parts)):
         system[0], system[1], system[2] = a[0], x[0], x[0]
         job.kernels.substitute_many(job, system, NULL if positive else pivots, workspace)
     elif positive:
@@ -188,7 +188,9 @@ cdef void substitute_and_scan(void* context, Py_ssize_t start, Py_ssize_t stop, 
     cdef Job* job = system.job
     cdef Stack* a = &system.stacks[0]
     cdef Stack* x = &system.stacks[2]
-    if start == 0:
+    if start == 0 and x.columns > 1 and beats_lapack(job, a.rows):
+        job.kernels.substitute_many(job, system.stacks, NULL, workspace)
+    elif start == 0:
         copy_matrix(job, x, &system.stacks[1])
         if job.method == TRIANGULAR:
             substitute(job, a, job.lower, job.conjugate, job.unit_diagonal, x)
@@ -207,7 +209,7 @@ cdef int solve_unfactored(Job* job, Stack a, Stack b, Stack x, void* workspace) 
     cdef Stack factor = x if inverts_in_place(job, a.rows) else a
     if job.factor:
         factor = Stack(job.factor, a.rows, a.rows, a.rows * job.parts, job.parts, 0)
-        if not by_rows(&a, job.parts) or (job.method == GENERAL and job.parts == 1):
+        if not by_rows(&a, job.parts) or job.method == GENERAL:
             flip(&factor)
     copy_matrix(job, &factor, &a)
     return factor_and_solve(job, &a, &factor, &x, workspace)

@@ -168,14 +168,14 @@ cdef void multiply(Product* p, const real* a, const real* b, real* c, index rows
 cdef void expand_complex(real* target, const real* source, Stack* stack) noexcept nogil:
     """Follows each row with i times that row, which makes a complex product a real one of twice the depth."""
     cdef index length = 2 * stack.columns, i, j
-    cdef vec signs = even_blocks(splat(-1), splat(1), 1), numbers
+    cdef vec numbers
     cdef index stride = padded(length, WIDTH)
     for i in range(stack.rows):
         j = 0
         while j < length:
             numbers = load_first(source + i * stack.row_stride + j, lanes_in(length - j))
             store(target + 2 * i * stride + j, numbers)
-            store(target + (2 * i + 1) * stride + j, swap_blocks(numbers, 1) * signs)
+            store(target + (2 * i + 1) * stride + j, times_i(numbers))
             j += WIDTH
 
 

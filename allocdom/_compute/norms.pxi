@@ -48,7 +48,9 @@ cdef inline Norm measure_row(Rows* rows, const real* source, index length) noexc
     return Norm(centre, shift, <real>1 / real_sqrt(<real>(square + rows.epsilon)))
 
 
-cdef inline void normalize_lanes(Rows* rows, real* target, const real* source, index i, int count, Norm norm) noexcept nogil:
+cdef inline void normalize_lanes(
+    Rows* rows, real* target, const real* source, index i, int count, Norm norm
+) noexcept nogil:
     cdef vec value = (load_first(source + i, count) - splat(norm.centre) - splat(norm.shift)) * splat(norm.scale)
     if rows.weight:
         value *= load_first(<real*>rows.weight + i, count)

@@ -93,7 +93,9 @@ cdef void transpose_complex(real* target, index target_stride, const real* sourc
         i += WIDTH
 
 
-cdef inline void copy_strided(real* target, index target_row, const real* source, Stack stack, int parts) noexcept nogil:
+cdef inline void copy_strided(
+    real* target, index target_row, const real* source, Stack stack, int parts
+) noexcept nogil:
     cdef index step = stack.column_stride, i, j
     cdef const real* line
     cdef int k

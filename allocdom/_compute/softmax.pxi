@@ -13,7 +13,9 @@ cdef inline vec largest_in_row(const real* source, index length) noexcept nogil:
     return largest_lane(top)
 
 
-cdef inline double exponentiate_row(real* target, const real* source, index length, vec top, char* ahead) noexcept nogil:
+cdef inline double exponentiate_row(
+    real* target, const real* source, index length, vec top, char* ahead
+) noexcept nogil:
     """Returns the sum. As many bytes from `ahead` are fetched meanwhile."""
     cdef index i = 0
     cdef vec values[4]

@@ -1,4 +1,5 @@
-# Substitution with several real right-hand sides. An item is a panel of them, which is solved in the workspace.
+# Substitution with several right-hand sides. An item is a panel of them, which is solved in the workspace.
+# There, each solved row of complex numbers is followed by i times itself.
 
 cdef struct Substitution:
     Job* job
@@ -8,47 +9,76 @@ cdef struct Substitution:
     bint tainted
 
 
-cdef void sweep_panel(
-    const real* t, index row, index column, bint lower, bint unit, real* x, index width, index first, index n
+cdef inline void sweep_numbers(
+    const real* t, index row, index column, bint lower, bint unit, real sign, real* x, index width, index first,
+    index n, int parts,
 ) noexcept nogil:
-    """x has rows of `width` numbers, in whole vectors. Those before the `first` to be solved hold zeros."""
-    cdef index stride = width, vectors = <size_t>width // WIDTH, done = first, stop, i, j, v
-    cdef vec total
+    cdef index stride = width * parts, vectors = <size_t>width // WIDTH, done = first, stop, i, j, v
+    cdef const real* entry
+    cdef real* line
+    cdef vec total, known
+    cdef int part
     if not lower:
-        t, x, row, column, stride = t + (n - 1) * (row + column), x + (n - 1) * width, -row, -column, -width
+        t, x, row, column, stride = t + (n - 1) * (row + column), x + (n - 1) * stride, -row, -column, -stride
     cdef Product p = subtraction(0, row, column, stride)
     while done < n:
         stop, p.depth = min(done + (6 if REGISTERS == 32 else 4), n), done - first  # one tile high
-        if p.depth:
-            multiply(&p, t + done * row + first * column, x + first * stride, x + done * stride, stop - done, width)
+        for part in range(parts if p.depth else 0):
+            entry, p.alpha = t + done * row + first * column + part, -sign if part else -1
+            multiply(&p, entry, x + first * stride + part * width, x + done * stride, stop - done, width)
         for i in range(done, stop):
             for v in range(vectors):
-                total = load(x + i * stride + v * WIDTH)
+                line = x + v * WIDTH
+                total = load(line + i * stride)
                 for j in range(done, i):
-                    total -= splat(t[i * row + j * column]) * load(x + j * stride + v * WIDTH)
-                store(x + i * stride + v * WIDTH, total if unit else total / splat(t[i * (row + column)]))
+                    entry = t + i * row + j * column
+                    known = load(line + j * stride)
+                    total = less_multiple(total, known, entry[0], sign * imaginary_part(entry, parts), parts)
+                if not unit:
+                    entry = t + i * (row + column)
+                    total = quotient(total, entry[0], sign * imaginary_part(entry, parts), parts)
+                store(line + i * stride, total)
+                if parts == 2:
+                    store(line + i * stride + width, times_i(total))
         done = stop
 
 
-cdef inline void load_panel(Substitution* s, real* panel, index width, index left, index columns) noexcept nogil:
-    cdef Stack b = s.stacks[1]
-    cdef index i, v
-    cdef vec* rows = <vec*>panel
-    cdef index vectors = <size_t>width // WIDTH
-    for i in range(b.rows):  # Lanes past the last column must be finite.
-        rows[i * vectors + vectors - 1] = splat(0)
+cdef void sweep_panel(
+    Job* job, Stack t, bint lower, bint unit, bint conjugate, real* x, index width, index first
+) noexcept nogil:
+    """x has rows of `width` real numbers, in whole vectors. Those before the `first` to be solved hold zeros."""
+    cdef real sign = -1 if conjugate else 1
+    if job.parts == 1:
+        sweep_numbers(<real*>t.data, t.row_stride, t.column_stride, lower, unit, 1, x, width, first, t.rows, 1)
+    else:
+        sweep_numbers(<real*>t.data, t.row_stride, t.column_stride, lower, unit, sign, x, width, first, t.rows, 2)
+
+
+cdef inline Stack columns_from(Stack* stack, index left, index columns) noexcept nogil:
+    cdef Stack part = stack[0]
+    part.data, part.columns = <real*>stack.data + left * stack.column_stride, columns
+    return part
+
+
+cdef inline void load_panel(Substitution* s, Stack panel, index width, index left) noexcept nogil:
+    cdef Stack pair[2]
+    cdef real* x = <real*>panel.data
+    cdef vec* line
+    cdef vec* other
+    cdef index vectors = <size_t>width // WIDTH, stride = panel.row_stride, i, v
     if s.job.inverts:
-        fill_line(panel, 0, b.rows * width)
-        for i in range(columns):
-            panel[(left + i) * width + i] = 1
+        fill_line(x, 0, panel.rows * stride)
+        for i in range(panel.columns):
+            x[(left + i) * stride + i * s.job.parts] = 1
         return
-    b.columns = columns
-    rewrite_right(panel, <real*>b.data + left * b.column_stride, &b, 1)
-    for i in range(b.rows if s.pivots else 0):
+    for i in range(panel.rows):  # Lanes past the last column must be finite.
+        store(x + i * stride + width - WIDTH, splat(0))
+    pair[0], pair[1] = columns_from(&s.stacks[1], left, panel.columns), panel
+    pack(s.job, pair, 1, NULL)
+    for i in range(panel.rows if s.pivots else 0):
+        line, other = <vec*>(x + i * stride), <vec*>(x + (s.pivots[i] - 1) * stride)
         for v in range(vectors):
-            rows[i * vectors + v], rows[(s.pivots[i] - 1) * vectors + v] = (
-                rows[(s.pivots[i] - 1) * vectors + v], rows[i * vectors + v]
-            )
+            line[v], other[v] = other[v], line[v]
 
 
 cdef inline index original_row(int* pivots, index place) noexcept nogil:
@@ -59,55 +89,55 @@ cdef inline index original_row(int* pivots, index place) noexcept nogil:
     return row
 
 
-cdef inline void store_panel(Substitution* s, real* panel, index width, index left, index columns) noexcept nogil:
+cdef inline void store_panel(Substitution* s, Stack panel, index left) noexcept nogil:
+    cdef Stack pair[2]
     cdef Stack* x = &s.stacks[2]
-    cdef real* target = <real*>x.data + left * x.column_stride
-    cdef index i, c
+    cdef index c, i
+    cdef int part
     if s.job.inverts and s.pivots:  # The inverse of the factors has its columns in the pivots' order.
-        for c in range(columns):
+        for c in range(panel.columns):
+            source = <real*>panel.data + c * s.job.parts
             target = <real*>x.data + original_row(s.pivots, left + c) * x.column_stride
-            for i in range(x.rows):
-                target[i * x.row_stride] = panel[i * width + c]
-    elif by_rows(x, 1):
-        for i in range(x.rows):
-            copy_line(target + i * x.row_stride, panel + i * width, columns)
+            for part in range(s.job.parts):
+                for i in range(panel.rows):
+                    target[i * x.row_stride + part] = source[i * panel.row_stride + part]
     else:
-        transpose(target, x.column_stride, panel, width, x.rows, columns, False)
+        pair[0], pair[1] = panel, columns_from(x, left, panel.columns)
+        pack(s.job, pair, 1, NULL)
 
 
 cdef void substitute_panels(void* context, index start, index stop, void* workspace) noexcept nogil:
     cdef Substitution* s = <Substitution*>context
     cdef Job* job = s.job
-    cdef real* panel = <real*>workspace
-    cdef real* t = <real*>s.stacks[0].data
-    cdef index n = s.stacks[0].rows, row = s.stacks[0].row_stride, column = s.stacks[0].column_stride
+    cdef real* x = <real*>workspace
+    cdef Stack t = s.stacks[0], below = t, above = t, panel
     cdef index item, left, columns, width, first
-    if (job.method == FACTORED or job.method == POSITIVE) and not job.lower:
-        row, column = column, row
+    flip(&above if job.lower else &below)
     for item in range(start, stop):
         left = item * s.columns
         columns = min(s.columns, s.stacks[2].columns - left)
-        width, first = padded(columns, WIDTH), left if job.inverts else 0
-        load_panel(s, panel, width, left, columns)
+        width, first = padded(columns * job.parts, WIDTH), left if job.inverts else 0
+        panel = Stack(x, t.rows, columns, width * job.parts, job.parts, 0)
+        load_panel(s, panel, width, left)
         if job.method == TRIANGULAR:
-            sweep_panel(t, row, column, job.lower, job.unit_diagonal, panel, width, 0, n)
+            sweep_panel(job, t, job.lower, job.unit_diagonal, job.conjugate, x, width, 0)
         elif job.method == GENERAL:
-            sweep_panel(t, row, column, True, True, panel, width, first, n)
-            sweep_panel(t, row, column, False, False, panel, width, 0, n)
+            sweep_panel(job, t, True, True, False, x, width, first)
+            sweep_panel(job, t, False, False, False, x, width, 0)
         else:
-            sweep_panel(t, row, column, True, False, panel, width, first, n)
-            sweep_panel(t, column, row, False, False, panel, width, 0, n)
-        store_panel(s, panel, width, left, columns)
-        if sum_lanes(taint_of(panel, n * width, splat(0))) != 0:
+            sweep_panel(job, below, True, False, not job.lower, x, width, first)
+            sweep_panel(job, above, False, False, job.lower, x, width, 0)
+        store_panel(s, panel, left)
+        if sum_lanes(taint_of(x, t.rows * panel.row_stride, splat(0))) != 0:
             s.tainted = True
 
 
 cdef bint substitute_many(Job* job, Stack* stacks, int* pivots, void* workspace) noexcept nogil:
     """One system, whose matrix is already factored. Returns whether the solution has anything that is not finite."""
     cdef index n = stacks[0].rows, columns = stacks[2].columns
-    cdef Substitution s = Substitution(job, stacks, pivots, widest_tile() * WIDTH, False)
+    cdef Substitution s = Substitution(job, stacks, pivots, widest_tile() * WIDTH >> (job.parts - 1), False)
     if n > 64:  # Narrower panels, if that gives each thread one.
-        s.columns = min(s.columns, padded((columns + team_size - 1) // team_size, WIDTH))
+        s.columns = min(s.columns, padded((columns + team_size - 1) // team_size, WIDTH // job.parts))
     cdef index panels = 1 if columns <= s.columns else (columns + s.columns - 1) // s.columns
-    spread(substitute_panels, &s, panels, n * n * s.columns / (8.0 * WIDTH), 1, workspace)
+    spread(substitute_panels, &s, panels, n * n * s.columns * job.parts * job.parts / (8.0 * WIDTH), 1, workspace)
     return s.tainted

@@ -1,6 +1,6 @@
 from libc.math cimport exp2l, fabs, log
 from libc.stdint cimport uint16_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memmove, memset
 
 
 # Cython takes the vector types for numbers, and the C compiler gives their operators meaning.
