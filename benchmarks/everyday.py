@@ -87,6 +87,7 @@ def scaling():
         "open guards on columns": lambda n: _open_guards(dom.empty((4, n)).T),
         "queued fills, manual stream": lambda n: _queue(dom.empty((n, 4)), ad.testing.ManualStream()),
         "queued fills, worker thread": lambda n: _queue(dom.empty((n, 4)), ad.Stream()),
+        "adopted exports": lambda n: [dom.adopt(np.from_dlpack(each)) for each in [dom.empty(4) for _ in range(n)]],
         "live children": lambda n: [dom.child() for _ in range(n)],
         "statistics": lambda n: [(dom.allocate(64), dom.stats(), dom.pool().stats()) for _ in range(n)],
     }

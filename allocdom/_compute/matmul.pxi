@@ -167,16 +167,33 @@ cdef void multiply(Product* p, const real* a, const real* b, real* c, index rows
 
 cdef void expand_complex(real* target, const real* source, Stack* stack) noexcept nogil:
     """Follows each row with i times that row, which makes a complex product a real one of twice the depth."""
-    cdef index length = 2 * stack.columns, i, j
+    cdef index length = 2 * stack.columns, stride = padded(length, WIDTH), source_row = stack.row_stride, i, j
     cdef vec numbers
-    cdef index stride = padded(length, WIDTH)
+    if not by_rows(stack, 2):
+        transpose_complex(target, 2 * stride, source, stack)
+        source, source_row = target, 2 * stride
     for i in range(stack.rows):
         j = 0
         while j < length:
-            numbers = load_first(source + i * stack.row_stride + j, lanes_in(length - j))
+            numbers = load_first(source + i * source_row + j, lanes_in(length - j))
             store(target + 2 * i * stride + j, numbers)
             store(target + (2 * i + 1) * stride + j, times_i(numbers))
             j += WIDTH
+
+
+cdef inline void multiply_rewritten(
+    Product* p, const real* a, const real* b, real* c, index rows, index columns, int parts
+) noexcept nogil:
+    """If complex rows of `a` are not contiguous, their real and imaginary parts each take a pass."""
+    cdef Product half
+    if parts == 1 or p.a_column == 1:
+        multiply(p, a, b, c, rows, columns)
+        return
+    half = p[0]
+    half.depth, half.b_row = p.depth // 2, 2 * p.b_row
+    multiply(&half, a, b, c, rows, columns)
+    half.beta = 1
+    multiply(&half, a + 1, b + p.b_row, c, rows, columns)
 
 
 cdef void rewrite_right(real* target, const real* source, Stack* stack, int parts) noexcept nogil:
@@ -194,7 +211,7 @@ cdef void rewrite_right(real* target, const real* source, Stack* stack, int part
 cdef inline Product describe_product(Job* job, Stack* stacks) noexcept nogil:
     return Product(
         depth=stacks[0].columns * job.parts, count=1, a_row=stacks[0].row_stride,
-        a_column=stacks[0].column_stride if job.parts == 1 else 1, b_row=stacks[1].row_stride,
+        a_column=1 if by_rows(&stacks[0], job.parts) else stacks[0].column_stride, b_row=stacks[1].row_stride,
         c_row=stacks[2].row_stride, a_step=stacks[0].step, b_step=stacks[1].step, c_step=stacks[2].step,
         alpha=<real>job.alpha[0], beta=<real>job.beta[0],
     )
@@ -203,7 +220,7 @@ cdef inline Product describe_product(Job* job, Stack* stacks) noexcept nogil:
 cdef void matmul(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
     """stacks[2] = alpha * stacks[0] @ stacks[1] + beta * stacks[2], with real alpha and beta.
 
-    The result is stored by rows, and so are complex inputs. The workspace must hold a copy of stacks[1].
+    The result is stored by rows. The workspace must hold a copy of stacks[1].
     """
     cdef real* a = <real*>stacks[0].data
     cdef real* b = <real*>stacks[1].data
@@ -227,5 +244,5 @@ cdef void matmul(Job* job, Stack* stacks, index count, void* workspace) noexcept
         p.count = min(group, count)
         for i in range(p.count if rewrite else 0):
             rewrite_right(<real*>workspace + i * p.b_step, b + i * stacks[1].step, &stacks[1], job.parts)
-        multiply(&p, a, <real*>workspace if rewrite else b, c, rows, columns)
+        multiply_rewritten(&p, a, <real*>workspace if rewrite else b, c, rows, columns, job.parts)
         a, b, c, count = a + group * p.a_step, b + group * stacks[1].step, c + group * p.c_step, count - group

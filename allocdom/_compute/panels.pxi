@@ -31,9 +31,9 @@ cdef void multiply_panels(void* context, index start, index stop, void* workspac
             p.depth = right.rows * parts
             corner = <real*>right.data + done * right.row_stride + left * right.column_stride
             rewrite_right(<real*>workspace, corner, &right, parts)
-            multiply(
+            multiply_rewritten(
                 &p, <real*>stacks[0].data + top * p.a_row + done * stacks[0].column_stride, <real*>workspace,
-                <real*>stacks[2].data + top * p.c_row + left * parts, bottom - top, right.columns * parts,
+                <real*>stacks[2].data + top * p.c_row + left * parts, bottom - top, right.columns * parts, parts,
             )
             p.beta, done = 1, done + right.rows
         start = following

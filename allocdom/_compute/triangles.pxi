@@ -1,12 +1,38 @@
 # Substitution with one real right-hand side. Read backwards, with `step` -1, an upper triangle is a lower one.
 
-cdef enum:
-    SCANNED_WHOLE_UP_TO = 32
-
 cdef struct Triangle:
     Job* job
     Stack* stacks
     bint tainted
+
+# A look at the diagonal and the triangle that substitution does not read.
+cdef struct Beyond:
+    const real* lines
+    index stride, n
+    bint trailing
+    vec taint
+
+
+cdef inline Beyond beyond_triangle(Job* job, Stack* t) noexcept nogil:
+    return Beyond(<real*>t.data, as_stored(t, 1).row_stride, t.rows, job.lower == by_rows(t, 1), splat(0))
+
+
+cdef inline void scan_band(Beyond* beyond, index first) noexcept nogil:
+    """Four lines from `first`, or the last four."""
+    cdef index i = min(first, beyond.n - 4), stride = beyond.stride
+    cdef index j = first_vector(i) if beyond.trailing else 0, stop = beyond.n if beyond.trailing else i + 4
+    cdef const real* line = beyond.lines + i * stride
+    cdef vec taints[4]
+    cdef int r
+    for r in range(4):
+        taints[r] = splat(0)
+    while j + WIDTH < stop:
+        for r in range(4):
+            taints[r] += load(line + r * stride + j) * splat(0)
+        j += WIDTH
+    for r in range(4):
+        taints[r] += load_first(line + r * stride + j, stop - j) * splat(0)
+    beyond.taint += taints[0] + taints[1] + (taints[2] + taints[3])
 
 
 cdef inline void solve_corner(
@@ -69,13 +95,16 @@ cdef inline void solve_columns(
 
 
 cdef inline void sweep(
-    const real* t, index row, index column, index step, real* x, real* rest, index n, bint unit
+    const real* t, index row, index column, index step, real* x, real* rest, index n, bint unit, Beyond* beyond
 ) noexcept nogil:
+    """Any scan goes in between, where the processor would only wait for divisions."""
     cdef index origin = 0 if step > 0 else n - 1, done = 0
     cdef const real* corner = t + origin * (row + column)
     if column == 1:
         while done + 4 <= n:
             solve_rows(corner + done * step * row, step * row, step, x + origin, done, unit, 4)
+            if beyond:
+                scan_band(beyond, done)
             done += 4
         while done < n:
             solve_rows(corner + done * step * row, step * row, step, x + origin, done, unit, 1)
@@ -87,6 +116,8 @@ cdef inline void sweep(
     done = 0
     while done + 4 <= n:
         solve_columns(t, column, step, x, rest, origin + done * step, n, unit, 4)
+        if beyond:
+            scan_band(beyond, done)
         done += 4
     while done < n:
         solve_columns(t, column, step, x, rest, origin + done * step, n, unit, 1)
@@ -94,16 +125,18 @@ cdef inline void sweep(
 
 
 cdef void substitute_one(
-    const real* t, index row, index column, bint lower, bint unit, real* x, real* rest, index n
+    const real* t, index row, index column, bint lower, bint unit, real* x, real* rest, index n, Beyond* beyond
 ) noexcept nogil:
     """x is contiguous. `rest` has room for it in whole vectors."""
     if lower:
-        sweep(t, row, column, 1, x, rest, n, unit)
+        sweep(t, row, column, 1, x, rest, n, unit, beyond)
     else:
-        sweep(t, row, column, -1, x, rest, n, unit)
+        sweep(t, row, column, -1, x, rest, n, unit, beyond)
+    if beyond and n % 4:
+        scan_band(beyond, n)
 
 
-cdef inline bint solve_triangle(Job* job, Stack* stacks, void* workspace) noexcept nogil:
+cdef inline bint solve_triangle(Job* job, Stack* stacks, Beyond* beyond, void* workspace) noexcept nogil:
     """Returns whether the solution has anything that is not finite."""
     cdef index n = stacks[0].rows, row = stacks[0].row_stride, column = stacks[0].column_stride, i
     cdef index b_step = stacks[1].row_stride, x_step = stacks[2].row_stride
@@ -117,50 +150,29 @@ cdef inline bint solve_triangle(Job* job, Stack* stacks, void* workspace) noexce
     for i in range(0 if b_step == 1 else n):
         line[i] = b[i * b_step]
     if job.method == TRIANGULAR:
-        substitute_one(t, row, column, job.lower, job.unit_diagonal, line, rest, n)
+        substitute_one(t, row, column, job.lower, job.unit_diagonal, line, rest, n, beyond)
     else:
         if not job.lower:
             row, column = column, row
-        substitute_one(t, row, column, True, False, line, rest, n)
-        substitute_one(t, column, row, False, False, line, rest, n)
+        substitute_one(t, row, column, True, False, line, rest, n, beyond)
+        substitute_one(t, column, row, False, False, line, rest, n, NULL)
     for i in range(0 if x_step == 1 else n):
         x[i * x_step] = line[i]
     # Every unknown goes into the last.
     return not fabs(line[n - 1 if job.method == TRIANGULAR and job.lower else 0]) < INFINITY
 
 
-cdef void scan_beyond(Job* job, Stack* t) noexcept nogil:
-    """The diagonal and the triangle that substitution does not read."""
-    cdef Stack stored = as_stored(t, 1)
-    cdef bint trailing = job.lower == by_rows(t, 1)
-    cdef index n = t.rows, i = 0, j, stop
-    cdef vec taints[4]
-    cdef real* line
-    cdef int r
-    for r in range(4):
-        taints[r] = splat(0)
-    while i < n:
-        i = min(i, n - 4)
-        line = <real*>t.data + i * stored.row_stride
-        j, stop = first_vector(i) if trailing else 0, n if trailing else i + 4
-        while j + WIDTH <= stop:
-            for r in range(4):
-                taints[r] += load(line + r * stored.row_stride + j) * splat(0)
-            j += WIDTH
-        for r in range(4 if j < stop else 0):
-            taints[r] += load_first(line + r * stored.row_stride + j, stop - j) * splat(0)
-        i += 4
-    if sum_lanes(taints[0] + taints[1] + (taints[2] + taints[3])) != 0:
-        job.saw_nonfinite = True
-
-
 cdef void solve_and_scan(void* context, index start, index stop, void* workspace) noexcept nogil:
     """Two items, which two threads can take."""
     cdef Triangle* triangle = <Triangle*>context
+    cdef Beyond beyond = beyond_triangle(triangle.job, triangle.stacks)
+    cdef index band
     if start == 0:
-        triangle.tainted = solve_triangle(triangle.job, triangle.stacks, workspace)
-    if stop == 2:
-        scan_beyond(triangle.job, triangle.stacks)
+        triangle.tainted = solve_triangle(triangle.job, triangle.stacks, &beyond if stop == 2 else NULL, workspace)
+    for band in range(0 if start == 0 else (beyond.n + 3) // 4):
+        scan_band(&beyond, 4 * band)
+    if sum_lanes(beyond.taint) != 0:
+        triangle.job.saw_nonfinite = True
 
 
 cdef int explain_taint(Job* job, Stack* stacks) noexcept nogil:
@@ -188,9 +200,9 @@ cdef void solve_triangles(Job* job, Stack* stacks, index count, void* workspace)
         if stacks[2].columns > 1:
             scan_group(job, &current[0], 0, 1)
             triangle.tainted = substitute_many(job, current, NULL, workspace)
-        elif job.check_finite and n > SCANNED_WHOLE_UP_TO:
-            spread(solve_and_scan, &triangle, 2, 0.01 * n * n * sizeof(real), 1, workspace)
-        else:
+        elif not job.check_finite or n < 4:
             solve_and_scan(&triangle, 0, 1, workspace)
-            scan_group(job, &current[0], 0, 1)  # It runs while the last divisions do.
+            scan_group(job, &current[0], 0, 1)
+        else:
+            spread(solve_and_scan, &triangle, 2, 0.01 * n * n * sizeof(real), 1, workspace)
         report(job, &stacks[2], &stacks[3], matrix, explain_taint(job, current) if triangle.tainted else 0)

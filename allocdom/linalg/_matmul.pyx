@@ -8,7 +8,7 @@ from cpython.long cimport PyLong_AsDouble
 from libc.limits cimport INT_MAX
 
 from allocdom._compute.batch cimport (
-    BY_COLUMNS, BY_ROWS, COLUMN, EITHER, MATRIX, ROW, Batch, Core, begin_batch, finish_batch, is_lapack_code, order_of,
+    BY_ROWS, COLUMN, EITHER, MATRIX, ROW, Batch, Core, begin_batch, finish_batch, is_lapack_code, order_of,
     run_batch, set_input, set_output, stack_as_it_is, transpose_part,
 )
 from allocdom._compute.blas_matmul cimport blas_matmul
@@ -34,7 +34,7 @@ cdef enum Way:
 
 # Limits of our kernels, in multiplications and in lengths, found by measuring.
 cdef double WHOLE_UP_TO = 64 * 64 * 64, BATCHED_WHOLE_UP_TO = 128 * 128 * 128, SHARED_FROM_PER_LANE = 60000
-cdef Py_ssize_t WHOLE_DEPTH = 256, PANELS_FROM = 16, REPACKED_UP_TO = 1 << 15
+cdef Py_ssize_t WHOLE_DEPTH = 256, PANELS_FROM = 16
 
 
 cdef object number(double* parts, int code):
@@ -111,11 +111,11 @@ cdef Way choose_way(Batch* batch, Py_ssize_t m, Py_ssize_t k, Py_ssize_t n, bint
     if products <= (WHOLE_UP_TO if batch.count == 1 else BATCHED_WHOLE_UP_TO):
         if k <= WHOLE_DEPTH and max(m, n) * k * parts * parts <= 1 << 15:
             return WHOLE
+    if parts == 2 and not by_rows:  # It takes two passes.
+        order /= 2
     if min(m, n) < PANELS_FROM or products > order * order * order:
         return BLAS
-    if parts == 2:  # Repacking larger ones would cost more than it gains.
-        return PANELS if by_rows or max(m, n) * k <= REPACKED_UP_TO else BLAS
-    return BLAS if by_rows and products < SHARED_FROM_PER_LANE * width else PANELS
+    return BLAS if parts == 1 and by_rows and products < SHARED_FROM_PER_LANE * width else PANELS
 
 
 cdef int run_matmul(Call* call) except -1:
@@ -141,13 +141,12 @@ cdef int run_matmul(Call* call) except -1:
     cdef double products = <double>m * max(n * parts, width) * k * parts
     cdef Way way = choose_way(&batch, m, k, n, order_of(a, a_core) == order_of(b, b_core) == BY_ROWS)
     batch.for_blas = way == BLAS
-    cdef bint any_order = batch.for_blas or parts == 1
     if set_output(&batch, 2, c, MATRIX, EITHER, NULL) == BY_ROWS:
-        set_input(&batch, 0, a, a_core, EITHER if any_order else BY_ROWS)
-        set_input(&batch, 1, b, b_core, EITHER if any_order else BY_ROWS)
+        set_input(&batch, 0, a, a_core, EITHER)
+        set_input(&batch, 1, b, b_core, EITHER)
     else:  # The transposed product is stored by rows.
-        set_input(&batch, 0, b, b_core, EITHER if any_order else BY_COLUMNS)
-        set_input(&batch, 1, a, a_core, EITHER if any_order else BY_COLUMNS)
+        set_input(&batch, 0, b, b_core, EITHER)
+        set_input(&batch, 1, a, a_core, EITHER)
         for slot in range(3):
             transpose_part(&batch, slot)
 

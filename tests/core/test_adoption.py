@@ -34,6 +34,31 @@ def test_the_buffer_protocol_gives_dtype_and_writability(dom):
         growable.extend(bytes(buffer.size))
 
 
+@pytest.mark.parametrize("dtype", "?bBhHiIlLqQefdgFDG")
+def test_every_format_and_stride_of_the_buffer_protocol(dom, dtype):
+    values = np.arange(24).reshape(4, 6).astype(dtype)
+    for source in (values, values[::-2, 1::3].T, values[1, 2, ...]):
+        buffer = dom.adopt(memoryview(source))
+        assert (buffer.address, buffer.strides) == (source.ctypes.data, source.strides)
+        np.testing.assert_array_equal(buffer.numpy(), source, strict=True)
+
+
+def test_formats_that_name_a_byte_order(dom):
+    assert dom.adopt((ctypes.c_double * 2)(1, 2)).numpy().tolist() == [1, 2]
+    with pytest.raises(TypeError, match="byte order"):
+        dom.adopt(memoryview(np.zeros(2, ">f8")))
+
+
+@pytest.mark.parametrize("debug", [False, "pages"])
+def test_each_of_many_exports_leads_back_to_its_allocation(debug):
+    dom = ad.Domain(debug=debug)
+    buffers = [dom.zeros(4) for _ in range(200)]
+    arrays = [np.from_dlpack(buffer) for buffer in buffers]
+    del buffers[::3], arrays[::3]
+    assert [dom.adopt(each[1:]).allocation_id for each in arrays] == [buffer.allocation_id for buffer in buffers]
+    assert dom.stats().live_allocations == len(buffers)
+
+
 def through_a_raw_pointer(buffer):
     return (ctypes.c_char * 8).from_address(buffer.address + 8)
 

@@ -78,6 +78,17 @@ def test_large_vectors_and_gram_matrices(dtype):
         assert_close(np.asarray(linalg.matmul(left, right)), np.asarray(left @ right), 500)
 
 
+@pytest.mark.parametrize("dtype", "fd")
+@pytest.mark.parametrize(("m", "k"), [(1025, 333), (65, 4096), (70, 4097), (50_001, 9)])
+def test_a_matrix_times_a_vector_in_bands(dtype, m, k):
+    a, x, y = random_array((m, k), dtype), random_array(2 * k, dtype, 1)[::2], random_array(2 * m, dtype, 2)
+    assert_close(linalg.matmul(x, a.T), a @ x, 200)
+    expected = y.copy()
+    expected[::2] = 2 * a @ x - y[::2]
+    linalg.matmul(a, x, y[::2], alpha=2, beta=-1)
+    assert_close(y, expected, 200)
+
+
 @pytest.mark.parametrize(("first", "second"), ["??", "bB", "ii", "ee", "fd", "if", "fD", "gg", "dF"])
 def test_dtypes_promote_as_in_numpy(first, second):
     a, b = np.arange(6).reshape(2, 3).astype(first), np.arange(12).reshape(3, 4).astype(second)

@@ -143,18 +143,20 @@ def test_failures_name_the_matrix(variant, dtype, count, n, name):
             ROUTINES[name](a[0], b)
 
 
-@pytest.mark.parametrize("dtype", "fd")
+@every_dtype
 @pytest.mark.parametrize("n", [13, 17, 31, 65, 129, 203, 411])
 def test_pivoting_is_as_stable_as_lapacks(variant, dtype, n):
     def backward_error(x):
-        return abs(a.astype(float) @ x - b).max() / abs(x).max()
+        return abs(a.astype(complex) @ x - b).max() / abs(x).max()
 
     a, b = random_array((n, n), dtype), random_array((n, 3), dtype, 1)
     a[np.diag_indices(n)] = 0
     bound = 8 * backward_error(scipy.linalg.lu_solve(scipy.linalg.lu_factor(a), b))
     for order in "CF":
         assert backward_error(linalg.solve(a.copy(order), b)) < bound
-        assert backward_error(linalg.solve(a.T.copy(order), b, transposed=True)) < bound
+        assert backward_error(linalg.solve(a.copy(order), b, overwrite_a=True)) < bound
+        if not np.iscomplexobj(a):
+            assert backward_error(linalg.solve(a.T.copy(order), b, transposed=True)) < bound
     a[:, n // 2] = 0
     with pytest.raises(ad.SingularMatrixError) as caught:
         linalg.solve(a, b)
@@ -162,11 +164,11 @@ def test_pivoting_is_as_stable_as_lapacks(variant, dtype, n):
 
 
 @pytest.mark.parametrize("dtype", "fd")
-@pytest.mark.parametrize("n", [5, 18, 33, 70, 403])
+@pytest.mark.parametrize("n", [3, 4, 5, 18, 33, 70, 403])
 @pytest.mark.parametrize("lower", [False, True])
 def test_substitution_scans_both_triangles_and_uses_one(variant, dtype, n, lower):
     factor, b = linalg.cholesky(positive_definite((), n, dtype), lower), np.ones(n, dtype)
-    edges = sorted({0, 1, 3, 4, n // 2, n - 2, n - 1})
+    edges = sorted({0, 1, 3, 4, n // 2, n - 2, n - 1} & set(range(n)))
     for order, (i, j) in itertools.product("CF", itertools.product(edges, repeat=2)):
         a = factor.copy(order)
         a[i, j] = np.inf if i % 2 else np.nan
@@ -176,6 +178,28 @@ def test_substitution_scans_both_triangles_and_uses_one(variant, dtype, n, lower
                 getattr(linalg, name)(*arguments)
             if i != j and (i < j) == lower:
                 assert np.isfinite(getattr(linalg, name)(*arguments, check_finite=False)).all()
+
+
+@pytest.mark.parametrize("dtype", "FD")
+@pytest.mark.parametrize("power", [-0.8, 0.8])
+def test_complex_numbers_whose_squares_are_out_of_range(variant, dtype, power):
+    a, b = well_conditioned((), 40, dtype), right_side((), 40, (3,), dtype)
+    scale = np.finfo(dtype).max ** power
+    assert_close(linalg.solve(a * scale, b * scale), np.linalg.solve(a, b))
+
+
+@pytest.mark.parametrize("dtype", "fd")
+@pytest.mark.parametrize("n", [3, 16])
+def test_a_batch_in_fortran_order_fails_like_any_other(variant, dtype, n):
+    a, b = positive_definite((35,), n, dtype).copy("F"), np.ones((35, n, 1), dtype, "F")
+    a[34, 1, 1] = -1
+    assert np.flatnonzero(linalg.cholesky_ex(a)[1]).tolist() == [34]
+    for matrix in (0, 17, 34):
+        for operand in (a, b):
+            kept, operand[matrix, n - 1, 0] = operand[matrix, n - 1, 0], np.nan
+            with pytest.raises(ValueError, match="infs or NaNs"):
+                linalg.cho_solve((a, False), b)
+            operand[matrix, n - 1, 0] = kept
 
 
 def test_an_overflowing_solution_is_not_blamed_on_the_input():

@@ -104,6 +104,28 @@ def test_every_ufunc_gives_numpys_result_warnings_and_errors(dom, ufunc):
                 np.testing.assert_array_equal(actual, expected, str(operands), strict=True)
 
 
+@pytest.mark.parametrize("ufunc", [np.add, np.divide, np.less, np.power, np.hypot, np.ldexp, np.logical_and])
+def test_every_pair_of_dtypes_gives_numpys_result(dom, ufunc):
+    values = np.abs(3 * random_array((2, 1300)))
+    for first, second in itertools.product("?BhilLqfdD", repeat=2):
+        a, b = values.astype(first), values[::-1].astype(second)
+        for pick in (np.s_[...], np.s_[0], np.s_[:, :1]):
+            for step in (1, -3):
+                expected, warned = outcome(ufunc, a[:, ::step], b[:, ::step][pick])
+                actual, ours = outcome(ufunc, dom.array(a)[:, ::step], dom.array(b)[:, ::step][pick])
+                assert ours == warned
+                if isinstance(expected, type):
+                    assert actual is expected
+                else:  # NumPy's vector and scalar loops may round differently, and its buffering picks between them.
+                    np.testing.assert_allclose(actual, expected, 1e-6 if actual.itemsize == 4 else 1e-15, strict=True)
+
+
+def test_a_cast_input_may_be_overwritten(dom):
+    whole_numbers = dom.array(np.arange(5000))
+    halves = ops.divide(whole_numbers, 2, out=whole_numbers.view(float))
+    assert_same(halves, np.arange(5000) / 2)
+
+
 @given(npst.mutually_broadcastable_shapes(num_shapes=2, min_side=0, max_dims=5), st.sampled_from("CF"))
 def test_broadcasting(shapes, order):
     a, b = (np.array(random_array(shape, seed=i), order=order) for i, shape in enumerate(shapes.input_shapes))

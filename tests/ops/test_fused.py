@@ -99,6 +99,20 @@ def test_layer_norm_under_a_large_offset(variant, length):
     assert_accurate(ops.layer_norm(x, None), layer_norm(x.astype(float), 1, 0), np.float32)
 
 
+@pytest.mark.parametrize("offset", [0.1, 0.3, 0.4, 1, 30])
+def test_layer_norm_on_either_side_of_needing_a_second_pass(variant, offset):
+    x = (offset + random_array((9, 3001))).astype("f")
+    x[4] = 2.0**70  # Only its squares overflow.
+    assert_accurate(ops.layer_norm(x, None), layer_norm(x.astype(float), 1, 0), np.float32, 4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_exponential_over_its_whole_range(variant, dtype):
+    x = np.linspace(0.99 * np.log(np.finfo(dtype).tiny), 0, 20_001).astype(dtype)
+    exact = np.exp(x.astype(np.longdouble))
+    assert abs(ops.silu(x)[:-1] / (x * exact / (1 + exact))[:-1] - 1).max() < 2 * np.finfo(dtype).eps
+
+
 def test_a_norm_covers_the_axes_of_its_weight(dom, manual):
     x = random_array((2, 3, 4))
     result = ops.layer_norm(dom.array(x), dom.ones((3, 4)), stream=manual)
