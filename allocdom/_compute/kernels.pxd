@@ -22,19 +22,16 @@ cdef enum:
     DOUBTFUL = -1
     ILL_CONDITIONED = -2
 
-cdef enum:
-    SPARE_PER_ROW = 2048  # bytes of `Job.spare`
-
 cdef struct Kernels
 
 cdef struct Job:
     Kernels* kernels
     int parts  # real numbers in an element
     bint double_precision
-    bint lower, check_finite, unit_diagonal, conjugate, inverts
+    bint lower, check_finite, unit_diagonal, conjugate, inverts, keeps_matrix
     int method
-    void* factor  # room for one matrix, or NULL if it may be factored where it is
-    void* spare
+    void* factor  # room for one matrix, if it `keeps_matrix` and cannot factor it in the result
+    void* spare   # NULL if the workspace has room for it, and for any factor
     double alpha[2]
     double beta[2]
     # Set by kernels, on any thread.

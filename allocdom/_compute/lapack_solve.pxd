@@ -1,4 +1,8 @@
-from allocdom._compute.kernels cimport GENERAL, Job, Stack, beats_lapack
+from allocdom._compute.kernels cimport GENERAL, KERNEL_BYTES, Job, Stack, beats_lapack
+
+
+cdef enum:
+    SPARE_PER_ROW = 2048  # bytes of `Job.spare`. Only getri uses more than 80.
 
 
 cdef void lapack_solve(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil
@@ -7,3 +11,8 @@ cdef void lapack_solve(Job* job, Stack* stacks, Py_ssize_t count, void* workspac
 cdef inline bint inverts_in_place(Job* job, Py_ssize_t n) noexcept nogil:
     """Then it needs no `job.factor`."""
     return job.inverts and job.method == GENERAL and not beats_lapack(job, n)
+
+
+cdef inline bint fits_workspace(Job* job, Py_ssize_t n) noexcept nogil:
+    """Whether a factor and the spare room fit in its upper half. The kernels keep to the lower at such an order."""
+    return beats_lapack(job, n) and n * ((n * job.parts << (2 + job.double_precision)) + 80) <= KERNEL_BYTES // 2

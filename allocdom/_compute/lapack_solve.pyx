@@ -1,11 +1,11 @@
-"""The solving kernel for large matrices. To factor one it needs `job.factor` and `job.spare`."""
+"""The solving kernel for large matrices."""
 
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport fabs
 from libc.string cimport memset
 
 from allocdom._compute.kernels cimport (
-    FACTORED, GENERAL, ILL_CONDITIONED, POSITIVE, SPARE_PER_ROW, TRIANGULAR, beats_lapack, by_rows, flip, matrix_at,
+    FACTORED, GENERAL, ILL_CONDITIONED, KERNEL_BYTES, POSITIVE, TRIANGULAR, beats_lapack, by_rows, flip, matrix_at,
 )
 from allocdom._compute.lapack cimport Flag, Scalar, leading, real_at, routines_for, scalar
 from allocdom._compute.lapack_cholesky cimport factor_in_panels
@@ -122,7 +122,7 @@ cdef inline double epsilon(Job* job) noexcept nogil:
     return DBL_EPSILON if job.double_precision else FLT_EPSILON
 
 
-cdef int factor_and_solve(Job* job, Stack* original, Stack* a, Stack* x, void* workspace) noexcept nogil:
+cdef int factor_and_solve(Job* job, Stack* original, Stack* a, Stack* x, int* pivots, void* workspace) noexcept nogil:
     """`a` is the original or a copy, and is overwritten. For getrs, x is stored by columns."""
     cdef int n = a.rows, ld = leading(job, a), columns = x.columns, x_ld = max(x.column_stride // job.parts, n), code
     cdef int ignored, work_length = SPARE_PER_ROW * n // 32
@@ -131,7 +131,6 @@ cdef int factor_and_solve(Job* job, Stack* original, Stack* a, Stack* x, void* w
     cdef Scalar norm, reciprocal = scalar(job, 1, 0)
     cdef Stack system[3]
     cdef char* second = <char*>job.spare + 32 * n
-    cdef int* pivots = <int*>(<char*>job.spare + (SPARE_PER_ROW - 4) * n)
     if in_place:
         norm = norm_of(job, original, a, triangle if positive else NULL)
     if positive:
@@ -200,19 +199,26 @@ cdef void substitute_and_scan(void* context, Py_ssize_t start, Py_ssize_t stop, 
         scan_inputs(job, system.stacks)
 
 
-cdef int solve_unfactored(Job* job, Stack a, Stack b, Stack x, void* workspace) noexcept nogil:
+cdef int solve_unfactored(Job* shared, Stack a, Stack b, Stack x, void* workspace) noexcept nogil:
+    cdef Job own = shared[0]
+    cdef Job* job = &own
+    if job.spare == NULL:
+        job.factor = <char*>workspace + KERNEL_BYTES // 2
+        job.spare = <char*>workspace + KERNEL_BYTES - 80 * a.rows
+    cdef int* pivots = <int*>job.spare
+    job.spare = <char*>job.spare + 16 * a.rows
     if not job.inverts:
         copy_matrix(job, &x, &b)
     elif job.method == GENERAL and by_rows(&x, job.parts):  # Then it is the transpose that is inverted.
         flip(&a)
         flip(&x)
     cdef Stack factor = x if inverts_in_place(job, a.rows) else a
-    if job.factor:
+    if job.keeps_matrix:
         factor = Stack(job.factor, a.rows, a.rows, a.rows * job.parts, job.parts, 0)
         if not by_rows(&a, job.parts) or job.method == GENERAL:
             flip(&factor)
     copy_matrix(job, &factor, &a)
-    return factor_and_solve(job, &a, &factor, &x, workspace)
+    return factor_and_solve(job, &a, &factor, &x, pivots, workspace)
 
 
 cdef void lapack_solve(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil:

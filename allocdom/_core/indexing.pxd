@@ -5,6 +5,8 @@ cdef bint apply_index(Layout* source, object index, Layout* result) except -1
 cdef int apply_reshape(Layout* source, object shape, tuple more, bint fortran, Layout* result) except -1
 cdef int apply_transpose(Layout* source, object axes, Layout* result) except -1
 cdef int apply_itemsize(Layout* source, int itemsize, Layout* result) except -1
+
+cdef int parse_axis(object axis, int ndim) except -1
 cdef bint parse_order(object order) except -1
 
 

@@ -1,5 +1,7 @@
 """The layouts of views, by NumPy's rules."""
 
+import numpy as np
+
 from cpython.number cimport PyIndex_Check, PyNumber_AsSsize_t
 from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_GetIndicesEx
@@ -9,6 +11,15 @@ from allocdom._core.layout cimport (
     MAX_DIMS, as_tuple, checked_nbytes, element_count, is_packed, pack_strides, parse_integers, parse_shape,
     read_plain_int, tuple_items,
 )
+
+
+cdef int parse_axis(object axis, int ndim) except -1:
+    cdef Py_ssize_t number = 0
+    if not read_plain_int(axis, &number):
+        number = PyNumber_AsSsize_t(axis, OverflowError)
+    if not -ndim <= number < ndim:
+        raise np.exceptions.AxisError(axis, ndim)
+    return number + ndim if number < 0 else number
 
 
 cdef inline int add_axis(Layout* result, Py_ssize_t length, Py_ssize_t stride) except -1:

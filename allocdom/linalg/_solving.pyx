@@ -9,10 +9,10 @@ from allocdom._compute.batch cimport (
     set_input, set_output, stack_as_it_is, transpose_part,
 )
 from allocdom._compute.kernels cimport (
-    FACTORED, GENERAL, KERNEL_BYTES, POSITIVE, SPARE_PER_ROW, TRIANGULAR, Job, Kernels, Stack, beats_lapack, flip,
+    FACTORED, GENERAL, KERNEL_BYTES, POSITIVE, TRIANGULAR, Job, Kernels, Stack, beats_lapack, flip,
 )
 from allocdom._compute.lapack cimport load_lapack
-from allocdom._compute.lapack_solve cimport inverts_in_place, lapack_solve
+from allocdom._compute.lapack_solve cimport SPARE_PER_ROW, fits_workspace, inverts_in_place, lapack_solve
 from allocdom._compute.variants cimport real_kernels
 from allocdom._core.call cimport FRESH, WRITES, Operand, Options, new_scratch
 from allocdom._core.dtypes cimport descr_of
@@ -38,13 +38,14 @@ cdef int prepare_lapack(Batch* batch, Operand* a, Py_ssize_t n) except -1:
     cdef Py_ssize_t shape[2]
     cdef Layout scratch
     load_lapack()
-    batch.job.factor = NULL
-    if batch.job.method == TRIANGULAR or batch.job.method == FACTORED:
+    batch.job.spare = NULL
+    batch.job.keeps_matrix = not (a.mode & WRITES or inverts_in_place(&batch.job, n))
+    if batch.job.method == TRIANGULAR or batch.job.method == FACTORED or fits_workspace(&batch.job, n):
         return 0
     shape[0], shape[1] = n, SPARE_PER_ROW
     new_scratch(batch.call, cnp.NPY_UBYTE, shape, 2, False, &scratch)
     batch.job.spare = scratch.data
-    if not (a.mode & WRITES or inverts_in_place(&batch.job, n)):
+    if batch.job.keeps_matrix:
         shape[1] = n
         new_scratch(batch.call, batch.code, shape, 2, False, &scratch)
         batch.job.factor = scratch.data
@@ -93,7 +94,11 @@ cdef int solve_batch(Batch* batch, Operand* a, Operand* b, Operand* x, Core core
     if lanes:
         return run_batch(batch, batch.job.kernels.solve_lanes, nanoseconds, width)
     prepare_lapack(batch, a, n)
-    return run_batch(batch, lapack_solve, nanoseconds + 500, batch.count if factors or columns > 1 else 1)
+    # Our threads share the batch, unless there is one scratch matrix for all or BLAS wants the cores for itself.
+    cdef bint shared = columns == 1 or beats_lapack(&batch.job, n)
+    if factors:
+        shared = batch.job.spare == NULL and (batch.job.method == GENERAL or n * parts <= 128)
+    return run_batch(batch, lapack_solve, nanoseconds + 500, 1 if shared else batch.count)
 
 
 cdef inline void describe_job(Job* job, Options* options) noexcept:

@@ -1,7 +1,5 @@
 """Activations and normalizations, each in one pass over memory."""
 
-import operator
-
 import numpy as np
 
 cimport numpy as cnp
@@ -16,6 +14,7 @@ from allocdom._core.call cimport (
 from allocdom._core.copying cimport copy_elements
 from allocdom._core.dtypes cimport descr_of, dtype_table
 from allocdom._core.gate cimport admit, result_or_out, run
+from allocdom._core.indexing cimport parse_axis
 from allocdom._core.layout cimport (
     Layout, as_tuple, element_count, is_only_fortran, is_packed, may_share, same_elements, same_shape,
 )
@@ -146,7 +145,7 @@ cdef int first_normalized_axis(Call* call) except -1:
     return max(first, 0)
 
 
-cdef object fused(str name, int function, x, weight, bias, Py_ssize_t axis, double eps, out, domain, stream, wait):
+cdef object fused(str name, int function, x, weight, bias, axis, double eps, out, domain, stream, wait):
     cdef Call call
     cdef Operand* source
     cdef Operand* result = NULL
@@ -170,9 +169,7 @@ cdef object fused(str name, int function, x, weight, bias, Py_ssize_t axis, doub
         admit(&call)
         call.options.code = result_code(&call, source.code)
         if function == SOFTMAX:
-            if not -max(layout.ndim, 1) <= axis < max(layout.ndim, 1):
-                raise np.exceptions.AxisError(axis, layout.ndim)
-            call.options.axis = max(axis + layout.ndim if axis < 0 else axis, 0)
+            call.options.axis = parse_axis(axis, max(layout.ndim, 1))
         elif function > SOFTMAX:
             call.options.axis = first_normalized_axis(&call)
         fortran = function < SOFTMAX and is_only_fortran(layout)
@@ -222,7 +219,7 @@ def softmax(x, axis=-1, *, out=None, domain=None, stream=None, wait=False):
     >>> ops.softmax([1, 1, -np.inf])
     array([0.5, 0.5, 0. ])
     """
-    return fused("softmax", SOFTMAX, x, None, None, operator.index(axis), 0, out, domain, stream, wait)
+    return fused("softmax", SOFTMAX, x, None, None, axis, 0, out, domain, stream, wait)
 
 
 def layer_norm(x, weight, bias=None, double eps=1e-5, *, out=None, domain=None, stream=None, wait=False):

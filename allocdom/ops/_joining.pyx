@@ -15,6 +15,7 @@ from allocdom._core.call cimport (
 from allocdom._core.copying cimport copy_elements, copy_few
 from allocdom._core.dtypes cimport descr_of, dtype_code
 from allocdom._core.gate cimport admit, result_or_out, run
+from allocdom._core.indexing cimport parse_axis
 from allocdom._core.layout cimport (
     MAX_DIMS, Dims, Layout, add_overflows, as_tuple, element_count, is_only_fortran, pack_strides, parse_shape,
     read_plain_int,
@@ -28,15 +29,6 @@ cdef enum:
     FLATTENED = -1
 
 cdef object SAME_KIND = "same_kind"
-
-
-cdef int parse_axis(object axis, int ndim) except -1:
-    cdef Py_ssize_t number = 0
-    if not read_plain_int(axis, &number):
-        number = operator.index(axis)
-    if not -ndim <= number < ndim:
-        raise np.exceptions.AxisError(axis, ndim)
-    return number + ndim if number < 0 else number
 
 
 cdef inline Layout part_of(Layout* whole, Layout* like, int axis, Py_ssize_t start, Dims* dims) noexcept:

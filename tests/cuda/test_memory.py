@@ -186,6 +186,18 @@ def test_importing_does_not_touch_the_driver():
 
 
 @doubles_only
+def test_pools_that_are_alive_at_exit_go_quietly():
+    program = """
+domains = [ad.Domain(kind=kind) for kind in ("pinned", "managed", "device")]
+kept = [dom.zeros(10) for dom in domains]
+domains.append(ad.Domain(kind="pinned"))
+domains[-1].zeros(10)
+print(len(kept))
+"""
+    assert run_script(WITH_DOUBLES + program) == "3"
+
+
+@doubles_only
 def test_a_forked_child_never_calls_the_driver():
     output = run_script(
         WITH_DOUBLES

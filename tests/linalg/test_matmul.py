@@ -51,7 +51,17 @@ def test_narrow_products_in_a_batch(variant, dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
-    ("m", "k", "n"), [(33, 33, 33), (18, 100, 50), (16, 700, 17), (131, 257, 199), (300, 513, 65), (1001, 20, 35)]
+    ("m", "k", "n"),
+    [
+        (33, 33, 33),
+        (18, 100, 50),
+        (16, 700, 17),
+        (131, 257, 199),
+        (300, 513, 65),
+        (1001, 20, 35),
+        (30_001, 7, 3),
+        (500, 300, 2),
+    ],
 )
 def test_products_in_panels(variant, dtype, m, k, n):
     a, b, c = (random_array(shape, dtype, i) for i, shape in enumerate([(m, k), (k, n), (m, n)]))

@@ -101,6 +101,21 @@ def test_out_and_overwriting(dom, batch, n, columns):
         assert_close(linalg.solve(same, a, overwrite_a=True, out=same), np.eye(n) + 0 * a)
 
 
+@every_dtype
+@pytest.mark.parametrize(("count", "n"), [(23, 70), (5, 127), (5, 178), (5, 251), (3, 352), (3, 353)])
+def test_threads_share_a_batch_of_middling_matrices(dtype, count, n):
+    a, b = positive_definite((count,), n, dtype), right_side((count,), n, (70,), dtype)
+    general = well_conditioned((count,), n, dtype)
+    assert_close(linalg.solve(general, b), np.linalg.solve(general, b))
+    assert_close(linalg.inv(general.mT), np.linalg.inv(general.mT))
+    expected = np.linalg.solve(a, b)
+    assert_close(linalg.solve(a, b, assume_a="pos"), expected)
+    assert_close(linalg.cho_solve(linalg.cho_factor(a), b), expected)
+    general[-1, :, 0] *= np.finfo(dtype).eps / 8
+    with pytest.warns(scipy.linalg.LinAlgWarning, match=f"matrix {count - 1} of"):
+        linalg.solve(general, b)
+
+
 def test_batches_broadcast(dom):
     a, b = positive_definite((5, 1), 3), random_array((7, 3, 2))
     assert_close(linalg.solve(dom.array(a), b), np.linalg.solve(a, b))
