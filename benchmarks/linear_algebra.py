@@ -79,8 +79,8 @@ def cholesky(full):
 
 
 def batched_cholesky(full):
-    steps = [(8, 6), (16, 4), (32, 2.5), (64, 2)]
-    for n, form in itertools.product([2, 4, 7, 8, 16, 23, 32, 64], forms(full)):
+    steps = [(8, 6), (16, 4), (32, 2.5), (64, 2), (np.inf, 0.97)]
+    for n, form in itertools.product([2, 4, 7, 8, 16, 23, 32, 64, 100], forms(full)):
         yield cholesky_case(form, (batch_size(n),), n, target_for(n, steps))
 
 
@@ -158,6 +158,6 @@ def general_case(form, batch, n, target, name):
 
 
 def general(full):
-    shapes = [((10_001,), 3), ((10_001,), 8), ((257,), 24), ((), 5), ((), 20), ((), 60), ((), 400)]
+    shapes = [((10_001,), 3), ((10_001,), 8), ((257,), 24), ((65,), 100), ((), 5), ((), 20), ((), 60), ((), 400)]
     for name, (batch, n), form in itertools.product(["solve", "inv"], shapes, untriangular_forms(full)):
         yield general_case(form, batch, n, 3 if batch and n <= 8 else 0.97, name)

@@ -1,7 +1,6 @@
 from allocdom._compute.kernels cimport Job, Stack, as_stored
 
 ctypedef const char* Flag
-ctypedef void (*Potrf)(Flag, int*, void*, int*, int*) noexcept nogil
 ctypedef void (*Gemm)(Flag, Flag, int*, int*, int*, void*, void*, int*, void*, int*, void*, void*, int*) noexcept nogil
 ctypedef void (*Gemv)(Flag, int*, int*, void*, void*, int*, void*, int*, void*, void*, int*) noexcept nogil
 ctypedef void (*Syrk)(Flag, Flag, int*, int*, void*, void*, int*, void*, void*, int*) noexcept nogil
@@ -13,7 +12,6 @@ ctypedef void (*Getri)(int*, void*, int*, int*, void*, int*, int*) noexcept nogi
 ctypedef void (*Estimator)(Flag, int*, void*, int*, void*, void*, void*, void*, int*) noexcept nogil
 
 cdef struct Routines:
-    Potrf potrf
     Gemm gemm
     Gemv gemv
     Syrk syrk

@@ -31,7 +31,6 @@ cdef int load_lapack() except -1:
     }
     for i, prefix in enumerate("sdcz"):
         routines[i] = Routines(
-            potrf=<Potrf>pointer_to(table, f"{prefix}potrf"),
             gemm=<Gemm>pointer_to(table, f"{prefix}gemm"),
             gemv=<Gemv>pointer_to(table, f"{prefix}gemv"),
             syrk=<Syrk>pointer_to(table, f"{prefix}syrk"),

@@ -1,9 +1,7 @@
 """The Cholesky kernel for large matrices. `load_lapack` comes first."""
 
-from libc.math cimport isfinite
-
 from allocdom._compute.kernels cimport by_rows, matrix_at
-from allocdom._compute.lapack cimport Flag, Scalar, leading, real_at, routines_for, scalar
+from allocdom._compute.lapack cimport Flag, Scalar, leading, routines_for, scalar
 
 
 cdef inline Stack block_of(Job* job, Stack* a, int row, int column, int size) noexcept nogil:
@@ -13,21 +11,14 @@ cdef inline Stack block_of(Job* job, Stack* a, int row, int column, int size) no
     return block
 
 
-cdef int factor_diagonal(Job* job, Stack* a, Flag triangle, void* workspace) noexcept nogil:
-    cdef int n = a.rows, ld = leading(job, a), code = 0, j
+cdef int factor_diagonal(Job* job, Stack* a, void* workspace) noexcept nogil:
+    cdef int code = 0
     cdef Stack stacks[3]
     cdef Job own = job[0]
-    if job.parts == 1:
-        own.check_finite = False
-        stacks[0] = stacks[1] = a[0]
-        stacks[2] = Stack(&code, 1, 1, 1, 1, 0)
-        job.kernels.cholesky_blocked(&own, stacks, 1, workspace)
-        return code
-    routines_for(job).potrf(triangle, &n, a.data, &ld, &code)
-    # potrf can carry NaN through and report success. Any NaN reaches the diagonal.
-    for j in range(code - 1 if code > 0 else n):
-        if not isfinite(real_at(job, a.data, j * (a.row_stride + a.column_stride))):
-            return j + 1
+    own.check_finite = False
+    stacks[0] = stacks[1] = a[0]
+    stacks[2] = Stack(&code, 1, 1, 1, 1, 0)
+    job.kernels.cholesky_blocked(&own, stacks, 1, workspace)
     return code
 
 
@@ -37,14 +28,13 @@ cdef int factor_in_panels(Job* job, Stack* a, void* workspace) noexcept nogil:
     cdef Flag triangle = "U" if upper else "L"
     cdef Scalar one = scalar(job, 1, 0), minus_one = scalar(job, -1, 0)
     cdef int ld = leading(job, a), done = 0, width, rest, code
-    # Up to order 64, potrf wakes no thread, and so cannot be held up by a core that is busy.
-    cdef int widest = 128 if job.parts == 1 else 32 if 64 < a.rows <= 256 else 64
+    cdef int widest = 128 if job.parts == 1 else 64
     cdef Stack diagonal, panel, trailing
     while done < a.rows:
         width = min(widest, a.rows - done)
         rest = a.rows - done - width
         diagonal = block_of(job, a, done, done, width)
-        code = factor_diagonal(job, &diagonal, triangle, workspace)
+        code = factor_diagonal(job, &diagonal, workspace)
         if code or rest == 0:
             return done + code if code else 0
         panel = block_of(job, a, done + width * job.lower, done + width * (not job.lower), 0)

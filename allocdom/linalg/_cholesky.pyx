@@ -27,19 +27,18 @@ cdef enum:
 
 # The largest order for each kernel, found by measuring.
 cdef Py_ssize_t LANES_UP_TO = 32
-cdef Py_ssize_t FULL_LANES_UP_TO = 56
-cdef Py_ssize_t COMPLEX_LANES_UP_TO = 80
+cdef Py_ssize_t[2] FULL_LANES_UP_TO = [56, 68]  # real, complex
 cdef Py_ssize_t BLOCKED_UP_TO = 336
+cdef Py_ssize_t[2] COMPLEX_BLOCKED_UP_TO = [248, 176]  # single, double: what the workspace holds
 
 
 cdef int factor_batch(Batch* batch, Operand* a, Operand* factor, Layout* codes) except -1:
     cdef Py_ssize_t n = a.layout.shape[a.layout.ndim - 1]
     cdef int width = batch.job.kernels.width, parts = batch.job.parts
     cdef double nanoseconds = 4 + parts * parts * n * n * (n + 100.0) / (32 * width)
-    cdef bint lanes = n <= (FULL_LANES_UP_TO if batch.count >= 4 * width else LANES_UP_TO) and batch.count >= width // 2
-    if parts == 2:
-        lanes = n <= (COMPLEX_LANES_UP_TO if batch.count >= width else 8)
-    batch.for_blas = not lanes and (parts == 2 or n > BLOCKED_UP_TO)
+    cdef Py_ssize_t lanes_up_to = FULL_LANES_UP_TO[parts - 1] if batch.count >= 4 * width else LANES_UP_TO
+    cdef bint lanes = n <= lanes_up_to and batch.count >= width // 2
+    batch.for_blas = n > (BLOCKED_UP_TO if parts == 1 else COMPLEX_BLOCKED_UP_TO[batch.job.double_precision])
 
     cdef Order order = set_output(batch, 1, factor, MATRIX, EITHER, a)
     set_input(batch, 0, a, MATRIX, order)

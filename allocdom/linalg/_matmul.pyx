@@ -113,7 +113,7 @@ cdef Way choose_way(Batch* batch, Py_ssize_t m, Py_ssize_t k, Py_ssize_t n, bint
             return WHOLE
     if parts == 2 and not by_rows:  # It takes two passes.
         order /= 2
-    if m < PANELS_FROM or products > order * order * order:
+    if (m < PANELS_FROM and n * parts > 2 * width) or products > order * order * order:
         return BLAS
     return BLAS if parts == 1 and by_rows and products < SHARED_FROM_PER_LANE * width else PANELS
 

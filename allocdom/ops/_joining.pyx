@@ -18,7 +18,6 @@ from allocdom._core.gate cimport admit, result_or_out, run
 from allocdom._core.indexing cimport parse_axis
 from allocdom._core.layout cimport (
     MAX_DIMS, Dims, Layout, add_overflows, as_tuple, element_count, is_only_fortran, pack_strides, parse_shape,
-    read_plain_int,
 )
 from allocdom._core.view cimport is_buffer
 from allocdom._core.walk cimport FEW_ELEMENTS

@@ -28,6 +28,22 @@ def test_every_size(variant, dtype, batch):
             assert not (np.triu(factor, 1) if lower else np.tril(factor, -1)).any()
 
 
+@pytest.mark.parametrize(("dtype", "n"), [("D", 176), ("D", 177), ("F", 248), ("F", 249), ("d", 336), ("d", 337)])
+def test_orders_that_fill_the_workspace(variant, dtype, n):
+    a = positive_definite((2,), n, dtype)
+    for layout, lower in [("C", True), ("F", False), ("spaced", True)]:
+        assert_close(linalg.cholesky(LAYOUTS[layout](a), lower), reference(a, lower))
+
+
+@pytest.mark.parametrize("n", [3, 30, 300])
+@pytest.mark.parametrize("lower", [False, True])
+def test_the_diagonal_is_taken_as_real(variant, n, lower):
+    a = positive_definite((), n, complex)
+    factor = linalg.cholesky(a + 5j * np.eye(n), lower)
+    assert_close(factor, reference(a, lower))
+    assert not factor.diagonal().imag.any()
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(("batch", "n"), [*EVERY_KERNEL, ((2, 9, 3), 5), ((2,), 340)])
 def test_any_strides_in_and_out(variant, dom, dtype, batch, n):

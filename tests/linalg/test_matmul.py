@@ -61,6 +61,7 @@ def test_narrow_products_in_a_batch(variant, dtype):
         (1001, 20, 35),
         (30_001, 7, 3),
         (500, 300, 2),
+        (7, 9001, 5),
     ],
 )
 def test_products_in_panels(variant, dtype, m, k, n):

@@ -1,79 +1,14 @@
-# Both kernels factor stacks[0] into stacks[1], stored the same way, with LAPACK's codes in stacks[2].
+# Cholesky of one matrix at a time, as an upper factor in aligned rows. The stacks are as for `cholesky_lanes`.
+# Each finished complex row is followed by i times itself, which makes the updates real products.
 
-cdef inline void eliminate_rows(
-    number* rows, number* pivot_row, index row, index column, index done, vec inverse, int count
+cdef inline void subtract_rows(
+    real* u, index stride, index start, index stop, index rows, index width, int parts
 ) noexcept nogil:
-    cdef number sums[4]
-    cdef number shared
-    cdef index k
-    cdef int r
-    for r in range(count):
-        sums[r] = rows[r * row + done * column]
-    for k in range(done):
-        shared = pivot_row[k * column]
-        for r in range(count):
-            sums[r] = less_product(sums[r], rows[r * row + k * column], shared, True)
-    for r in range(count):
-        rows[r * row + done * column] = scaled(sums[r], inverse)
-
-
-cdef inline vec factor_column(number* a, index n, index row, index column, index j, vec codes) noexcept nogil:
-    """Column j of the lower factor, with zeros in row j. Gives lanes that fail here first the code j + 1."""
-    cdef number* pivot_row = a + j * row
-    cdef number diagonal = pivot_row[j * column]
-    cdef vec zero = splat(0), code = splat(<real>(j + 1))
-    cdef index i = j + 1, k
-    for k in range(j):
-        diagonal = less_product(diagonal, pivot_row[k * column], pivot_row[k * column], True)
-    cdef vec pivot = real_part(diagonal), root = vec_sqrt(pivot), inverse = splat(1) / root
-    set_real(&pivot_row[j * column], root)
-    while i + 4 <= n:
-        eliminate_rows(a + i * row, pivot_row, row, column, j, inverse, 4)
-        i += 4
-    if i + 2 <= n:
-        eliminate_rows(a + i * row, pivot_row, row, column, j, inverse, 2)
-        i += 2
-    if i < n:
-        eliminate_rows(a + i * row, pivot_row, row, column, j, inverse, 1)
-    for i in range(j + 1, n):
-        set_real(&pivot_row[i * column], zero)
-    return if_less(zero, codes, codes, if_less(zero, pivot, if_less(pivot, splat(<real>INFINITY), zero, code), code))
-
-
-cdef void cholesky_lanes(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
-    cdef index n = stacks[0].rows, size = n * n * job.parts, first = 0, j
-    cdef int gap = n % 16 == 0  # so that the rows of a column do not compete for the same cache sets
-    cdef index room = size + gap * n * job.parts
-    cdef Lanes a = lanes_like(&stacks[1], job.parts, workspace, gap), stored = a
-    cdef vec* memory = <vec*>workspace
-    cdef vec codes[MOST_GROUPS]
-    cdef int groups, g
-    # The transpose of an upper factor is the lower factor of the transposed matrix.
-    if not job.lower:
-        a = transposed(a)
-    while first < count:
-        groups = groups_for(size, count - first)
-        for g in range(groups):
-            gather(job, Lanes(memory + g * room, stored.row, stored.column), gap, &stacks[0], first + g * WIDTH, count)
-            codes[g] = splat(0)
-        for j in range(n):
-            prefetch_part(&stacks[0], first + groups * WIDTH, groups * WIDTH, size, j, n)
-            prefetch_part(&stacks[1], first, groups * WIDTH, size, j, n)
-            for g in range(groups):
-                if job.parts == 1:
-                    codes[g] = factor_column(memory + g * room, n, a.row, a.column, j, codes[g])
-                else:
-                    codes[g] = factor_column(<cvec*>(memory + g * room), n, a.row, a.column, j, codes[g])
-        for g in range(groups):
-            scatter(job, memory + g * room, gap, &stacks[1], first, count)
-            report_lanes(job, &stacks[1], &stacks[2], first, lanes_in(count - first), codes[g])
-            first += WIDTH
-
-
-cdef inline void subtract_rows(real* u, index stride, index start, index stop, index rows, index width) noexcept nogil:
     """Takes what the finished rows [start, stop) contribute from the `rows` rows after them."""
+    start, stop = start * parts, stop * parts
     cdef index left = first_vector(stop)
-    cdef Product p = subtraction(stop - start, 1, stride, stride)
+    cdef Product p = subtraction(stop - start, parts, stride, stride)
+    p.c_row *= parts
     multiply(&p, u + start * stride + stop, u + start * stride + left, u + stop * stride + left, rows, width - left)
 
 
@@ -109,22 +44,58 @@ cdef inline int finish_rows(real* u, index stride, index top, index width) noexc
     return 0
 
 
+cdef int finish_complex_rows(real* u, index stride, index top, index stop, index width) noexcept nogil:
+    """The same for the complex rows [top, stop), which are zeroed before the diagonal."""
+    cdef real factors[6]
+    cdef real* finished = u + 2 * top * stride
+    cdef real* row
+    cdef real pivot
+    cdef vec line, inverse, beside
+    cdef index i, j, k
+    for i in range(top, stop):
+        row, j = u + 2 * i * stride, first_vector(2 * i)
+        pivot = row[2 * i]
+        for k in range(2 * (i - top)):
+            factors[k] = finished[k * stride + 2 * i]
+            pivot -= factors[k] * factors[k]
+        if not 0 < pivot < INFINITY:
+            return i + 1
+        pivot = real_sqrt(pivot)
+        inverse = splat(<real>1 / pivot)
+        fill_line(row, 0, j)
+        while j < width:
+            line = load(row + j)
+            for k in range(2 * (i - top)):
+                line -= splat(factors[k]) * load(finished + k * stride + j)
+            line *= inverse
+            if j <= 2 * i:
+                beside = unless_less(lane_numbers(), splat(<real>(2 * i + 2 - j)), line)
+                line = on_diagonal(beside, 2 * i - j, pivot)
+            store(row + j, line)
+            store(row + stride + j, times_i(line))
+            j += WIDTH
+    return 0
+
+
 cdef inline vec on_diagonal(vec line, index lane, real root) noexcept nogil:
     """Zeros, then the exact root in `lane`, then the rest of the line."""
     cdef vec position = splat(<real>lane)
     return if_less(position, lane_numbers(), line, if_less(lane_numbers(), position, splat(0), splat(root)))
 
 
-cdef int factor_upper(real* u, index stride, index size, index width) noexcept nogil:
-    """Left-looking, on a matrix padded to `size` rows (a multiple of 4) and `width` columns (of WIDTH)."""
+cdef inline int factor_upper(real* u, index stride, index size, index width, int parts) noexcept nogil:
+    """Left-looking, on rows of `width` numbers in whole vectors. A real matrix is padded to a multiple of 4 rows."""
     cdef index top = 0
     cdef int code = 0
     while top < size and not code:
         if top & 4:
-            subtract_rows(u, stride, top - 4, top, 4, width)
+            subtract_rows(u, stride, top - 4, top, min(4, size - top), width, parts)
         elif top:
-            subtract_rows(u, stride, 0, top, min(8, size - top), width)
-        code = finish_rows(u, stride, top, width)
+            subtract_rows(u, stride, 0, top, min(8, size - top), width, parts)
+        if parts == 1:
+            code = finish_rows(u, stride, top, width)
+        else:
+            code = finish_complex_rows(u, stride, top, min(top + 4, size), width)
         top += 4
     return code
 
@@ -169,8 +140,29 @@ cdef inline void store_factor(real* a, index a_row, const real* u, index stride,
         i += WIDTH if mirrored else 1
 
 
+cdef void factor_complex(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
+    cdef index n = stacks[0].rows, width = padded(2 * n, WIDTH), stride = width | WIDTH, matrix, i
+    cdef Stack factor = Stack(workspace, n, n, 2 * stride, 2, 0)
+    cdef Stack pair[2]
+    cdef int code
+    if job.lower:
+        flip(&factor)
+    for matrix in range(count):
+        scan_group(job, &stacks[0], matrix, 1)
+        for i in range(n):  # Lanes past the last column must be finite.
+            store(<real*>workspace + 2 * i * stride + width - WIDTH, splat(0))
+        pair[0], pair[1] = matrix_at(job, &stacks[0], matrix), factor
+        pack(job, pair, 1, NULL)
+        code = factor_upper(<real*>workspace, stride, n, width, 2)
+        pair[0], pair[1] = factor, matrix_at(job, &stacks[1], matrix)
+        pack(job, pair, 1, NULL)
+        report(job, &stacks[1], &stacks[2], matrix, code)
+
+
 cdef void cholesky_blocked(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
-    """One real matrix at a time, as an upper factor in aligned rows."""
+    if job.parts == 2:
+        factor_complex(job, stacks, count, workspace)
+        return
     cdef Stack source = as_stored(&stacks[0], 1), target = as_stored(&stacks[1], 1)
     cdef bint mirrored = job.lower == by_rows(&stacks[0], 1)
     cdef index n = source.rows, size = padded(n, 4), width = padded(size, WIDTH), matrix, i, j
@@ -191,7 +183,7 @@ cdef void cholesky_blocked(Job* job, Stack* stacks, index count, void* workspace
             while j < width:
                 store(u + i * stride + j, on_diagonal(splat(0), i - j, 1))
                 j += WIDTH
-        code = factor_upper(u, stride, size, width)
+        code = factor_upper(u, stride, size, width, 1)
         if mirrored:
             store_factor(<real*>target.data + matrix * target.step, target.row_stride, u, stride, n, True)
         else:
