@@ -111,7 +111,7 @@ cdef Way choose_way(Batch* batch, Py_ssize_t m, Py_ssize_t k, Py_ssize_t n, bint
     if products <= (WHOLE_UP_TO if batch.count == 1 else BATCHED_WHOLE_UP_TO):
         if k <= WHOLE_DEPTH and max(m, n) * k * parts * parts <= 1 << 15:
             return WHOLE
-    if parts == 2 and not by_rows:  # It takes two passes.
+    if not by_rows:  # BLAS packs `a`, which pays once its columns are far apart.
         order /= 2
     if (m < PANELS_FROM and n * parts > 2 * width) or products > order * order * order:
         return BLAS
