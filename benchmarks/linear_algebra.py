@@ -36,9 +36,10 @@ class Form(NamedTuple):
 
     def case(self, label, contest, ours, target, flops, moved):
         complex_type = np.dtype(self.dtype).kind == "c"
+        flops *= 4 if complex_type else 1
         return Case(
             f"{label} {self}", ours, contest.statements, contest.names, 0.97 if complex_type else target,
-            bytes_moved=moved, flops=flops * (4 if complex_type else 1), single_precision=self.dtype in "fF",
+            bytes_moved=moved, flops=flops, single_precision=self.dtype in "fF",
             threaded=flops > 1e6 or moved > 1 << 17,
         )  # fmt: skip
 
