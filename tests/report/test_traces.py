@@ -7,7 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import MiB, run_python, run_script, unsanitized
+from support import ROOT, MiB, run_python, run_script, unsanitized
 
 import allocdom as ad
 from allocdom import report
@@ -58,6 +58,16 @@ def test_what_a_trace_holds(recorded):
     (blocks,) = analysis.block_maps()
     assert blocks.filled.sum() * blocks.cell_bytes == pytest.approx(analysis.peak)
     assert sorted(text.split()[0] for text, _ in analysis.refusals()) == ["BusyError", "OutOfMemoryError"]
+
+
+def test_a_stored_trace_of_format_1():
+    trace = report.read_trace(ROOT / "tests/report/format_1.trace")
+    assert trace.complete and sorted(trace.domain_names.values()) == ["größe", "root"]
+    assert trace.of_type(events.ALLOCATE)["nbytes"].tolist() == [100, 3000]
+    assert trace.of_type(events.FREE)["nbytes"].tolist() == [3000]
+    assert trace.texts[trace.of_type(events.STREAM_WRITE)["text"][0]] == "loader"
+    analysis = Analysis(trace)
+    assert analysis.peak == 3100 and [text.split()[0] for text, _ in analysis.refusals()] == ["OutOfMemoryError"]
 
 
 def test_a_file_cut_anywhere_opens_up_to_the_cut(recorded, tmp_path):
