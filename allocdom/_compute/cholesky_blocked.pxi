@@ -143,7 +143,6 @@ cdef inline void store_factor(real* a, index a_row, const real* u, index stride,
 cdef void factor_complex(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
     cdef index n = stacks[0].rows, width = padded(2 * n, WIDTH), stride = width | WIDTH, matrix, i
     cdef Stack factor = Stack(workspace, n, n, 2 * stride, 2, 0)
-    cdef Stack pair[2]
     cdef int code
     if job.lower:
         flip(&factor)
@@ -151,11 +150,9 @@ cdef void factor_complex(Job* job, Stack* stacks, index count, void* workspace) 
         scan_group(job, &stacks[0], matrix, 1)
         for i in range(n):  # Lanes past the last column must be finite.
             store(<real*>workspace + 2 * i * stride + width - WIDTH, splat(0))
-        pair[0], pair[1] = matrix_at(job, &stacks[0], matrix), factor
-        pack(job, pair, 1, NULL)
+        pack_one(job, matrix_at(job, &stacks[0], matrix), factor)
         code = factor_upper(<real*>workspace, stride, n, width, 2)
-        pair[0], pair[1] = factor, matrix_at(job, &stacks[1], matrix)
-        pack(job, pair, 1, NULL)
+        pack_one(job, factor, matrix_at(job, &stacks[1], matrix))
         report(job, &stacks[1], &stacks[2], matrix, code)
 
 

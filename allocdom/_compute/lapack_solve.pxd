@@ -2,7 +2,8 @@ from allocdom._compute.kernels cimport GENERAL, KERNEL_BYTES, Job, Stack, beats_
 
 
 cdef enum:
-    SPARE_PER_ROW = 2048  # bytes of `Job.spare`. Only getri uses more than 80.
+    SPARE_PER_ROW = 2048  # bytes of `Job.spare`
+    SPARE_WITHOUT_GETRI = 80  # of those
 
 
 cdef void lapack_solve(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil
@@ -15,4 +16,5 @@ cdef inline bint inverts_in_place(Job* job, Py_ssize_t n) noexcept nogil:
 
 cdef inline bint fits_workspace(Job* job, Py_ssize_t n) noexcept nogil:
     """Whether a factor and the spare room fit in its upper half. The kernels keep to the lower at such an order."""
-    return beats_lapack(job, n) and n * ((n * job.parts << (2 + job.double_precision)) + 80) <= KERNEL_BYTES // 2
+    cdef Py_ssize_t row_bytes = n * job.parts << (2 + job.double_precision)
+    return beats_lapack(job, n) and n * (row_bytes + SPARE_WITHOUT_GETRI) <= KERNEL_BYTES // 2

@@ -204,7 +204,7 @@ cdef int solve_unfactored(Job* shared, Stack a, Stack b, Stack x, void* workspac
     cdef Job* job = &own
     if job.spare == NULL:
         job.factor = <char*>workspace + KERNEL_BYTES // 2
-        job.spare = <char*>workspace + KERNEL_BYTES - 80 * a.rows
+        job.spare = <char*>workspace + KERNEL_BYTES - SPARE_WITHOUT_GETRI * a.rows
     cdef int* pivots = <int*>job.spare
     job.spare = <char*>job.spare + 16 * a.rows
     if not job.inverts:

@@ -163,6 +163,12 @@ cdef void pack(Job* job, Stack* stacks, index count, void* workspace) noexcept n
         copy += target.step
 
 
+cdef inline void pack_one(Job* job, Stack source, Stack target) noexcept nogil:
+    cdef Stack pair[2]
+    pair[0], pair[1] = source, target
+    pack(job, pair, 1, NULL)
+
+
 cdef inline vec taint_of(const real* line, index length, vec taint) noexcept nogil:
     """Adds zero for each finite number, and NaN for any other."""
     cdef vec zero = splat(0), second = zero, third = zero, fourth = zero

@@ -6,7 +6,7 @@ from allocdom._compute.kernels cimport *  # no-cython-lint: the included files u
 from allocdom._core.threads cimport spread, team_size  # no-cython-lint
 
 include "vectors.pxi"
-include "interleaved.pxi"
+include "complex_parts.pxi"
 include "pack.pxi"
 include "matmul.pxi"
 include "narrow.pxi"

@@ -61,7 +61,6 @@ cdef inline Stack columns_from(Stack* stack, index left, index columns) noexcept
 
 
 cdef inline void load_panel(Substitution* s, Stack panel, index width, index left) noexcept nogil:
-    cdef Stack pair[2]
     cdef real* x = <real*>panel.data
     cdef vec* line
     cdef vec* other
@@ -73,8 +72,7 @@ cdef inline void load_panel(Substitution* s, Stack panel, index width, index lef
         return
     for i in range(panel.rows):  # Lanes past the last column must be finite.
         store(x + i * stride + width - WIDTH, splat(0))
-    pair[0], pair[1] = columns_from(&s.stacks[1], left, panel.columns), panel
-    pack(s.job, pair, 1, NULL)
+    pack_one(s.job, columns_from(&s.stacks[1], left, panel.columns), panel)
     for i in range(panel.rows if s.pivots else 0):
         line, other = <vec*>(x + i * stride), <vec*>(x + (s.pivots[i] - 1) * stride)
         for v in range(vectors):
@@ -90,7 +88,6 @@ cdef inline index original_row(int* pivots, index place) noexcept nogil:
 
 
 cdef inline void store_panel(Substitution* s, Stack panel, index left) noexcept nogil:
-    cdef Stack pair[2]
     cdef Stack* x = &s.stacks[2]
     cdef index c, i
     cdef int part
@@ -102,8 +99,7 @@ cdef inline void store_panel(Substitution* s, Stack panel, index left) noexcept 
                 for i in range(panel.rows):
                     target[i * x.row_stride + part] = source[i * panel.row_stride + part]
     else:
-        pair[0], pair[1] = panel, columns_from(x, left, panel.columns)
-        pack(s.job, pair, 1, NULL)
+        pack_one(s.job, panel, columns_from(x, left, panel.columns))
 
 
 cdef void substitute_panels(void* context, index start, index stop, void* workspace) noexcept nogil:

@@ -43,6 +43,11 @@ cdef void call_in_forked_child(ForkHandler handler) noexcept nogil
 cdef void* thread_workspace(size_t size) noexcept nogil
 
 
+cdef inline void* cache_aligned(void* room) noexcept nogil:
+    """The next cache line in room that has 64 bytes to spare."""
+    return <void*>((<uintptr_t>room + 64) & ~<uintptr_t>63)
+
+
 cdef inline int64_t coarse_nanoseconds() noexcept nogil:
     cdef timespec now
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now)

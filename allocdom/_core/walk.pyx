@@ -4,7 +4,7 @@ cimport numpy as cnp
 from libc.stdlib cimport labs
 from libc.string cimport memcpy
 
-from allocdom._core.system cimport atomic_or
+from allocdom._core.system cimport atomic_or, cache_aligned
 from allocdom._core.threads cimport run_items
 
 cnp.import_array()
@@ -151,7 +151,7 @@ cdef int run_walk(Walk* walk, double nanoseconds) except -1:
     cdef char room[TILE_BYTES + 64]
     cdef int repeated = repeated_input(walk)
     if repeated >= 0:
-        lengthen_lines(walk, repeated, <char*>(<size_t>&room[64] & ~<size_t>63))
+        lengthen_lines(walk, repeated, <char*>cache_aligned(room))
     return run_items(walk_range, walk, walk.total, nanoseconds + 3.0 / max(walk.axes[0].length, 1), 1024)
 
 

@@ -15,6 +15,7 @@ from allocdom._core.call cimport (
 )
 from allocdom._core.gate cimport add_result, admit, result_or_out, run
 from allocdom._core.layout cimport Layout, element_count
+from allocdom._core.system cimport cache_aligned
 from allocdom._core.view cimport array_over
 from allocdom.linalg._rules cimport codes_array, lapack_code, square_size
 
@@ -72,7 +73,7 @@ cdef bint shortcut(Call* call) noexcept:
     stacks[2] = Stack(&outcome, 1, 1, 1, 1, 0)
     job.lower, job.check_finite = call.options.lower, call.options.check_finite
     job.parts, job.saw_nonfinite, job.saw_failure = 1, False, False
-    kernels.cholesky_blocked(&job, stacks, 1, <void*>(<size_t>&workspace[8] & ~<size_t>63))
+    kernels.cholesky_blocked(&job, stacks, 1, cache_aligned(workspace))
     return not (job.saw_nonfinite or job.saw_failure)
 
 

@@ -21,6 +21,7 @@ from allocdom._core.call cimport (
 from allocdom._core.dtypes cimport descr_of, dtype_code
 from allocdom._core.gate cimport admit, result_or_out, run
 from allocdom._core.layout cimport MAX_DIMS, Dims, Layout, as_tuple, element_count
+from allocdom._core.system cimport cache_aligned
 from allocdom._core.view cimport array_over
 from allocdom.linalg._rules cimport batch_shape
 
@@ -98,7 +99,7 @@ cdef bint shortcut(Call* call) noexcept:
     ):
         return False
     job.parts, job.alpha[0], job.beta[0] = 1, call.options.alpha[0], call.options.beta[0]
-    kernels.matmul(&job, stacks, 1, <void*>(<size_t>&workspace[8] & ~<size_t>63))
+    kernels.matmul(&job, stacks, 1, cache_aligned(workspace))
     return True
 
 

@@ -17,6 +17,7 @@ from allocdom._compute.variants cimport real_kernels
 from allocdom._core.call cimport FRESH, WRITES, Operand, Options, new_scratch
 from allocdom._core.dtypes cimport descr_of
 from allocdom._core.layout cimport Layout, element_count, may_share
+from allocdom._core.system cimport cache_aligned
 from allocdom._core.view cimport array_over
 from allocdom.linalg._rules cimport codes_array, square_size
 
@@ -126,7 +127,7 @@ cdef bint shortcut(Call* call) noexcept:
         flip(&stacks[0])
     describe_job(&job, &call.options)
     job.parts, job.double_precision, job.saw_nonfinite, job.saw_failure = 1, code == cnp.NPY_DOUBLE, False, False
-    kernels.solve_triangles(&job, stacks, 1, <void*>(<size_t>&workspace[8] & ~<size_t>63))
+    kernels.solve_triangles(&job, stacks, 1, cache_aligned(workspace))
     return not (job.saw_nonfinite or job.saw_failure)
 
 

@@ -7,6 +7,7 @@ from cpython.object cimport PyObject
 
 from allocdom._core.casts cimport cast_between
 from allocdom._core.dtypes cimport descr_of, dtype_code
+from allocdom._core.system cimport cache_aligned
 
 
 cdef extern from "numpy/ufuncobject.h":
@@ -32,7 +33,7 @@ cdef class Loop:
 cdef void cast_and_apply(char** data, Py_ssize_t* count, Py_ssize_t* steps, void* context) noexcept nogil:
     cdef Casting* casting = <Casting*>context
     cdef double room[2 * CAST_LENGTH + 8]
-    cdef double* converted = <double*>(<size_t>&room[8] & ~<size_t>63)
+    cdef double* converted = <double*>cache_aligned(room)
     cdef char* given[3]
     cdef char* pair[2]
     cdef Py_ssize_t given_steps[3]
