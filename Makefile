@@ -11,7 +11,7 @@ build: $(VENV)/built
 
 $(VENV)/installed: pyproject.toml setup.py
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --upgrade "setuptools>=77" "cython>=3.1" "numpy>=2"
+	$(BIN)/pip install --quiet --upgrade "setuptools>=77" "cython>=3.3" "numpy>=2.5"
 	rm -rf build
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@ $(VENV)/built

@@ -1,7 +1,9 @@
 """Builds the Cython modules, and the SIMD kernels once for each instruction set and precision."""
 
+import functools
 import os
 import platform
+import re
 import shlex
 import subprocess
 import sysconfig
@@ -12,8 +14,8 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 GENERATED = Path("build/cython")
-KERNELS = Path("allocdom/_compute/simd.pyx")
-HEADERS = sorted(str(path) for path in Path("allocdom").rglob("*.h"))
+SIMD = Path("allocdom/_cpu/simd")
+BASE = Path("allocdom/_core/base")
 JOBS = len(os.sched_getaffinity(0))
 
 DIRECTIVES = {
@@ -38,8 +40,6 @@ FLAGS = [
 ]
 # Wide copies of structs that were just filled field by field stall the processor.
 CORE_FLAGS = ["-O2", "-fno-tree-vectorize"]
-# Plain loops, for the compiler to vectorize. Fused multiply-adds would round random numbers unlike NumPy.
-OWN_FLAGS = {"casts": ["-O3"], "drawing": ["-O3", "-ffp-contract=off"]}
 # GCC would clear objects with `rep stos`, which takes longer to start than memset takes to finish.
 GCC_CORE_FLAGS = ["-mstringop-strategy=libcall"] if platform.machine() == "x86_64" else []
 KERNEL_FLAGS = ["-O3", "-ffp-contract=fast", "-fno-tree-vectorize"]
@@ -65,42 +65,45 @@ def extension(name, source, flags, depends=()):
     return Extension(
         name,
         [str(source)],
-        include_dirs=[numpy.get_include(), "allocdom/_core", "allocdom/_compute"],
+        include_dirs=[numpy.get_include(), str(BASE), str(SIMD)],
         define_macros=MACROS,
         extra_compile_args=FLAGS + flags + shlex.split(os.environ.get("ALLOCDOM_CFLAGS", "")),  # last, so that they win
-        depends=[*HEADERS, *depends],
+        depends=[str(path) for path in (*BASE.glob("*.h"), *depends)],
     )
 
 
+@functools.cache
 def compiler_is_gcc():
     command = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
     return b"clang" not in subprocess.run([*command, "--version"], capture_output=True, check=True).stdout
 
 
-def kernel_variants(translated):
-    """One extension for each variant, all from the one translated source."""
+def kernel_variants(module):
+    """One extension for each instruction set and precision, all from the one translated source."""
+    translated = Path(module.sources[0])
     common = KERNEL_FLAGS + (GCC_KERNEL_FLAGS if compiler_is_gcc() else [])
     for instruction_set, flags in INSTRUCTION_SETS.items():
         for bits in (32, 64):
-            name = f"simd_{instruction_set}_{bits}"
-            source = translated.with_name(f"{name}.c")
-            text = f'#define REAL_BITS {bits}\n#define PyInit_simd PyInit_{name}\n#include "simd.c"\n'
+            stem, suffix = translated.stem, f"_{instruction_set}_{bits}"
+            source = translated.with_stem(stem + suffix)
+            text = f'#define REAL_BITS {bits}\n#define PyInit_{stem} PyInit_{stem}{suffix}\n#include "{stem}.c"\n'
             if not source.exists() or source.read_text() != text:
                 source.write_text(text)
-            yield extension(f"allocdom._compute.{name}", source, common + flags, [str(translated)])
+            yield extension(module.name + suffix, source, common + flags, [translated, *SIMD.glob("*.h")])
+
+
+def flags_for(source):
+    """A first line such as `# cflags: -O3` takes the place of the usual flags."""
+    if own := re.match(r"# cflags: (.*)", source.read_text()):
+        return own[1].split()
+    return CORE_FLAGS + (GCC_CORE_FLAGS if compiler_is_gcc() else [])
 
 
 def extensions():
-    sources = sorted(Path("allocdom").rglob("*.pyx"))
-    usual = CORE_FLAGS + (GCC_CORE_FLAGS if compiler_is_gcc() else [])
-    modules = [
-        extension(".".join(path.with_suffix("").parts), path, OWN_FLAGS.get(path.stem, usual)) for path in sources
-    ]
+    sources = {".".join(path.with_suffix("").parts): path for path in sorted(Path("allocdom").rglob("*.pyx"))}
+    modules = [extension(name, path, flags_for(path)) for name, path in sources.items()]
     for module in cythonize(modules, build_dir=str(GENERATED), compiler_directives=DIRECTIVES, nthreads=JOBS):
-        if module.name.endswith(".simd"):
-            yield from kernel_variants(GENERATED / KERNELS.with_suffix(".c"))
-        else:
-            yield module
+        yield from kernel_variants(module) if sources[module.name].is_relative_to(SIMD) else [module]
 
 
 if __name__ == "__main__":

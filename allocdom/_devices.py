@@ -3,9 +3,9 @@
 import ctypes
 from typing import NamedTuple
 
-from allocdom._compute.variants import simd_variant
-from allocdom._core.places import HOST_KINDS
-from allocdom._core.system import cpu_name, describe_memory
+from allocdom._core.base.system import cpu_name, describe_memory
+from allocdom._core.memory.places import HOST_KINDS
+from allocdom._cpu.variants import simd_variant
 
 
 class DeviceInfo(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 import allocdom as ad
-from allocdom._core.sizes import format_size
+from allocdom._core.base.sizes import format_size
 from benchmarks.peers import pyarrow, torch
 from benchmarks.timing import Case
 

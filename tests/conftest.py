@@ -5,10 +5,10 @@ import pytest
 from support import LONG
 
 import allocdom as ad
-from allocdom._compute.variants import use_variant
-from allocdom._core.census import count_live_allocations
-from allocdom._core.pool import check_all_pools
-from allocdom._core.system import instruction_sets
+from allocdom._core.base.system import instruction_sets
+from allocdom._core.memory.pool import check_all_pools
+from allocdom._core.ownership.live import count_live_allocations
+from allocdom._cpu.variants import use_variant
 
 with contextlib.suppress(ImportError):  # The GPU tests run without Hypothesis.
     from hypothesis import HealthCheck, settings

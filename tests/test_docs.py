@@ -1,4 +1,5 @@
 import importlib.util
+import re
 
 import pytest
 from doc_examples import docstrings, manual_examples, public_names, run_docstring
@@ -31,4 +32,4 @@ def test_the_manual(name, tmp_path):
 
 def test_the_api_page_lists_every_public_name():
     page = (ROOT / "docs" / "api.md").read_text()
-    assert [name for name, _ in public_names() if f"`{name.rpartition('.')[2]}" not in page] == []
+    assert [name for name, _ in public_names() if not re.search(rf"`{name.rpartition('.')[2]}[`(]", page)] == []

@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import scipy
 from support import LONG, MiB, positive_definite, resident_bytes, unsanitized
 
 import allocdom as ad
@@ -44,8 +43,6 @@ OPERATIONS = {
 @pytest.mark.parametrize("queued", [False, True])
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_a_failure_at_any_allocation_leaves_nothing_behind(dom, manual, name, queued, persistent, n):
-    if name == "qr" and np.lib.NumpyVersion(scipy.__version__) < "1.18.0":
-        pytest.skip("this SciPy's LAPACK wrappers lose their arrays when a later allocation fails")
     values = (100 * positive_definite((2,), n)).astype(np.int32)
     a = dom.array(values[::-1, ::-1, ::-1])[::-1, ::-1, ::-1]
     for nth in itertools.count(1):

@@ -2,7 +2,7 @@
 
 import ctypes
 
-from allocdom._core.types import AnyStream
+from allocdom._core.base.typing import AnyStream
 from allocdom.cuda._driver import Context, Function, driver
 from allocdom.cuda._stream import Stream
 from allocdom.errors import CudaError

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from allocdom._core.adoption import adopt_strided
-from allocdom._core.buffer import Buffer
-from allocdom._core.domain import Domain
+from allocdom._core.objects.adoption import adopt_strided
+from allocdom._core.objects.buffer import Buffer
+from allocdom._core.objects.domain import Domain
 from allocdom.cuda._driver import driver
 from allocdom.cuda._stream import Stream
 from allocdom.errors import CudaError

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from allocdom._core.buffer import Buffer
-from allocdom._core.types import AnyStream, Wait
+from allocdom._core.base.typing import AnyStream, Wait
+from allocdom._core.objects.buffer import Buffer
 from allocdom.cuda._driver import Context, driver
 from allocdom.cuda._region import Region
 from allocdom.cuda._stream import Launch, Stream

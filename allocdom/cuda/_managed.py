@@ -1,7 +1,7 @@
 """Hints for managed memory. The driver widens them to whole pages."""
 
-from allocdom._core.buffer import Buffer
-from allocdom._core.types import AnyStream
+from allocdom._core.base.typing import AnyStream
+from allocdom._core.objects.buffer import Buffer
 from allocdom.cuda._driver import context_of, driver
 from allocdom.cuda._region import Region
 from allocdom.cuda._staging import service_stream

@@ -6,14 +6,14 @@ cimport cython
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
-from allocdom._core.layout cimport Layout, largest_size
-from allocdom._core.places cimport Place, find_place
-from allocdom._core.pool cimport all_pools
-from allocdom._core.source cimport GRANULE, Source
+from allocdom._core.array.layout cimport Layout, largest_size
+from allocdom._core.memory.places cimport Place, find_place
+from allocdom._core.memory.pool cimport all_pools
+from allocdom._core.memory.source cimport GRANULE, Source
 from allocdom.cuda._driver cimport OUT_OF_MEMORY, Context, Function, check_process, may_call_driver
 from allocdom.cuda._region cimport region_of
 
-from allocdom._core.places import HOST_KINDS
+from allocdom._core.memory.places import HOST_KINDS
 from allocdom.cuda._driver import context_of, driver
 from allocdom.errors import CudaError, CudaUnavailableError
 
@@ -186,10 +186,13 @@ cdef class CudaPlace(Place):
         return find_place("pinned", self.device)
 
     cdef int copy_now(
-        self, Layout* target, int target_code, Place target_place, Layout* source, int source_code, Place source_place,
+        self, Layout* target, int target_dtype, Place target_place, Layout* source, int source_dtype,
+        Place source_place,
         list leases,
     ) except -1:
-        self.copier(region_of(target, target_code, target_place), region_of(source, source_code, source_place), leases)
+        self.copier(
+            region_of(target, target_dtype, target_place), region_of(source, source_dtype, source_place), leases
+        )
         return 0
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from allocdom._core.adoption import adopt_strided
-from allocdom._core.buffer import Buffer
-from allocdom._core.domain import Domain
+from allocdom._core.objects.adoption import adopt_strided
+from allocdom._core.objects.buffer import Buffer
+from allocdom._core.objects.domain import Domain
 from allocdom.cuda._driver import context_of, driver
 
 _PORTABLE_AND_MAPPED, _READ_ONLY = 3, 8

@@ -1,5 +1,5 @@
-from allocdom._core.layout cimport Layout
-from allocdom._core.places cimport Place
+from allocdom._core.array.layout cimport Layout
+from allocdom._core.memory.places cimport Place
 
 
-cdef object region_of(Layout* layout, int code, Place place)
+cdef object region_of(Layout* layout, int dtype_id, Place place)

@@ -2,8 +2,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from allocdom._core.buffer import Buffer
-from allocdom._core.types import Array
+from allocdom._core.base.typing import Array
+from allocdom._core.objects.buffer import Buffer
 
 class Region(NamedTuple):
     address: int

@@ -5,10 +5,10 @@ from collections import namedtuple
 
 from libc.stdint cimport uint64_t
 
-from allocdom._core.allocation cimport place_of
-from allocdom._core.dtypes cimport descr_of, dtype_code
-from allocdom._core.layout cimport Dims, as_tuple, extent, is_packed, may_share, parse_shape
-from allocdom._core.view cimport View, array_over, layout_of
+from allocdom._core.array.dtypes cimport descr_of, dtype_id_of
+from allocdom._core.array.layout cimport Dims, as_tuple, extent, is_packed, may_share, parse_shape
+from allocdom._core.ownership.allocation cimport place_of
+from allocdom._core.ownership.view cimport View, array_over, layout_of
 
 
 cdef Layout layout_in(object region, Dims* dims) except *:
@@ -25,7 +25,7 @@ class Region(namedtuple("Region", "address shape strides dtype kind device")):
     @staticmethod
     def of(View buffer):
         cdef Layout layout = layout_of(buffer)
-        return region_of(&layout, buffer.code, place_of(buffer.allocation))
+        return region_of(&layout, buffer.dtype_id, place_of(buffer.allocation))
 
     @property
     def size(self):
@@ -80,11 +80,11 @@ class Region(namedtuple("Region", "address shape strides dtype kind device")):
         """An ndarray over memory that the host can map."""
         cdef Dims dims
         cdef Layout layout = layout_in(self, &dims)
-        return array_over(&layout, dtype_code(self.dtype), True, None)
+        return array_over(&layout, dtype_id_of(self.dtype), True, None)
 
 
-cdef object region_of(Layout* layout, int code, Place place):
+cdef object region_of(Layout* layout, int dtype_id, Place place):
     return Region(
         <size_t>layout.data, as_tuple(layout.shape, layout.ndim), as_tuple(layout.strides, layout.ndim),
-        descr_of(code), place.kind, place.device,
+        descr_of(dtype_id), place.kind, place.device,
     )

@@ -4,8 +4,8 @@ import weakref
 from collections import deque
 from typing import Any
 
-from allocdom._core.buffer import Buffer
-from allocdom._core.leases import Lease, lease_of
+from allocdom._core.objects.buffer import Buffer
+from allocdom._core.ownership.leases import Lease, lease_of
 from allocdom.cuda._driver import driver
 from allocdom.cuda._staging import service_stream
 from allocdom.cuda._stream import Launch, Stream, add_collector

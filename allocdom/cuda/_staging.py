@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from allocdom._core.domain import Domain
+from allocdom._core.objects.domain import Domain
 from allocdom.cuda._copies import copy_region, fill_by_memset
 from allocdom.cuda._event import Event
 from allocdom.cuda._region import Region

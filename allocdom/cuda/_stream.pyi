@@ -3,10 +3,10 @@ from typing import Self, final
 
 from numpy.typing import DTypeLike
 
-from allocdom._core.buffer import Buffer
-from allocdom._core.domain import Domain
-from allocdom._core.types import AnyStream, Shape, Wait
-from allocdom._core.work import Queue
+from allocdom._core.base.typing import AnyStream, Shape, Wait
+from allocdom._core.dispatch.queue import Queue
+from allocdom._core.objects.buffer import Buffer
+from allocdom._core.objects.domain import Domain
 from allocdom.cuda._driver import Context
 from allocdom.cuda._region import Region
 

@@ -8,21 +8,21 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from allocdom._core.allocation cimport PENDING
-from allocdom._core.call cimport Call, Operand, begin, configure, end, place_of_operand
-from allocdom._core.dtypes cimport descr_of, dtype_code
-from allocdom._core.gate cimport add_result, run
-from allocdom._core.layout cimport Layout
-from allocdom._core.leases cimport new_lease
-from allocdom._core.places cimport find_place
-from allocdom._core.pool cimport pending_work_hooks
-from allocdom._core.system cimport books, precise_seconds
-from allocdom._core.tasks cimport Task
-from allocdom._core.view cimport View, layout_of, view_of
-from allocdom._core.waiting cimport announce_change, deadline_of, sleep_for_change
-from allocdom._core.work cimport (
+from allocdom._core.array.dtypes cimport descr_of, dtype_id_of
+from allocdom._core.array.layout cimport Layout
+from allocdom._core.base.system cimport bookkeeping_lock, precise_seconds
+from allocdom._core.base.waiting cimport announce_change, deadline_of, sleep_for_change
+from allocdom._core.dispatch.call cimport Call, Operand, begin, configure, end, place_of_operand
+from allocdom._core.dispatch.gate cimport add_result, run
+from allocdom._core.dispatch.queue cimport (
     Queue, Work, active_queues, as_views, check_reach, claim, finish, inherited_failure, start, wait_for,
 )
+from allocdom._core.dispatch.queued_call cimport Task
+from allocdom._core.memory.places cimport find_place
+from allocdom._core.memory.pool cimport pending_work_hooks
+from allocdom._core.ownership.allocation cimport PENDING
+from allocdom._core.ownership.leases cimport new_lease
+from allocdom._core.ownership.view cimport View, layout_of, view_of
 from allocdom.cuda._driver cimport NOT_READY, Context, Function, may_call_driver
 from allocdom.cuda._region cimport region_of
 
@@ -152,14 +152,14 @@ cdef class Stream(Queue):
         reads, writes = as_views(read, "read"), as_views(write, "write")
         for view in reads + writes:
             check_reach(self, view, None, None)
-        with cython.critical_section(books):
+        with cython.critical_section(bookkeeping_lock):
             claim(job, self, reads, writes, deadline_of(wait))
             start(job)
 
     def follow(self, View buffer):
         """Marks adopted memory as being written by what is on the stream now, even if it is read-only to us."""
         cdef Layout layout = layout_of(buffer)
-        self.enqueue(None, None, (), [view_of(buffer.allocation, &layout, buffer.code, 0)])
+        self.enqueue(None, None, (), [view_of(buffer.allocation, &layout, buffer.dtype_id, 0)])
 
     def refuse_capture(self):
         refuse_capture(self.handle)
@@ -293,9 +293,9 @@ cdef int launch_task(Launch launch, Task task) except -1:
     regions = []
     for i in range(task.call.count):
         operand = &task.call.operands[i]
-        regions.append(region_of(&operand.layout, operand.code, place_of_operand(operand)))
+        regions.append(region_of(&operand.layout, operand.dtype_id, place_of_operand(operand)))
     options = <dict>task.call.options
-    options["dtype"] = descr_of(task.call.options.code)
+    options["dtype"] = descr_of(task.call.options.dtype_id)
     launchers[name](launch, options, *regions)
     return 0
 
@@ -323,8 +323,8 @@ def allocate_on(Stream stream, domain, Py_ssize_t nbytes):
     begin(&call, "allocate")
     try:
         configure(&call, domain, stream, False)
-        call.options.code = dtype_code("u1")
-        result = <object>add_result(&call, call.options.code, &nbytes, 1, False, stream.device_place).source
+        call.options.dtype_id = dtype_id_of("u1")
+        result = <object>add_result(&call, call.options.dtype_id, &nbytes, 1, False, stream.device_place).source
         run(&call, run_nothing, NULL)
         return result
     finally:

@@ -1,6 +1,6 @@
 from typing import Any
 
-from allocdom._core.buffer import Buffer
+from allocdom._core.objects.buffer import Buffer
 
 def device_of(buffer: Buffer, device_type: int | None = None) -> tuple[int, int]: ...
 def export(

@@ -5,18 +5,18 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 
-from allocdom._core.access cimport check_undamaged
-from allocdom._core.allocation cimport place_of
-from allocdom._core.dtypes cimport descr_of
-from allocdom._core.layout cimport Layout, element_count
-from allocdom._core.leases cimport new_export
-from allocdom._core.places cimport host_place
-from allocdom._core.view cimport READONLY, View, check_not_freed, layout_of
+from allocdom._core.array.dtypes cimport descr_of
+from allocdom._core.array.layout cimport Layout, element_count
+from allocdom._core.memory.places cimport host_place
+from allocdom._core.ownership.access cimport check_no_failed_write
+from allocdom._core.ownership.allocation cimport place_of
+from allocdom._core.ownership.leases cimport new_export
+from allocdom._core.ownership.view cimport READONLY, View, check_not_freed, layout_of
 from allocdom.interop.dlpack_types cimport (
     CPU, CUDA, CUDA_HOST, CUDA_MANAGED, FLAG_COPIED, FLAG_READ_ONLY, Legacy, Tensor, Versioned,
 )
 
-from allocdom._core.loading import load
+from allocdom._core.base.loading import load
 from allocdom.interop._dlpack_dtypes import type_code
 
 
@@ -116,7 +116,7 @@ def device_of(buffer, device_type=None):
 def export(View buffer, stream, max_version, dl_device, copy):
     check_not_freed(buffer, None)
     cdef bint versioned = max_version is not None and max_version[0] >= 1
-    cdef int code = code_for(buffer.code)
+    cdef int code = code_for(buffer.dtype_id)
     cdef bint is_usual = stream is None and dl_device is None and not copy and place_of(buffer.allocation) is host_place
     if is_usual and obstacle(buffer, versioned) is None:
         keeper = new_export(buffer, not buffer.flags & READONLY, False)
@@ -146,6 +146,6 @@ def export(View buffer, stream, max_version, dl_device, copy):
         keepers.append(new_export(buffer, not buffer.flags & READONLY, False))
     if device[0] == CUDA or device[0] == CUDA_MANAGED:
         layout = layout_of(buffer)
-        check_undamaged(buffer, &layout)
+        check_no_failed_write(buffer, &layout)
         keepers.append(load("allocdom.cuda._sharing").lend(buffer, -1 if keepers else stream))
     return make_capsule(buffer, code, device, keepers, versioned, copied)

@@ -3,11 +3,11 @@
 cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_SetName
 
-from allocdom._core.layout cimport MAX_DIMS
+from allocdom._core.array.layout cimport MAX_DIMS
 from allocdom.interop.dlpack_types cimport CPU, CUDA, CUDA_HOST, CUDA_MANAGED, FLAG_READ_ONLY, Legacy, Tensor, Versioned
 
-from allocdom._core.adoption import adopt_strided
-from allocdom._core.loading import load
+from allocdom._core.base.loading import load
+from allocdom._core.objects.adoption import adopt_strided
 from allocdom.interop._dlpack_dtypes import dtype_for
 
 cdef dict KINDS = {CPU: "host", CUDA: "device", CUDA_HOST: "pinned", CUDA_MANAGED: "managed"}

@@ -2,22 +2,22 @@
 
 cimport numpy as cnp
 
-from allocdom._compute.batch cimport (
+from allocdom._core.array.layout cimport Layout, element_count
+from allocdom._core.base.system cimport cache_aligned
+from allocdom._core.dispatch.call cimport (
+    FRESH, READS, WRITES, Call, Operand, add_operand, begin, can_overwrite, configure, end, hand_over, new_scratch,
+)
+from allocdom._core.dispatch.gate cimport add_result, admit, result_or_out, run
+from allocdom._core.ownership.view cimport array_over
+from allocdom._cpu.batch cimport (
     BY_COLUMNS, EITHER, MATRIX, Batch, Order, begin_batch, finish_batch, order_of, run_batch, scan_input, set_codes,
     set_input, set_output, stack_as_it_is,
 )
-from allocdom._compute.kernels cimport Job, Kernels, Stack
-from allocdom._compute.lapack cimport load_lapack
-from allocdom._compute.lapack_cholesky cimport lapack_cholesky
-from allocdom._compute.variants cimport real_kernels
-from allocdom._core.call cimport (
-    FRESH, READS, WRITES, Call, Operand, add_operand, begin, can_overwrite, configure, end, hand_over, new_scratch,
-)
-from allocdom._core.gate cimport add_result, admit, result_or_out, run
-from allocdom._core.layout cimport Layout, element_count
-from allocdom._core.system cimport cache_aligned
-from allocdom._core.view cimport array_over
-from allocdom.linalg._rules cimport codes_array, lapack_code, square_size
+from allocdom._cpu.kernels cimport Job, Kernels, Stack
+from allocdom._cpu.lapack.cholesky cimport lapack_cholesky
+from allocdom._cpu.lapack.routines cimport load_lapack
+from allocdom._cpu.variants cimport real_kernels
+from allocdom.linalg._rules cimport codes_array, lapack_dtype, square_size
 
 from allocdom.linalg._failures import nonfinite_error, not_positive_definite
 
@@ -35,11 +35,11 @@ cdef Py_ssize_t[2] COMPLEX_BLOCKED_UP_TO = [248, 176]  # single, double: what th
 
 cdef int factor_batch(Batch* batch, Operand* a, Operand* factor, Layout* codes) except -1:
     cdef Py_ssize_t n = a.layout.shape[a.layout.ndim - 1]
-    cdef int width = batch.job.kernels.width, parts = batch.job.parts
-    cdef double nanoseconds = 4 + parts * parts * n * n * (n + 100.0) / (32 * width)
-    cdef Py_ssize_t lanes_up_to = FULL_LANES_UP_TO[parts - 1] if batch.count >= 4 * width else LANES_UP_TO
+    cdef int width = batch.job.kernels.width, reals = batch.job.reals_per_element
+    cdef double nanoseconds = 4 + reals * reals * n * n * (n + 100.0) / (32 * width)
+    cdef Py_ssize_t lanes_up_to = FULL_LANES_UP_TO[reals - 1] if batch.count >= 4 * width else LANES_UP_TO
     cdef bint lanes = n <= lanes_up_to and batch.count >= width // 2
-    batch.for_blas = n > (BLOCKED_UP_TO if parts == 1 else COMPLEX_BLOCKED_UP_TO[batch.job.double_precision])
+    batch.for_blas = n > (BLOCKED_UP_TO if reals == 1 else COMPLEX_BLOCKED_UP_TO[batch.job.double_precision])
 
     cdef Order order = set_output(batch, 1, factor, MATRIX, EITHER, a)
     set_input(batch, 0, a, MATRIX, order)
@@ -61,18 +61,18 @@ cdef bint shortcut(Call* call) noexcept:
     """One small real matrix takes less time than planning a batch. If anything is amiss, it is planned after all."""
     cdef Stack stacks[3]
     cdef Job job
-    cdef int code = call.options.code, outcome
+    cdef int dtype_id = call.options.dtype_id, outcome
     cdef double workspace[TINY * 3 * TINY + 8]
-    cdef Kernels* kernels = real_kernels(code)
+    cdef Kernels* kernels = real_kernels(dtype_id)
     if not (
         call.count == 2 and call.operands[1].mode & FRESH and call.operands[0].layout.ndim == 2
-        and kernels != NULL and stack_as_it_is(&stacks[0], &call.operands[0], code)
-        and stack_as_it_is(&stacks[1], &call.operands[1], code) and 1 < stacks[0].rows <= TINY
+        and kernels != NULL and stack_as_it_is(&stacks[0], &call.operands[0], dtype_id)
+        and stack_as_it_is(&stacks[1], &call.operands[1], dtype_id) and 1 < stacks[0].rows <= TINY
     ):
         return False
     stacks[2] = Stack(&outcome, 1, 1, 1, 1, 0)
     job.lower, job.check_finite = call.options.lower, call.options.check_finite
-    job.parts, job.saw_nonfinite, job.saw_failure = 1, False, False
+    job.reals_per_element, job.saw_nonfinite, job.saw_failure = 1, False, False
     kernels.cholesky_blocked(&job, stacks, 1, cache_aligned(workspace))
     return not (job.saw_nonfinite or job.saw_failure)
 
@@ -115,15 +115,17 @@ cdef object factorize(
     try:
         configure(&call, domain, stream, wait)
         matrix = add_operand(&call, a, "a", READS)
-        call.options.code = lapack_code(matrix.code)
+        call.options.dtype_id = lapack_dtype(matrix.dtype_id)
         if out is not None:
             factor = add_operand(&call, out, "out", WRITES)
-        elif overwrite and matrix.code == call.options.code and matrix.layout.ndim > 1 and can_overwrite(&call, a):
+        elif overwrite and matrix.dtype_id == call.options.dtype_id and matrix.layout.ndim > 1 and can_overwrite(
+            &call, a
+        ):
             factor = add_operand(&call, a, "a", WRITES)
         admit(&call)
         square_size(&call, matrix)
         factor = result_or_out(
-            &call, factor, call.options.code, matrix.layout.shape, matrix.layout.ndim,
+            &call, factor, call.options.dtype_id, matrix.layout.shape, matrix.layout.ndim,
             matrix.layout.ndim == 2 and order_of(matrix, MATRIX) == BY_COLUMNS,
         )
         info = NULL if raises else add_result(

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from allocdom._core.loading import load
-from allocdom._core.types import Array
+from allocdom._core.base.loading import load
+from allocdom._core.base.typing import Array
 from allocdom.errors import NotPositiveDefiniteError, SingularMatrixError
 
 _NAMED = 8

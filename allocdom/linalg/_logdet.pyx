@@ -4,21 +4,21 @@ import numpy as np
 
 cimport numpy as cnp
 
-from allocdom._compute.batch cimport EITHER, MATRIX, Batch, begin_batch, run_batch, set_codes, set_input
-from allocdom._core.call cimport (
+from allocdom._core.array.layout cimport Layout, element_count
+from allocdom._core.dispatch.call cimport (
     FRESH, READS, WRITES, Call, Operand, add_operand, begin, configure, end, hand_over, new_scratch,
 )
-from allocdom._core.copying cimport copy_elements
-from allocdom._core.gate cimport admit, result_or_out, run
-from allocdom._core.layout cimport Layout, element_count
-from allocdom._core.view cimport array_over
-from allocdom.linalg._rules cimport lapack_code, square_size
+from allocdom._core.dispatch.gate cimport admit, result_or_out, run
+from allocdom._core.ownership.host_copy cimport copy_elements
+from allocdom._core.ownership.view cimport array_over
+from allocdom._cpu.batch cimport EITHER, MATRIX, Batch, begin_batch, run_batch, set_codes, set_input
+from allocdom.linalg._rules cimport lapack_dtype, square_size
 
 cnp.import_array()
 
 
-cdef inline int real_code(int code) noexcept:
-    return cnp.NPY_FLOAT if code == cnp.NPY_FLOAT or code == cnp.NPY_CFLOAT else cnp.NPY_DOUBLE
+cdef inline int real_dtype(int dtype_id) noexcept:
+    return cnp.NPY_FLOAT if dtype_id == cnp.NPY_FLOAT or dtype_id == cnp.NPY_CFLOAT else cnp.NPY_DOUBLE
 
 
 cdef int run_logdet(Call* call) except -1:
@@ -28,15 +28,17 @@ cdef int run_logdet(Call* call) except -1:
     cdef Batch batch
     cdef Py_ssize_t n = square_size(call, factor)
     if element_count(&factor.layout) == 0:
-        array_over(&values, result.code, True, None).fill(0)
+        array_over(&values, result.dtype_id, True, None).fill(0)
         return 0
     if not result.mode & FRESH:
-        new_scratch(call, real_code(call.options.code), values.shape, values.ndim, False, &values)
+        new_scratch(call, real_dtype(call.options.dtype_id), values.shape, values.ndim, False, &values)
     begin_batch(&batch, call, values.shape, values.ndim)
     set_input(&batch, 0, factor, MATRIX, EITHER)
     set_codes(&batch, 1, &values)
     run_batch(&batch, batch.job.kernels.log_determinants, 8 + 2 * n, 1)
-    return 0 if result.mode & FRESH else copy_elements(&result.layout, result.code, &values, real_code(batch.code))
+    return 0 if result.mode & FRESH else copy_elements(
+        &result.layout, result.dtype_id, &values, real_dtype(batch.dtype_id)
+    )
 
 
 cdef bint is_factor_and_flag(object value) except -1:
@@ -64,9 +66,9 @@ def cho_logdet(c_and_lower, *, out=None, domain=None, stream=None, wait=False):
             result = add_operand(&call, out, "out", WRITES)
         admit(&call)
         square_size(&call, factor)
-        call.options.code = lapack_code(factor.code)
+        call.options.dtype_id = lapack_dtype(factor.dtype_id)
         result = result_or_out(
-            &call, result, real_code(call.options.code), factor.layout.shape, factor.layout.ndim - 2, False
+            &call, result, real_dtype(call.options.dtype_id), factor.layout.shape, factor.layout.ndim - 2, False
         )
         run(&call, run_logdet, NULL)
         if out is None and not (result.allocation or result.layout.ndim):

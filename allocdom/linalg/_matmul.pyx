@@ -7,22 +7,22 @@ from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsDouble
 from libc.limits cimport INT_MAX
 
-from allocdom._compute.batch cimport (
-    BY_ROWS, COLUMN, EITHER, MATRIX, ROW, Batch, Core, begin_batch, finish_batch, is_lapack_code, order_of,
-    run_batch, set_input, set_output, stack_as_it_is, transpose_part,
-)
-from allocdom._compute.blas_matmul cimport blas_matmul
-from allocdom._compute.kernels cimport Job, Kernels, Stack
-from allocdom._compute.lapack cimport load_lapack
-from allocdom._compute.variants cimport real_kernels
-from allocdom._core.call cimport (
+from allocdom._core.array.dtypes cimport descr_of, dtype_id_of
+from allocdom._core.array.layout cimport MAX_DIMS, Dims, Layout, as_tuple, element_count
+from allocdom._core.base.system cimport cache_aligned
+from allocdom._core.dispatch.call cimport (
     READS, WRITES, Call, Operand, add_operand, begin, configure, end, hand_over, new_scratch, operands_may_share,
 )
-from allocdom._core.dtypes cimport descr_of, dtype_code
-from allocdom._core.gate cimport admit, result_or_out, run
-from allocdom._core.layout cimport MAX_DIMS, Dims, Layout, as_tuple, element_count
-from allocdom._core.system cimport cache_aligned
-from allocdom._core.view cimport array_over
+from allocdom._core.dispatch.gate cimport admit, result_or_out, run
+from allocdom._core.ownership.view cimport array_over
+from allocdom._cpu.batch cimport (
+    BY_ROWS, COLUMN, EITHER, MATRIX, ROW, Batch, Core, begin_batch, finish_batch, is_lapack_dtype, order_of, run_batch,
+    set_input, set_output, stack_as_it_is, transpose_part,
+)
+from allocdom._cpu.kernels cimport Job, Kernels, Stack
+from allocdom._cpu.lapack.matmul cimport blas_matmul
+from allocdom._cpu.lapack.routines cimport load_lapack
+from allocdom._cpu.variants cimport real_kernels
 from allocdom.linalg._rules cimport batch_shape
 
 cnp.import_array()
@@ -38,24 +38,24 @@ cdef double WHOLE_UP_TO = 64 * 64 * 64, BATCHED_WHOLE_UP_TO = 128 * 128 * 128, S
 cdef Py_ssize_t WHOLE_DEPTH = 256, PANELS_FROM = 16
 
 
-cdef object number(double* parts, int code):
-    if parts[1]:
-        return complex(parts[0], parts[1])
-    return int(parts[0]) if descr_of(code).kind in b"biu" else parts[0]
+cdef object number(double* pair, int dtype_id):
+    if pair[1]:
+        return complex(pair[0], pair[1])
+    return int(pair[0]) if descr_of(dtype_id).kind in b"biu" else pair[0]
 
 
 cdef int run_in_numpy(Call* call) except -1:
     """For the dtypes and the sizes that BLAS does not take."""
     cdef Operand* c = &call.operands[2]
     cdef Layout scratch
-    cdef int i, code = call.options.code
-    a, b, out = [array_over(&call.operands[i].layout, call.operands[i].code, i == 2, None) for i in range(3)]
-    alpha, beta = number(call.options.alpha, code), number(call.options.beta, code)
+    cdef int i, dtype_id = call.options.dtype_id
+    a, b, out = [array_over(&call.operands[i].layout, call.operands[i].dtype_id, i == 2, None) for i in range(3)]
+    alpha, beta = number(call.options.alpha, dtype_id), number(call.options.beta, dtype_id)
     if alpha == 1 and beta == 0:
         np.matmul(a, b, out=out)
         return 0
-    new_scratch(call, code, c.layout.shape, c.layout.ndim, False, &scratch)
-    product = array_over(&scratch, code, True, None)
+    new_scratch(call, dtype_id, c.layout.shape, c.layout.ndim, False, &scratch)
+    product = array_over(&scratch, dtype_id, True, None)
     np.matmul(a, b, out=product)
     product *= alpha
     if beta == 0:
@@ -89,34 +89,35 @@ cdef bint shortcut(Call* call) noexcept:
     cdef Stack stacks[3]
     cdef Job job
     cdef double workspace[TINY * TINY + 8]
-    cdef int code = call.options.code
-    cdef Kernels* kernels = real_kernels(code)
+    cdef int dtype_id = call.options.dtype_id
+    cdef Kernels* kernels = real_kernels(dtype_id)
     if not (
         kernels != NULL and call.operands[0].layout.ndim == 2 and is_apart(call)
-        and stack_as_it_is(&stacks[0], &call.operands[0], code) and stack_as_it_is(&stacks[1], &call.operands[1], code)
-        and stack_as_it_is(&stacks[2], &call.operands[2], code)
+        and stack_as_it_is(&stacks[0], &call.operands[0], dtype_id)
+        and stack_as_it_is(&stacks[1], &call.operands[1], dtype_id)
+        and stack_as_it_is(&stacks[2], &call.operands[2], dtype_id)
         and stacks[2].column_stride == 1 and max(stacks[0].rows, stacks[1].rows, stacks[1].columns) <= TINY
     ):
         return False
-    job.parts, job.alpha[0], job.beta[0] = 1, call.options.alpha[0], call.options.beta[0]
+    job.reals_per_element, job.alpha[0], job.beta[0] = 1, call.options.alpha[0], call.options.beta[0]
     kernels.matmul(&job, stacks, 1, cache_aligned(workspace))
     return True
 
 
 cdef Way choose_way(Batch* batch, Py_ssize_t m, Py_ssize_t k, Py_ssize_t n, bint by_rows) noexcept:
     """`by_rows` says that both inputs are stored so."""
-    cdef int parts = batch.job.parts, width = batch.job.kernels.width
-    cdef double products = <double>m * max(n * parts, width) * k * parts, order = batch.job.kernels.panels_up_to
+    cdef int reals = batch.job.reals_per_element, width = batch.job.kernels.width
+    cdef double products = <double>m * max(n * reals, width) * k * reals, order = batch.job.kernels.panels_up_to
     if (min(m, n) == 1 and m * n * k > 1024) or batch.job.alpha[1] or batch.job.beta[1]:
         return BLAS
     if products <= (WHOLE_UP_TO if batch.count == 1 else BATCHED_WHOLE_UP_TO):
-        if k <= WHOLE_DEPTH and max(m, n) * k * parts * parts <= 1 << 15:
+        if k <= WHOLE_DEPTH and max(m, n) * k * reals * reals <= 1 << 15:
             return WHOLE
     if not by_rows:  # BLAS packs `a`, which pays once its columns are far apart.
         order /= 2
-    if (m < PANELS_FROM and n * parts > 2 * width) or products > order * order * order:
+    if (m < PANELS_FROM and n * reals > 2 * width) or products > order * order * order:
         return BLAS
-    return BLAS if parts == 1 and by_rows and products < SHARED_FROM_PER_LANE * width else PANELS
+    return BLAS if reals == 1 and by_rows and products < SHARED_FROM_PER_LANE * width else PANELS
 
 
 cdef int run_matmul(Call* call) except -1:
@@ -129,7 +130,7 @@ cdef int run_matmul(Call* call) except -1:
     cdef Py_ssize_t n = 1 if b_core == COLUMN else b.layout.shape[b.layout.ndim - 1]
     cdef Batch batch
     cdef Dims dims
-    if not is_lapack_code(call.options.code) or k == 0 or max(m, n, k) > INT_MAX:
+    if not is_lapack_dtype(call.options.dtype_id) or k == 0 or max(m, n, k) > INT_MAX:
         return run_in_numpy(call)
     if element_count(&c.layout) == 0:
         return 0
@@ -138,8 +139,8 @@ cdef int run_matmul(Call* call) except -1:
     begin_batch(&batch, call, c.layout.shape, c.layout.ndim - 2)
     batch.job.alpha, batch.job.beta = call.options.alpha, call.options.beta
 
-    cdef int parts = batch.job.parts, width = batch.job.kernels.width, slot
-    cdef double products = <double>m * max(n * parts, width) * k * parts
+    cdef int reals = batch.job.reals_per_element, width = batch.job.kernels.width, slot
+    cdef double products = <double>m * max(n * reals, width) * k * reals
     cdef Way way = choose_way(&batch, m, k, n, order_of(a, a_core) == order_of(b, b_core) == BY_ROWS)
     batch.for_blas = way == BLAS
     if set_output(&batch, 2, c, MATRIX, EITHER, NULL) == BY_ROWS:
@@ -151,7 +152,7 @@ cdef int run_matmul(Call* call) except -1:
         for slot in range(3):
             transpose_part(&batch, slot)
 
-    cdef double nanoseconds = 2 + products / (6 * width) + (m * k + k * n + m * n) * parts / <double>width
+    cdef double nanoseconds = 2 + products / (6 * width) + (m * k + k * n + m * n) * reals / <double>width
     if batch.for_blas:
         load_lapack()
         run_batch(&batch, blas_matmul, nanoseconds + 100, batch.count if m * n * k > 4096 else 1)
@@ -161,23 +162,23 @@ cdef int run_matmul(Call* call) except -1:
     return finish_batch(&batch)
 
 
-cdef int set_factor(double* parts, object factor, int code) except -1:
+cdef int set_factor(double* pair, object factor, int dtype_id) except -1:
     """Returns the dtype to compute in: a Python number widens it as little as in NumPy's arithmetic."""
-    if is_lapack_code(code) and (type(factor) is float or type(factor) is int):
-        parts[0] = PyFloat_AS_DOUBLE(factor) if type(factor) is float else PyLong_AsDouble(factor)
-        return code
+    if is_lapack_dtype(dtype_id) and (type(factor) is float or type(factor) is int):
+        pair[0] = PyFloat_AS_DOUBLE(factor) if type(factor) is float else PyLong_AsDouble(factor)
+        return dtype_id
     if not isinstance(factor, (int, float, complex, np.number)):
         raise TypeError(f"alpha and beta must be numbers, not {type(factor).__name__}")
     cdef object weak, value = complex(factor)
-    parts[0], parts[1] = value.real, value.imag
+    pair[0], pair[1] = value.real, value.imag
     if isinstance(factor, (complex, np.complexfloating)):
         weak = 1j
     else:
         weak = 1 if isinstance(factor, (int, np.integer)) else 1.0
-    code = dtype_code(np.result_type(descr_of(code), weak))
-    if descr_of(code).kind in b"iu" and value.real != factor:
+    dtype_id = dtype_id_of(np.result_type(descr_of(dtype_id), weak))
+    if descr_of(dtype_id).kind in b"iu" and value.real != factor:
         raise ValueError(f"the factor {factor} is too large to be applied exactly")
-    return code
+    return dtype_id
 
 
 cdef int product_shape(Call* call, Layout* a, Layout* b, Py_ssize_t* shape) except -1:
@@ -214,20 +215,20 @@ def matmul(a, b, out=None, *, alpha=1, beta=0, domain=None, stream=None, wait=Fa
     cdef Operand* right
     cdef Operand* product = NULL
     cdef Py_ssize_t shape[MAX_DIMS]
-    cdef int code, ndim
+    cdef int dtype_id, ndim
     begin(&call, "matmul")
     try:
         configure(&call, domain, stream, wait)
         left, right = add_operand(&call, a, "a", READS), add_operand(&call, b, "b", READS)
-        code = left.code
-        if code != right.code or not is_lapack_code(code):
-            code = dtype_code(np.matmul.resolve_dtypes((descr_of(code), descr_of(right.code), None))[2])
+        dtype_id = left.dtype_id
+        if dtype_id != right.dtype_id or not is_lapack_dtype(dtype_id):
+            dtype_id = dtype_id_of(np.matmul.resolve_dtypes((descr_of(dtype_id), descr_of(right.dtype_id), None))[2])
         call.options.alpha[0] = 1
         call.options.alpha[1] = call.options.beta[0] = call.options.beta[1] = 0
         if alpha is not ONE:
-            code = set_factor(call.options.alpha, alpha, code)
+            dtype_id = set_factor(call.options.alpha, alpha, dtype_id)
         if beta is not ZERO:
-            code = set_factor(call.options.beta, beta, code)
+            dtype_id = set_factor(call.options.beta, beta, dtype_id)
         if out is not None:
             product = add_operand(
                 &call, out, "out", WRITES | (READS if call.options.beta[0] or call.options.beta[1] else 0)
@@ -236,8 +237,8 @@ def matmul(a, b, out=None, *, alpha=1, beta=0, domain=None, stream=None, wait=Fa
             raise ValueError("beta scales out, so it needs out=")
         admit(&call)
         ndim = product_shape(&call, &left.layout, &right.layout, shape)
-        product = result_or_out(&call, product, code, shape, ndim, False)
-        call.options.code = code
+        product = result_or_out(&call, product, dtype_id, shape, ndim, False)
+        call.options.dtype_id = dtype_id
         run(&call, run_matmul, shortcut)
         if ndim == 0 and out is None and not product.allocation:
             return (<object>product.source)[()]

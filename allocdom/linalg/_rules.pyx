@@ -4,10 +4,10 @@ import numpy as np
 
 cimport numpy as cnp
 
-from allocdom._compute.batch cimport is_lapack_code
-from allocdom._core.dtypes cimport descr_of, dtype_code
-from allocdom._core.layout cimport as_tuple, broadcast_into
-from allocdom._core.view cimport array_over
+from allocdom._core.array.dtypes cimport descr_of, dtype_id_of
+from allocdom._core.array.layout cimport as_tuple, broadcast_into
+from allocdom._core.ownership.view cimport array_over
+from allocdom._cpu.batch cimport is_lapack_dtype
 
 cnp.import_array()
 
@@ -16,18 +16,18 @@ cdef Py_ssize_t zeros[2]
 ones[:] = [1, 1]
 
 
-cdef int lapack_code(int code) except -1:
+cdef int lapack_dtype(int dtype_id) except -1:
     """The dtype that SciPy would compute in."""
-    if is_lapack_code(code):
-        return code
-    cdef cnp.dtype descr = descr_of(code)
+    if is_lapack_dtype(dtype_id):
+        return dtype_id
+    cdef cnp.dtype descr = descr_of(dtype_id)
     if descr.kind == ord("c"):
         return cnp.NPY_CDOUBLE
     return cnp.NPY_FLOAT if descr.itemsize <= 2 else cnp.NPY_DOUBLE
 
 
-cdef int promoted_code(int first, int second) except -1:
-    return first if first == second else dtype_code(np.promote_types(descr_of(first), descr_of(second)))
+cdef int promoted_dtype(int first, int second) except -1:
+    return first if first == second else dtype_id_of(np.promote_types(descr_of(first), descr_of(second)))
 
 
 cdef Py_ssize_t square_size(Call* call, Operand* operand) except -1:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from allocdom._core.guarded import Guarded
-from allocdom._core.loading import load
+from allocdom._core.base.loading import load
+from allocdom._core.numpy.guarded import Guarded
 
 # Their results' lengths are all among their operands', so a stream can know them in advance.
 _REHEARSED = {

@@ -4,16 +4,16 @@ import numpy as np
 
 cimport numpy as cnp
 
-from allocdom._compute.batch cimport BY_COLUMNS, MATRIX, is_lapack_code, order_of
-from allocdom._compute.kernels cimport FACTORED, GENERAL, POSITIVE, TRIANGULAR
-from allocdom._core.call cimport (
+from allocdom._core.array.layout cimport MAX_DIMS, Layout, as_tuple, element_count, is_packed, may_share
+from allocdom._core.dispatch.call cimport (
     READS, WRITES, Call, Operand, add_operand, begin, can_overwrite, configure, end, hand_over,
 )
-from allocdom._core.gate cimport admit, result_or_out, run
-from allocdom._core.layout cimport MAX_DIMS, Layout, as_tuple, element_count, is_packed, may_share
-from allocdom._core.leases cimport leased_array, new_lease
-from allocdom._core.view cimport is_buffer, layout_of
-from allocdom.linalg._rules cimport batch_shape, lapack_code, promoted_code, square_size
+from allocdom._core.dispatch.gate cimport admit, result_or_out, run
+from allocdom._core.ownership.leases cimport leased_array, new_lease
+from allocdom._core.ownership.view cimport is_buffer, layout_of
+from allocdom._cpu.batch cimport BY_COLUMNS, MATRIX, is_lapack_dtype, order_of
+from allocdom._cpu.kernels cimport FACTORED, GENERAL, POSITIVE, TRIANGULAR
+from allocdom.linalg._rules cimport batch_shape, lapack_dtype, promoted_dtype, square_size
 from allocdom.linalg._solving cimport LANES_UP_TO, run_solve, shortcut
 
 from allocdom.linalg._scipy import through_scipy
@@ -43,7 +43,7 @@ cdef int solution_shape(Call* call, Operand* a, Operand* b, Py_ssize_t* shape) e
 cdef inline bint is_reusable(Call* call, Operand* operand, object value) noexcept:
     """As in SciPy, an input is overwritten only where LAPACK could work in it."""
     return (
-        operand.code == call.options.code and 0 < operand.layout.ndim <= 2 and call.operands[0].layout.ndim == 2
+        operand.dtype_id == call.options.dtype_id and 0 < operand.layout.ndim <= 2 and call.operands[0].layout.ndim == 2
         and is_packed(&operand.layout, True) and can_overwrite(call, value)
     )
 
@@ -62,9 +62,9 @@ cdef object solve_call(Call* call, a, b, bint overwrite_a, bint overwrite_b, out
             overwrite_a, overwrite_b = False, overwrite_a
         else:
             right = add_operand(call, b, "b", READS)
-        call.options.code = matrix.code
-        if right.code != matrix.code or not is_lapack_code(matrix.code):
-            call.options.code = promoted_code(lapack_code(matrix.code), lapack_code(right.code))
+        call.options.dtype_id = matrix.dtype_id
+        if right.dtype_id != matrix.dtype_id or not is_lapack_dtype(matrix.dtype_id):
+            call.options.dtype_id = promoted_dtype(lapack_dtype(matrix.dtype_id), lapack_dtype(right.dtype_id))
         if out is not None:
             solution = add_operand(call, out, "out", WRITES)
         elif overwrite_b and is_reusable(call, right, b):
@@ -78,7 +78,7 @@ cdef object solve_call(Call* call, a, b, bint overwrite_a, bint overwrite_b, out
         ndim = solution_shape(call, matrix, right, shape)
         call.options.vector = right.layout.ndim == 1
         solution = result_or_out(
-            call, solution, call.options.code, shape, ndim,
+            call, solution, call.options.dtype_id, shape, ndim,
             ndim == 2 and not call.options.vector and order_of(right, MATRIX) == BY_COLUMNS
         )
         run(call, run_solve, shortcut)

@@ -1,4 +1,4 @@
-from allocdom._core.call cimport Call
+from allocdom._core.dispatch.call cimport Call
 
 
 cdef enum:

@@ -4,21 +4,21 @@ import numpy as np
 
 cimport numpy as cnp
 
-from allocdom._compute.batch cimport (
+from allocdom._core.array.dtypes cimport descr_of
+from allocdom._core.array.layout cimport Layout, element_count, may_share
+from allocdom._core.base.system cimport cache_aligned
+from allocdom._core.dispatch.call cimport FRESH, WRITES, Operand, Options, new_scratch
+from allocdom._core.ownership.view cimport array_over
+from allocdom._cpu.batch cimport (
     BY_COLUMNS, COLUMN, EITHER, MATRIX, Batch, Core, Order, begin_batch, finish_batch, run_batch, scan_input, set_codes,
     set_input, set_output, stack_as_it_is, transpose_part,
 )
-from allocdom._compute.kernels cimport (
+from allocdom._cpu.kernels cimport (
     FACTORED, GENERAL, KERNEL_BYTES, POSITIVE, TRIANGULAR, Job, Kernels, Stack, beats_lapack, flip,
 )
-from allocdom._compute.lapack cimport load_lapack
-from allocdom._compute.lapack_solve cimport SPARE_PER_ROW, fits_workspace, inverts_in_place, lapack_solve
-from allocdom._compute.variants cimport real_kernels
-from allocdom._core.call cimport FRESH, WRITES, Operand, Options, new_scratch
-from allocdom._core.dtypes cimport descr_of
-from allocdom._core.layout cimport Layout, element_count, may_share
-from allocdom._core.system cimport cache_aligned
-from allocdom._core.view cimport array_over
+from allocdom._cpu.lapack.routines cimport load_lapack
+from allocdom._cpu.lapack.solve cimport SPARE_PER_ROW, fits_workspace, inverts_in_place, lapack_solve
+from allocdom._cpu.variants cimport real_kernels
 from allocdom.linalg._rules cimport codes_array, square_size
 
 from allocdom.linalg._failures import nonfinite_error, singular_error, warn_if_ill_conditioned
@@ -48,7 +48,7 @@ cdef int prepare_lapack(Batch* batch, Operand* a, Py_ssize_t n) except -1:
     batch.job.spare = scratch.data
     if batch.job.keeps_matrix:
         shape[1] = n
-        new_scratch(batch.call, batch.code, shape, 2, False, &scratch)
+        new_scratch(batch.call, batch.dtype_id, shape, 2, False, &scratch)
         batch.job.factor = scratch.data
     return 0
 
@@ -56,9 +56,9 @@ cdef int prepare_lapack(Batch* batch, Operand* a, Py_ssize_t n) except -1:
 cdef int solve_batch(Batch* batch, Operand* a, Operand* b, Operand* x, Core core, Layout* codes) except -1:
     cdef Py_ssize_t n = a.layout.shape[a.layout.ndim - 1]
     cdef Py_ssize_t columns = 1 if core == COLUMN else x.layout.shape[x.layout.ndim - 1]
-    cdef int width = batch.job.kernels.width, parts = batch.job.parts
+    cdef int width = batch.job.kernels.width, reals = batch.job.reals_per_element
     cdef bint factors = batch.job.method == GENERAL or batch.job.method == POSITIVE, many = batch.count >= width // 2
-    cdef bint triangles = not factors and parts == 1 and (
+    cdef bint triangles = not factors and reals == 1 and (
         (is_small(n, columns) and not many)
         or ((n > LANES_UP_TO or not many) and (
             16 * n + 128 <= KERNEL_BYTES if columns == 1 else beats_lapack(&batch.job, n)
@@ -66,9 +66,9 @@ cdef int solve_batch(Batch* batch, Operand* a, Operand* b, Operand* x, Core core
     )
     cdef bint lanes = (
         not (triangles or a.mode & WRITES) and n <= (LANES_UP_TO if many else SINGLE_LANES_UP_TO)
-        and (many or columns <= 2 * n) and 64 * parts * (n * (n + columns + 1) + 16) <= KERNEL_BYTES
+        and (many or columns <= 2 * n) and 64 * reals * (n * (n + columns + 1) + 16) <= KERNEL_BYTES
     )
-    cdef double nanoseconds = 5 + parts * parts * n * n * (8 + 2 * columns + n * factors) / (8.0 * width)
+    cdef double nanoseconds = 5 + reals * reals * n * n * (8 + 2 * columns + n * factors) / (8.0 * width)
     cdef Order order = EITHER
     batch.for_blas = not (triangles or lanes)
     if batch.for_blas and batch.job.method == GENERAL and b:
@@ -80,7 +80,7 @@ cdef int solve_batch(Batch* batch, Operand* a, Operand* b, Operand* x, Core core
     if b:
         set_input(batch, 1, b, core, order if lanes else EITHER)
     else:
-        batch.parts[1] = batch.parts[2]
+        batch.operands[1] = batch.operands[2]
     set_codes(batch, 3, codes)
     if batch.call.options.transposition:
         transpose_part(batch, 0)
@@ -98,7 +98,7 @@ cdef int solve_batch(Batch* batch, Operand* a, Operand* b, Operand* x, Core core
     # Our threads share the batch, unless there is one scratch matrix for all or BLAS wants the cores for itself.
     cdef bint shared = columns == 1 or beats_lapack(&batch.job, n)
     if factors:
-        shared = batch.job.spare == NULL and (batch.job.method == GENERAL or n * parts <= 128)
+        shared = batch.job.spare == NULL and (batch.job.method == GENERAL or n * reals <= 128)
     return run_batch(batch, lapack_solve, nanoseconds + 500, 1 if shared else batch.count)
 
 
@@ -112,13 +112,14 @@ cdef bint shortcut(Call* call) noexcept:
     """One small real system takes less time than planning a batch. If anything is amiss, it is planned after all."""
     cdef Stack stacks[4]
     cdef Job job
-    cdef int code = call.options.code, outcome
+    cdef int dtype_id = call.options.dtype_id, outcome
     cdef double workspace[32 * SMALL_ORDER + 8]
-    cdef Kernels* kernels = real_kernels(code)
+    cdef Kernels* kernels = real_kernels(dtype_id)
     if not (
         call.options.method <= FACTORED and call.operands[2].mode & FRESH and call.operands[0].layout.ndim == 2
-        and kernels != NULL and stack_as_it_is(&stacks[0], &call.operands[0], code)
-        and stack_as_it_is(&stacks[1], &call.operands[1], code) and stack_as_it_is(&stacks[2], &call.operands[2], code)
+        and kernels != NULL and stack_as_it_is(&stacks[0], &call.operands[0], dtype_id)
+        and stack_as_it_is(&stacks[1], &call.operands[1], dtype_id)
+        and stack_as_it_is(&stacks[2], &call.operands[2], dtype_id)
         and is_small(stacks[0].rows, stacks[1].columns)
     ):
         return False
@@ -126,7 +127,7 @@ cdef bint shortcut(Call* call) noexcept:
     if call.options.transposition:
         flip(&stacks[0])
     describe_job(&job, &call.options)
-    job.parts, job.double_precision, job.saw_nonfinite, job.saw_failure = 1, code == cnp.NPY_DOUBLE, False, False
+    job.reals_per_element, job.double_precision, job.saw_nonfinite, job.saw_failure = 1, dtype_id == cnp.NPY_DOUBLE, False, False
     kernels.solve_triangles(&job, stacks, 1, cache_aligned(workspace))
     return not (job.saw_nonfinite or job.saw_failure)
 
@@ -153,10 +154,10 @@ cdef int run_solve(Call* call) except -1:
     if batch.job.saw_failure:
         raise singular_error(<str>call.name, np.maximum(codes_array(&codes), 0), batch.job.method == POSITIVE)
     if batch.job.saw_doubt:
-        matrices = None if may_share(&a.layout, &x.layout) else array_over(&a.layout, a.code, False, None)
+        matrices = None if may_share(&a.layout, &x.layout) else array_over(&a.layout, a.dtype_id, False, None)
         triangle = None if batch.job.method == GENERAL else call.options.lower
         doubts = codes_array(&codes)
     finish_batch(&batch)
     if batch.job.saw_doubt:
-        warn_if_ill_conditioned(<str>call.name, doubts, matrices, triangle, descr_of(batch.code))
+        warn_if_ill_conditioned(<str>call.name, doubts, matrices, triangle, descr_of(batch.dtype_id))
     return 0

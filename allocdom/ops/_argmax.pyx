@@ -4,14 +4,14 @@ import numpy as np
 
 cimport numpy as cnp
 
-from allocdom._core.call cimport READS, Call, add_operand, begin, configure, end, hand_over
-from allocdom._core.dtypes cimport functions_of
-from allocdom._core.gate cimport add_result, admit, run
-from allocdom._core.guarded cimport Guarded
-from allocdom._core.layout cimport Layout, element_count, is_packed, read_plain_int
-from allocdom._core.threads cimport run_items
-from allocdom._core.view cimport View, is_buffer, layout_of
-from allocdom._core.walk cimport FEW_ELEMENTS
+from allocdom._core.array.dtypes cimport functions_of
+from allocdom._core.array.layout cimport Layout, element_count, is_packed, read_plain_int
+from allocdom._core.array.strided_loop cimport FEW_ELEMENTS
+from allocdom._core.base.threads cimport run_items
+from allocdom._core.dispatch.call cimport READS, Call, add_operand, begin, configure, end, hand_over
+from allocdom._core.dispatch.gate cimport add_result, admit, run
+from allocdom._core.numpy.guarded cimport Guarded
+from allocdom._core.ownership.view cimport View, is_buffer, layout_of
 
 cnp.import_array()
 
@@ -37,7 +37,7 @@ cdef inline Search plan_search(Call* call) noexcept:
     cdef Layout* rows = &call.operands[0].layout
     cdef Layout* found = &call.operands[1].layout
     cdef Py_ssize_t length = rows.shape[rows.ndim - 1] if found.ndim else element_count(rows)
-    cdef Finder find = <Finder>functions_of(call.operands[0].code).argmax
+    cdef Finder find = <Finder>functions_of(call.operands[0].dtype_id).argmax
     return Search(find, rows.data, <Py_ssize_t*>found.data, element_count(found), length, length * rows.itemsize)
 
 
@@ -60,7 +60,7 @@ cdef bint has_plain_rows(View a, object axis) noexcept:
     cdef Py_ssize_t number = 0
     if axis is not None and not (read_plain_int(axis, &number) and layout.ndim and number in (-1, layout.ndim - 1)):
         return False
-    return a.code <= cnp.NPY_FLOAT16 and is_packed(&layout, False) and element_count(&layout) > 0
+    return a.dtype_id <= cnp.NPY_FLOAT16 and is_packed(&layout, False) and element_count(&layout) > 0
 
 
 def argmax(a, axis=None, out=None, *, keepdims=False, domain=None, stream=None, wait=False):

@@ -2,9 +2,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from allocdom._core.buffer import Buffer
-from allocdom._core.domain import Domain
-from allocdom._core.types import AnyStream, Array, Wait
+from allocdom._core.base.typing import AnyStream, Array, Wait
+from allocdom._core.objects.buffer import Buffer
+from allocdom._core.objects.domain import Domain
 
 def add(
     a: ArrayLike,

@@ -4,10 +4,10 @@ import functools
 
 import numpy as np
 
-from allocdom._core.operators cimport ABSENT, operator_table, set_applier
+from allocdom._core.objects.operators cimport ABSENT, operator_table, set_applier
 from allocdom.ops._elementwise cimport Elementwise
 
-from allocdom._core.guarded import Guarded
+from allocdom._core.numpy.guarded import Guarded
 from allocdom.linalg import matmul
 
 cdef dict by_ufunc = {}

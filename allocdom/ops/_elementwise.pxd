@@ -1,7 +1,7 @@
 cimport cython
 from cpython.object cimport PyObject
 
-from allocdom._core.guarded cimport Guarded
+from allocdom._core.numpy.guarded cimport Guarded
 from allocdom.ops._loops cimport INPUT_KINDS
 
 

@@ -4,26 +4,28 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 
-from allocdom._core.call cimport (
+from allocdom._core.array.dtypes cimport UNSTORABLE, Element, array_dtype_id, id_or_unstorable, is_aligned
+from allocdom._core.array.layout cimport MAX_DIMS, Layout, broadcast_into, is_only_fortran, same_elements, same_shape
+from allocdom._core.array.strided_loop cimport (
+    FEW_ELEMENTS, MAX_LOOP_OPERANDS, StridedLoop, plan_loop, report_exceptions, run_small_loop, run_strided_loop,
+)
+from allocdom._core.dispatch.call cimport (
     READS, WRITES, Call, Operand, add_number, add_operand, begin, configure, end, hand_over, operands_may_share,
 )
-from allocdom._core.dtypes cimport UNSTORABLE, Element, array_code, code_or_unstorable, is_aligned
-from allocdom._core.gate cimport add_result, admit, run
-from allocdom._core.layout cimport MAX_DIMS, Layout, broadcast_into, is_only_fortran, same_elements, same_shape
-from allocdom._core.operators cimport ABSENT
-from allocdom._core.view cimport View, is_buffer
-from allocdom._core.walk cimport FEW_ELEMENTS, MOST_WALKED, Walk, plan_walk, report_exceptions, run_walk, walk_alone
+from allocdom._core.dispatch.gate cimport add_result, admit, run
+from allocdom._core.objects.operators cimport ABSENT
+from allocdom._core.ownership.view cimport View, is_buffer
 from allocdom.ops._loops cimport INPUT_KINDS, PYTHON_COMPLEX, PYTHON_FLOAT, PYTHON_INT, Loop, find_loop
 
 cnp.import_array()
 
 
-cdef inline int code_of(object value) except -1:
+cdef inline int dtype_of_input(object value) except -1:
     if is_buffer(value):
-        return (<View>value).code
+        return (<View>value).dtype_id
     if cnp.PyArray_CheckExact(value):
-        return array_code(<cnp.ndarray>value)
-    return code_or_unstorable(<cnp.PyArray_Descr*>value.dtype) if isinstance(value, cnp.number) else UNSTORABLE
+        return array_dtype_id(<cnp.ndarray>value)
+    return id_or_unstorable(<cnp.PyArray_Descr*>value.dtype) if isinstance(value, cnp.number) else UNSTORABLE
 
 
 cdef inline int kind_of(object value) except -1:
@@ -32,43 +34,43 @@ cdef inline int kind_of(object value) except -1:
         return PYTHON_FLOAT
     if type(value) is int or type(value) is complex:
         return PYTHON_INT if type(value) is int else PYTHON_COMPLEX
-    cdef int code = code_of(value)
-    return code if code <= cnp.NPY_CLONGDOUBLE else INPUT_KINDS
+    cdef int dtype_id = dtype_of_input(value)
+    return dtype_id if dtype_id <= cnp.NPY_CLONGDOUBLE else INPUT_KINDS
 
 
-cdef inline void plan_call(Call* call, Walk* walk) noexcept:
-    cdef Layout* layouts[MOST_WALKED]
+cdef inline void plan_call(Call* call, StridedLoop* strided) noexcept:
+    cdef Layout* layouts[MAX_LOOP_OPERANDS]
     cdef int i
     for i in range(call.count):
         layouts[i] = &call.operands[i].layout
-    plan_walk(walk, layouts, call.count)
-    walk.line, walk.context, walk.computes = (<Loop>call.payload).line, (<Loop>call.payload).context, True
+    plan_loop(strided, layouts, call.count)
+    strided.line, strided.context, strided.computes = (<Loop>call.payload).line, (<Loop>call.payload).context, True
 
 
 cdef bint shortcut(Call* call) noexcept:
-    cdef Walk walk
-    plan_call(call, &walk)
-    if walk.total > FEW_ELEMENTS:
+    cdef StridedLoop strided
+    plan_call(call, &strided)
+    if strided.total > FEW_ELEMENTS:
         return False
-    walk_alone(&walk)
-    call.options.exceptions = walk.exceptions  # It cannot warn here, nor decline: an input may be overwritten.
+    run_small_loop(&strided)
+    call.options.exceptions = strided.exceptions  # It cannot warn here, nor decline: an input may be overwritten.
     return True
 
 
 cdef int run_loop(Call* call) except -1:
-    cdef Walk walk
-    plan_call(call, &walk)
-    run_walk(&walk, (<Loop>call.payload).nanoseconds)
-    return report_exceptions((<Loop>call.payload).name, walk.exceptions) if walk.exceptions else 0
+    cdef StridedLoop strided
+    plan_call(call, &strided)
+    run_strided_loop(&strided, (<Loop>call.payload).nanoseconds)
+    return report_exceptions((<Loop>call.payload).name, strided.exceptions) if strided.exceptions else 0
 
 
-cdef inline Operand* add_input(Call* call, object value, int code, Element* storage, str role) except NULL:
+cdef inline Operand* add_input(Call* call, object value, int dtype_id, Element* storage, str role) except NULL:
     if is_buffer(value) or cnp.PyArray_CheckExact(value):
         return add_operand(call, value, role, READS)
-    return add_number(call, value, code, storage, role)
+    return add_number(call, value, dtype_id, storage, role)
 
 
-cdef inline bint is_usable_in_place(Call* call, Operand* out, int code, Py_ssize_t* shape, int ndim) noexcept:
+cdef inline bint is_usable_in_place(Call* call, Operand* out, int dtype_id, Py_ssize_t* shape, int ndim) noexcept:
     cdef Operand* operand
     cdef int i
     for i in range(call.count - 1):
@@ -76,7 +78,7 @@ cdef inline bint is_usable_in_place(Call* call, Operand* out, int code, Py_ssize
         if operand.source != out.source and operands_may_share(operand, out):
             if not same_elements(&operand.layout, &out.layout):
                 return False
-    return out.code == code and same_shape(&out.layout, shape, ndim)
+    return out.dtype_id == dtype_id and same_shape(&out.layout, shape, ndim)
 
 
 cdef inline Operand* run_directly(Call* call, Loop loop, out) except? NULL:
@@ -87,15 +89,15 @@ cdef inline Operand* run_directly(Call* call, Loop loop, out) except? NULL:
     cdef Operand* result = NULL if out is None else add_operand(call, out, "out", WRITES)
     cdef int ndim = broadcast_into(shape, 0, first.layout.shape, first.layout.ndim), i
     ndim = broadcast_into(shape, ndim, last.layout.shape, last.layout.ndim)
-    if ndim < 0 or (result != NULL and not is_usable_in_place(call, result, loop.result_code, shape, ndim)):
+    if ndim < 0 or (result != NULL and not is_usable_in_place(call, result, loop.result_dtype, shape, ndim)):
         return NULL
     for i in range(call.count):
-        if call.operands[i].allocation == NULL and not is_aligned(&call.operands[i].layout, call.operands[i].code):
+        if call.operands[i].allocation == NULL and not is_aligned(&call.operands[i].layout, call.operands[i].dtype_id):
             return NULL
     admit(call)
     if result == NULL:
         fortran = is_only_fortran(&first.layout if first.layout.ndim == ndim else &last.layout)
-        result = add_result(call, loop.result_code, shape, ndim, fortran, None)
+        result = add_result(call, loop.result_dtype, shape, ndim, fortran, None)
     call.payload, call.options.exceptions = <PyObject*>loop, 0
     run(call, run_loop, shortcut)
     if call.options.exceptions:
@@ -123,7 +125,7 @@ cdef class Elementwise:
 
     cdef object apply(self, a, b, out, domain, stream, wait):
         """`b` is ABSENT if there is one input."""
-        cdef PyObject* loop = self.loop_for(a, b) if out is None or code_of(out) != UNSTORABLE else NULL
+        cdef PyObject* loop = self.loop_for(a, b) if out is None or dtype_of_input(out) != UNSTORABLE else NULL
         cdef PyObject* name = <PyObject*>self.general.name
         cdef Element numbers[2]
         cdef Operand* result
@@ -133,9 +135,9 @@ cdef class Elementwise:
             try:
                 configure(&call, domain, stream, wait)
                 call.host_only = True
-                add_input(&call, a, (<Loop>loop).codes[0], &numbers[0], "a")
+                add_input(&call, a, (<Loop>loop).dtype_ids[0], &numbers[0], "a")
                 if b is not ABSENT:
-                    add_input(&call, b, (<Loop>loop).codes[1], &numbers[1], "b")
+                    add_input(&call, b, (<Loop>loop).dtype_ids[1], &numbers[1], "b")
                 result = run_directly(&call, <Loop>loop, out)
                 if result != NULL and (result.layout.ndim or call.domain or out is not None):
                     return hand_over(result)

@@ -4,23 +4,23 @@ import numpy as np
 
 cimport numpy as cnp
 
-from allocdom._compute.kernels cimport (
-    AS_COMPUTED, BFLOAT16, FLOAT16, GELU, GELU_TANH, LAYER_NORM, RELU, RMS_NORM, SILU, SOFTMAX, STRIP, Kernels, Rows,
-)
-from allocdom._compute.variants cimport kernels_for
-from allocdom._core.call cimport (
-    FRESH, READS, WRITES, Call, Operand, add_operand, begin, configure, end, hand_over, new_scratch,
-)
-from allocdom._core.copying cimport copy_elements
-from allocdom._core.dtypes cimport descr_of, dtype_table
-from allocdom._core.gate cimport admit, result_or_out, run
-from allocdom._core.indexing cimport parse_axis
-from allocdom._core.layout cimport (
+from allocdom._core.array.dtypes cimport descr_of, dtype_table
+from allocdom._core.array.indexing cimport parse_axis
+from allocdom._core.array.layout cimport (
     Layout, as_tuple, element_count, is_only_fortran, is_packed, may_share, same_elements, same_shape,
 )
-from allocdom._core.threads cimport WORKSPACE_BYTES, run_items
+from allocdom._core.base.threads cimport WORKSPACE_BYTES, run_items
+from allocdom._core.dispatch.call cimport (
+    FRESH, READS, WRITES, Call, Operand, add_operand, begin, configure, end, hand_over, new_scratch,
+)
+from allocdom._core.dispatch.gate cimport admit, result_or_out, run
+from allocdom._core.ownership.host_copy cimport copy_elements
+from allocdom._cpu.kernels cimport (
+    AS_COMPUTED, BFLOAT16, FLOAT16, GELU, GELU_TANH, LAYER_NORM, RELU, RMS_NORM, SILU, SOFTMAX, STRIP, Kernels, Rows,
+)
+from allocdom._cpu.variants cimport kernels_for
 
-from allocdom._core.guarded import Guarded
+from allocdom._core.numpy.guarded import Guarded
 
 cnp.import_array()
 
@@ -45,11 +45,11 @@ cdef bint split_into_rows(Layout* layout, int first, Py_ssize_t* stride) noexcep
     return is_packed(&row, False) and not (<size_t>layout.data | stride[0]) % layout.itemsize
 
 
-cdef char* packed_input(Call* call, Operand* operand, int code) except NULL:
+cdef char* packed_input(Call* call, Operand* operand, int dtype_id) except NULL:
     cdef Layout layout = operand.layout
-    if operand.code != code or not is_packed(&layout, False) or <size_t>layout.data % layout.itemsize:
-        new_scratch(call, code, layout.shape, layout.ndim, False, &layout)
-        copy_elements(&layout, code, &operand.layout, operand.code)
+    if operand.dtype_id != dtype_id or not is_packed(&layout, False) or <size_t>layout.data % layout.itemsize:
+        new_scratch(call, dtype_id, layout.shape, layout.ndim, False, &layout)
+        copy_elements(&layout, dtype_id, &operand.layout, operand.dtype_id)
     return layout.data
 
 
@@ -62,10 +62,10 @@ cdef bint clashes(Call* call, Operand* out) noexcept:
     return False
 
 
-cdef int storage_of(int code, Py_ssize_t length, Py_ssize_t columns) except -1:
-    if dtype_table[code].itemsize != 2 or columns > 1 or 4 * length > WORKSPACE_BYTES - 64:
+cdef int storage_of(int dtype_id, Py_ssize_t length, Py_ssize_t columns) except -1:
+    if dtype_table[dtype_id].itemsize != 2 or columns > 1 or 4 * length > WORKSPACE_BYTES - 64:
         return AS_COMPUTED
-    return FLOAT16 if code == cnp.NPY_FLOAT16 else BFLOAT16
+    return FLOAT16 if dtype_id == cnp.NPY_FLOAT16 else BFLOAT16
 
 
 cdef int run_fused(Call* call) except -1:
@@ -74,13 +74,13 @@ cdef int run_fused(Call* call) except -1:
     cdef Operand* out = &call.operands[call.count - 1]
     cdef Layout target = out.layout
     cdef int function = call.options.method, first = call.options.axis, axis
-    cdef int computed = cnp.NPY_DOUBLE if dtype_table[call.options.code].itemsize > 4 else cnp.NPY_FLOAT, stored
+    cdef int computed = cnp.NPY_DOUBLE if dtype_table[call.options.dtype_id].itemsize > 4 else cnp.NPY_FLOAT, stored
     cdef Rows rows
     rows.function, rows.epsilon, rows.total = function, call.options.alpha[0], element_count(&x.layout)
     if rows.total == 0:
         return 0
     cdef bint flat = function < SOFTMAX and not (is_packed(&x.layout, False) or is_packed(&target, False))
-    flat = flat and is_packed(&x.layout, True) and is_packed(&target, True) and x.code == out.code == computed
+    flat = flat and is_packed(&x.layout, True) and is_packed(&target, True) and x.dtype_id == out.dtype_id == computed
     if function < SOFTMAX:
         first = 0 if is_packed(&x.layout, False) and is_packed(&target, False) else max(x.layout.ndim - 1, 0)
     rows.length = rows.columns = 1
@@ -92,14 +92,14 @@ cdef int run_fused(Call* call) except -1:
     if rows.columns > 1:
         first = 0  # Strips are cut from packed memory.
     cdef bint in_pieces = function < SOFTMAX and (first == 0 or flat)
-    rows.storage = storage_of(call.options.code, PIECE if in_pieces else rows.length, rows.columns)
-    stored = computed if rows.storage == AS_COMPUTED else call.options.code
+    rows.storage = storage_of(call.options.dtype_id, PIECE if in_pieces else rows.length, rows.columns)
+    stored = computed if rows.storage == AS_COMPUTED else call.options.dtype_id
 
     rows.source = x.layout.data
-    if not flat and not (x.code == stored and split_into_rows(&x.layout, first, &rows.source_stride)):
+    if not flat and not (x.dtype_id == stored and split_into_rows(&x.layout, first, &rows.source_stride)):
         rows.source, rows.source_stride = packed_input(call, x, stored), rows.length * dtype_table[stored].itemsize
     cdef bint staged = clashes(call, out) or not (
-        flat or out.code == stored and split_into_rows(&target, first, &rows.target_stride)
+        flat or out.dtype_id == stored and split_into_rows(&target, first, &rows.target_stride)
     )
     if staged:
         new_scratch(call, stored, target.shape, target.ndim, flat, &target)
@@ -115,16 +115,16 @@ cdef int run_fused(Call* call) except -1:
     cdef Py_ssize_t size = rows.length * rows.columns
     cdef Py_ssize_t count = (rows.total + size - 1) // size * ((rows.columns + STRIP - 1) // STRIP)
     run_items(kernels.transform_rows, &rows, count, 10 + 2.0 * rows.total / count / kernels.width, 1)
-    return copy_elements(&out.layout, out.code, &target, stored) if staged else 0
+    return copy_elements(&out.layout, out.dtype_id, &target, stored) if staged else 0
 
 
-cdef int result_code(Call* call, int code) except -1:
-    if code == cnp.NPY_FLOAT or code == cnp.NPY_DOUBLE:
-        return code
-    cdef cnp.dtype descr = descr_of(code)
+cdef int result_dtype(Call* call, int dtype_id) except -1:
+    if dtype_id == cnp.NPY_FLOAT or dtype_id == cnp.NPY_DOUBLE:
+        return dtype_id
+    cdef cnp.dtype descr = descr_of(dtype_id)
     if descr.kind == ord("c"):
         raise TypeError(f"{<str>call.name} takes real numbers, not {descr}")
-    return cnp.NPY_DOUBLE if descr.kind in b"biu" else code
+    return cnp.NPY_DOUBLE if descr.kind in b"biu" else dtype_id
 
 
 cdef int first_normalized_axis(Call* call) except -1:
@@ -135,7 +135,7 @@ cdef int first_normalized_axis(Call* call) except -1:
     cdef Operand* operand
     for i in range(count):
         operand = &call.operands[1 + i]
-        result_code(call, operand.code)
+        result_dtype(call, operand.dtype_id)
         if not 0 <= first < x.ndim or not same_shape(&operand.layout, x.shape + first, x.ndim - first):
             given = as_tuple(operand.layout.shape, operand.layout.ndim)
             raise ValueError(
@@ -167,13 +167,13 @@ cdef object fused(str name, int function, x, weight, bias, axis, double eps, out
         if out is not None:
             result = add_operand(&call, out, "out", WRITES)
         admit(&call)
-        call.options.code = result_code(&call, source.code)
+        call.options.dtype_id = result_dtype(&call, source.dtype_id)
         if function == SOFTMAX:
             call.options.axis = parse_axis(axis, max(layout.ndim, 1))
         elif function > SOFTMAX:
             call.options.axis = first_normalized_axis(&call)
         fortran = function < SOFTMAX and is_only_fortran(layout)
-        result = result_or_out(&call, result, call.options.code, layout.shape, layout.ndim, fortran)
+        result = result_or_out(&call, result, call.options.dtype_id, layout.shape, layout.ndim, fortran)
         run(&call, run_fused, NULL)
         return hand_over(result)
     finally:

@@ -8,19 +8,19 @@ cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_GetIndicesEx
 
-from allocdom._core.call cimport (
+from allocdom._core.array.dtypes cimport descr_of, dtype_id_of
+from allocdom._core.array.indexing cimport parse_axis
+from allocdom._core.array.layout cimport (
+    MAX_DIMS, Dims, Layout, add_overflows, as_tuple, element_count, is_only_fortran, pack_strides, parse_shape,
+)
+from allocdom._core.array.strided_loop cimport FEW_ELEMENTS
+from allocdom._core.dispatch.call cimport (
     FRESH, READS, WRITES, Call, Operand, add_operand, begin, configure, end, hand_over, make_room, new_scratch,
     operands_may_share,
 )
-from allocdom._core.copying cimport copy_elements, copy_few
-from allocdom._core.dtypes cimport descr_of, dtype_code
-from allocdom._core.gate cimport admit, result_or_out, run
-from allocdom._core.indexing cimport parse_axis
-from allocdom._core.layout cimport (
-    MAX_DIMS, Dims, Layout, add_overflows, as_tuple, element_count, is_only_fortran, pack_strides, parse_shape,
-)
-from allocdom._core.view cimport is_buffer
-from allocdom._core.walk cimport FEW_ELEMENTS
+from allocdom._core.dispatch.gate cimport admit, result_or_out, run
+from allocdom._core.ownership.host_copy cimport copy_elements, copy_few
+from allocdom._core.ownership.view cimport is_buffer
 
 cnp.import_array()
 
@@ -43,7 +43,7 @@ cdef inline Layout part_of(Layout* whole, Layout* like, int axis, Py_ssize_t sta
     return part
 
 
-cdef inline int join_parts(Call* call, Layout* whole, int code, bint few) except -1:
+cdef inline int join_parts(Call* call, Layout* whole, int dtype_id, bint few) except -1:
     """Returns False if, with `few`, it had to decline."""
     cdef Py_ssize_t start = 0
     cdef Operand* operand
@@ -55,8 +55,8 @@ cdef inline int join_parts(Call* call, Layout* whole, int code, bint few) except
         part = part_of(whole, &operand.layout, axis, start, &dims)
         start += element_count(&part) if axis == FLATTENED else part.shape[axis]
         if not few:
-            copy_elements(&part, code, &operand.layout, operand.code)
-        elif not copy_few(&part, code, &operand.layout, operand.code):
+            copy_elements(&part, dtype_id, &operand.layout, operand.dtype_id)
+        elif not copy_few(&part, dtype_id, &operand.layout, operand.dtype_id):
             return False
     return True
 
@@ -64,7 +64,7 @@ cdef inline int join_parts(Call* call, Layout* whole, int code, bint few) except
 cdef bint join_few(Call* call) noexcept:
     cdef Operand* out = &call.operands[call.count - 1]
     return out.mode & FRESH and element_count(&out.layout) <= FEW_ELEMENTS and join_parts(
-        call, &out.layout, out.code, True
+        call, &out.layout, out.dtype_id, True
     )
 
 
@@ -74,10 +74,10 @@ cdef int run_join(Call* call) except -1:
     cdef int i
     for i in range(call.count - 1):
         if operands_may_share(&call.operands[i], out):
-            new_scratch(call, out.code, out.layout.shape, out.layout.ndim, False, &staging)
-            join_parts(call, &staging, out.code, False)
-            return copy_elements(&out.layout, out.code, &staging, out.code)
-    return join_parts(call, &out.layout, out.code, False)
+            new_scratch(call, out.dtype_id, out.layout.shape, out.layout.ndim, False, &staging)
+            join_parts(call, &staging, out.dtype_id, False)
+            return copy_elements(&out.layout, out.dtype_id, &staging, out.dtype_id)
+    return join_parts(call, &out.layout, out.dtype_id, False)
 
 
 cdef int joined_shape(Call* call, int count, Py_ssize_t* shape) except -1:
@@ -98,23 +98,23 @@ cdef int joined_shape(Call* call, int count, Py_ssize_t* shape) except -1:
     return 1 if axis == FLATTENED else first.ndim
 
 
-cdef int joined_code(Call* call, int count, Operand* out, object dtype, object casting) except -1:
-    cdef int code = call.operands[0].code, i
+cdef int joined_dtype(Call* call, int count, Operand* out, object dtype, object casting) except -1:
+    cdef int dtype_id = call.operands[0].dtype_id, i
     if out != NULL and dtype is not None:
         raise TypeError("concatenate takes out or dtype, not both")
     if out != NULL or dtype is not None:
-        code = out.code if out else dtype_code(dtype)
+        dtype_id = out.dtype_id if out else dtype_id_of(dtype)
     else:
         for i in range(1, count):
-            if call.operands[i].code != code:
-                code = dtype_code(np.result_type(*{descr_of(call.operands[i].code) for i in range(count)}))
+            if call.operands[i].dtype_id != dtype_id:
+                dtype_id = dtype_id_of(np.result_type(*{descr_of(call.operands[i].dtype_id) for i in range(count)}))
                 break
     for i in range(count):
-        if call.operands[i].code != code or casting is not SAME_KIND:
-            given = descr_of(call.operands[i].code)
-            if not np.can_cast(given, descr_of(code), casting):
-                raise TypeError(f"cannot cast array {i} from {given} to {descr_of(code)} with casting={casting!r}")
-    return code
+        if call.operands[i].dtype_id != dtype_id or casting is not SAME_KIND:
+            given = descr_of(call.operands[i].dtype_id)
+            if not np.can_cast(given, descr_of(dtype_id), casting):
+                raise TypeError(f"cannot cast array {i} from {given} to {descr_of(dtype_id)} with casting={casting!r}")
+    return dtype_id
 
 
 def concatenate(arrays, axis=0, out=None, *, dtype=None, casting="same_kind", domain=None, stream=None, wait=False):
@@ -141,8 +141,8 @@ def concatenate(arrays, axis=0, out=None, *, dtype=None, casting="same_kind", do
             result = add_operand(&call, out, "out", WRITES)
         admit(&call)
         call.options.axis = FLATTENED if axis is None else parse_axis(axis, call.operands[0].layout.ndim)
-        code = joined_code(&call, len(parts), result, dtype, casting)
-        result = result_or_out(&call, result, code, shape, joined_shape(&call, len(parts), shape), fortran)
+        dtype_id = joined_dtype(&call, len(parts), result, dtype, casting)
+        result = result_or_out(&call, result, dtype_id, shape, joined_shape(&call, len(parts), shape), fortran)
         run(&call, run_join, join_few)
         return hand_over(result)
     finally:
@@ -158,13 +158,13 @@ cdef int run_split(Call* call) except -1:
     cdef int i
     for i in range(1, call.count):
         if operands_may_share(whole, &call.operands[i]):
-            new_scratch(call, whole.code, source.shape, source.ndim, False, &source)
-            copy_elements(&source, whole.code, &whole.layout, whole.code)
+            new_scratch(call, whole.dtype_id, source.shape, source.ndim, False, &source)
+            copy_elements(&source, whole.dtype_id, &whole.layout, whole.dtype_id)
             break
     for i in range(1, call.count):
         operand = &call.operands[i]
         part = part_of(&source, &operand.layout, call.options.axis, (<list>call.payload)[i - 1], &dims)
-        copy_elements(&operand.layout, operand.code, &part, whole.code)
+        copy_elements(&operand.layout, operand.dtype_id, &part, whole.dtype_id)
     return 0
 
 
@@ -200,14 +200,14 @@ def split(ary, indices_or_sections, axis=0, *, out=None, domain=None, stream=Non
         configure(&call, domain, stream, wait)
         call.host_only, call.options.axis, call.payload = True, along, <PyObject*>starts
         make_room(&call, len(ends))
-        code = add_operand(&call, ary, "ary", READS).code
+        dtype_id = add_operand(&call, ary, "ary", READS).dtype_id
         for i in range(0 if out is None else len(ends) - 1):
             add_operand(&call, out[i], "out", WRITES)
         admit(&call)
         for i in range(len(ends) - 1):
             PySlice_GetIndicesEx(slice(ends[i], ends[i + 1]), length, &start, &stop, &step, &shape[along])
             starts.append(start)
-            part = result_or_out(&call, NULL if out is None else &call.operands[i + 1], code, shape, ndim, False)
+            part = result_or_out(&call, NULL if out is None else &call.operands[i + 1], dtype_id, shape, ndim, False)
             parts.append(<object>part.source)
         run(&call, run_split, NULL)
         return parts

@@ -1,9 +1,9 @@
 cimport cython
 
-from allocdom._core.walk cimport Line
+from allocdom._core.array.strided_loop cimport Line
 
 
-# An input's kind is its dtype's code, or one of these. NumPy's rules treat Python numbers apart.
+# An input's kind is its dtype's id, or one of these. NumPy's rules treat Python numbers apart.
 cdef enum:
     PYTHON_INT = 17  # follows NumPy's numeric dtypes but float16
     PYTHON_FLOAT, PYTHON_COMPLEX, INPUT_KINDS
@@ -22,8 +22,8 @@ cdef class Loop:
     cdef void* context
     cdef Casting casting
     cdef bytes name
-    cdef int codes[2]  # of the operands that `line` takes
-    cdef int result_code
+    cdef int dtype_ids[2]  # of the operands that `line` takes
+    cdef int result_dtype
     cdef double nanoseconds
 
 

@@ -5,9 +5,9 @@ import numpy as np
 cimport cython
 from cpython.object cimport PyObject
 
-from allocdom._core.casts cimport cast_between
-from allocdom._core.dtypes cimport descr_of, dtype_code
-from allocdom._core.system cimport cache_aligned
+from allocdom._core.array.casts cimport cast_between
+from allocdom._core.array.dtypes cimport descr_of, dtype_id_of
+from allocdom._core.base.system cimport cache_aligned
 
 
 cdef extern from "numpy/ufuncobject.h":
@@ -72,12 +72,12 @@ cdef Loop find_loop(object ufunc, list kinds):
     cdef int i, kind
     casting.line = loop.line = <Line>fields.functions[<int>index]
     casting.context = loop.context = fields.data[<int>index] if fields.data else NULL
-    casting.inputs, loop.name, loop.result_code = len(kinds), ufunc.__name__.encode(), dtype_code(output)
+    casting.inputs, loop.name, loop.result_dtype = len(kinds), ufunc.__name__.encode(), dtype_id_of(output)
     loop.nanoseconds = inputs[0].itemsize * (0.02 if ufunc.__name__ in BOUND_BY_MEMORY else 0.08)
     for i, kind in enumerate(kinds):
-        loop.codes[i] = dtype_code(inputs[i]) if kind >= PYTHON_INT else kind
-        if loop.codes[i] != dtype_code(inputs[i]):
-            casting.casts[i], casting.itemsizes[i] = cast_between(kind, dtype_code(inputs[i])), inputs[i].itemsize
+        loop.dtype_ids[i] = dtype_id_of(inputs[i]) if kind >= PYTHON_INT else kind
+        if loop.dtype_ids[i] != dtype_id_of(inputs[i]):
+            casting.casts[i], casting.itemsizes[i] = cast_between(kind, dtype_id_of(inputs[i])), inputs[i].itemsize
             if casting.casts[i] == NULL:
                 return None
             loop.line, loop.context, loop.nanoseconds = cast_and_apply, casting, loop.nanoseconds + 0.15

@@ -2,7 +2,7 @@ import pytest
 from gpu import doubles
 
 from allocdom import cuda
-from allocdom._core.pool import collect_pending_work
+from allocdom._core.memory.pool import collect_pending_work
 
 
 @pytest.fixture(autouse=True)

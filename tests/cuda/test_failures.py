@@ -10,7 +10,7 @@ from support import MiB, S
 
 import allocdom as ad
 from allocdom import cuda, linalg
-from allocdom._core.pool import collect_pending_work
+from allocdom._core.memory.pool import collect_pending_work
 
 pytestmark = doubles_only
 

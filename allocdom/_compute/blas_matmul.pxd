@@ -1,4 +1,0 @@
-from allocdom._compute.kernels cimport Job, Stack
-
-
-cdef void blas_matmul(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil

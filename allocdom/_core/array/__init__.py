@@ -1,0 +1,1 @@
+"""Dtypes, shapes and strides, and the loop over an array's elements."""

@@ -1,0 +1,1 @@
+"""System calls, threads, waiting, and small tools that know nothing of arrays."""

@@ -1,0 +1,158 @@
+"""A team of worker threads for large jobs. They start on first need, and again after a fork."""
+
+import os
+
+from allocdom._core.base.system cimport (
+    atomic_add, atomic_get, atomic_set, atomic_swap, call_in_forked_child, cpu_relax, precise_seconds,
+    sleep_while_equal, start_thread, thread_workspace, wake_sleepers,
+)
+
+from allocdom._core.base.system import usable_cores
+
+
+cdef enum:
+    MOST_SHARES = 64
+
+cdef struct Share:
+    int next_chunk
+    int padding[15]  # to a cache line
+
+cdef struct Team:
+    int taken     # by one caller at a time; others work alone
+    int workers
+    int sleepers
+    int job       # counts up; odd while a job is open
+    int inside    # workers that may be looking at the job
+    int share_count
+    int chunks_each
+    Py_ssize_t chunk_items
+    Py_ssize_t count
+    Body body
+    void* context
+    Share shares[MOST_SHARES]
+
+cdef double RELEASE_GIL_NANOSECONDS = 20e3  # below this, taking the GIL back may cost more than the job
+cdef double SHARE_NANOSECONDS = 12e3
+cdef double CHUNK_NANOSECONDS = 3e3
+cdef double SPIN_SECONDS = 100e-6
+
+cdef Team team
+team_size = usable_cores()
+
+
+cdef int requested_threads() except -1:
+    """OMP_NUM_THREADS, which may list a number for each level of nesting. 0 if it gives none."""
+    first = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(int(first), 1024) if first.isdecimal() else 0
+
+
+team_size = min(team_size, requested_threads() or team_size)
+
+
+def get_num_threads():
+    """How many threads, the caller's included, share a large job.
+
+    >>> ad.get_num_threads() >= 1
+    True
+    """
+    return team_size
+
+
+cdef void forget_workers() noexcept nogil:
+    team.taken = team.workers = team.sleepers = team.job = team.inside = 0
+
+
+call_in_forked_child(forget_workers)
+
+
+cdef void take_chunks(int member, void* workspace) noexcept nogil:
+    """Its own share first, which an earlier job may have left in its cache, and then what others have not reached."""
+    cdef Py_ssize_t start
+    cdef int turn, share, chunk
+    for turn in range(team.share_count):
+        share = (member + turn) % team.share_count
+        while True:
+            chunk = atomic_add(&team.shares[share].next_chunk, 1)
+            start = (<Py_ssize_t>share * team.chunks_each + chunk) * team.chunk_items
+            if chunk >= team.chunks_each or start >= team.count:
+                break
+            team.body(team.context, start, min(start + team.chunk_items, team.count), workspace)
+
+
+cdef void await_change(int* word, int seen) noexcept nogil:
+    """Spins at first, because jobs tend to come in runs and a wake-up takes longer than many of them."""
+    cdef double give_up = precise_seconds() + SPIN_SECONDS
+    while atomic_get(word) == seen:
+        cpu_relax()
+        if precise_seconds() > give_up:
+            atomic_add(&team.sleepers, 1)
+            sleep_while_equal(word, seen, 3600)
+            atomic_add(&team.sleepers, -1)
+
+
+cdef inline void wake(int* word) noexcept nogil:
+    if atomic_get(&team.sleepers):
+        wake_sleepers(word)
+
+
+cdef void* serve(void* member) noexcept nogil:
+    cdef void* workspace = thread_workspace(WORKSPACE_BYTES)
+    cdef int job
+    while workspace:
+        job = atomic_get(&team.job)
+        if job & 1:
+            atomic_add(&team.inside, 1)
+            if atomic_get(&team.job) == job:
+                take_chunks(<Py_ssize_t>member, workspace)
+            if atomic_add(&team.inside, -1) == 1:
+                wake(&team.inside)
+        await_change(&team.job, job)
+    return NULL
+
+
+cdef void share(Body body, void* context, Py_ssize_t count, Py_ssize_t chunk_items, void* workspace) noexcept nogil:
+    cdef int i
+    while team.workers < team_size - 1 and start_thread(serve, <void*><Py_ssize_t>(team.workers + 1)):
+        team.workers += 1
+    team.body, team.context, team.count, team.chunk_items = body, context, count, chunk_items
+    team.share_count = min(team_size, MOST_SHARES)
+    team.chunks_each = (count - 1) // (chunk_items * team.share_count) + 1
+    for i in range(team.share_count):
+        team.shares[i].next_chunk = 0
+    atomic_add(&team.job, 1)
+    wake(&team.job)
+    take_chunks(0, workspace)
+    # Closing the job means that a worker which is slow to wake is never waited for.
+    atomic_add(&team.job, 1)
+    cdef int inside = atomic_get(&team.inside)
+    while inside:
+        await_change(&team.inside, inside)
+        inside = atomic_get(&team.inside)
+
+
+cdef int run_items(Body body, void* context, Py_ssize_t count, double item_nanoseconds, Py_ssize_t multiple) except -1:
+    """Runs `body` over [0, count), in chunks that are multiples of `multiple`, on the threads that pay."""
+    cdef void* workspace = thread_workspace(WORKSPACE_BYTES)
+    if workspace == NULL:
+        raise MemoryError("no memory is left for this thread's workspace")
+    if count * item_nanoseconds < RELEASE_GIL_NANOSECONDS:
+        spread(body, context, count, item_nanoseconds, multiple, workspace)
+    else:
+        with nogil:
+            spread(body, context, count, item_nanoseconds, multiple, workspace)
+    return 0
+
+
+cdef void spread(
+    Body body, void* context, Py_ssize_t count, double item_nanoseconds, Py_ssize_t multiple, void* workspace
+) noexcept nogil:
+    """The same from inside a kernel, which lends its workspace. Inside a job that is shared already, it works alone."""
+    cdef Py_ssize_t chunk_items
+    if count <= multiple or count * item_nanoseconds < SHARE_NANOSECONDS or team_size == 1:
+        body(context, 0, count, workspace)
+    elif atomic_swap(&team.taken, 1):
+        body(context, 0, count, workspace)
+    else:
+        chunk_items = max(<Py_ssize_t>(CHUNK_NANOSECONDS / item_nanoseconds), count // (8 * team_size), 1)
+        share(body, context, count, (chunk_items + multiple - 1) // multiple * multiple, workspace)
+        atomic_set(&team.taken, 0)

@@ -1,3 +1,0 @@
-from allocdom._core.domain import Domain
-
-def all_owners() -> list[Domain]: ...

@@ -1,5 +1,0 @@
-from allocdom._core.operators cimport Operators
-
-
-cdef class Buffer(Operators):
-    pass

@@ -1,0 +1,3 @@
+from allocdom._core.objects.domain import Domain
+
+def take_findings(owner: Domain) -> list[str]: ...

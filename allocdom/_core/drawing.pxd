@@ -1,4 +1,0 @@
-from allocdom._core.view cimport View
-
-
-cdef int draw(View buffer, object generator, str method, double offset, double scale) except -1

@@ -1,3 +1,0 @@
-from allocdom._core.domain import Domain
-
-def take_findings(owner: Domain) -> list[str]: ...

@@ -1,8 +1,0 @@
-from typing import final
-
-from allocdom._core.types import Array
-
-@final
-class Guard:
-    def __enter__(self, /) -> Array: ...
-    def __exit__(self, error_type: object, error: object, traceback: object, /) -> None: ...

@@ -1,8 +1,0 @@
-from typing import final
-
-from allocdom._core.buffer import Buffer
-
-@final
-class Lease: ...
-
-def lease_of(buffer: Buffer) -> Lease: ...

@@ -1,0 +1,37 @@
+from allocdom._core.array.layout cimport Layout
+from allocdom._core.memory.source cimport Source
+
+
+cdef enum:
+    KIND_COUNT = 5
+
+# The flags that allocations get from their place.
+cdef enum:
+    DEVICE_ONLY = 2
+    SHARED = 16
+
+
+cdef class Place:
+    cdef readonly str kind
+    cdef readonly int device
+    cdef int kind_index
+    cdef int index  # into `places`
+    cdef bint host_maps
+    cdef bint cuda_reaches
+    cdef int allocation_flags
+
+    cdef Source new_source(self)
+    cdef Place staging_place(self)
+    cdef int copy_now(
+        self, Layout* target, int target_dtype, Place target_place, Layout* source, int source_dtype,
+        Place source_place,
+        list leases,
+    ) except -1
+
+
+cdef list places
+cdef Place host_place
+
+cdef Place find_place(object kind, object device)
+cdef Place choose_place(Place default, object kind, object device)
+cdef int kind_index_of(object kind) except -1

@@ -1,0 +1,1 @@
+"""Running NumPy's own code inside a domain."""

@@ -1,9 +1,0 @@
-from typing import final
-
-from allocdom._core.domain import Domain
-
-@final
-class NumpyAllocator:
-    def __enter__(self) -> Domain: ...
-    def __exit__(self, error_type: object, error: object, stack: object, /) -> None: ...
-    def install(self) -> None: ...

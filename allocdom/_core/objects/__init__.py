@@ -1,0 +1,1 @@
+"""`Buffer` and `Domain`: what users call."""

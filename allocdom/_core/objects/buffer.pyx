@@ -1,0 +1,454 @@
+"""`Buffer`: what users call on a view."""
+
+import operator
+
+cimport cython
+from cpython.iterobject cimport PySeqIter_New
+from cpython.ref cimport Py_DECREF
+
+from allocdom._core.array.dtypes cimport descr_of, dtype_id_of, dtype_table
+from allocdom._core.array.indexing cimport apply_index, apply_itemsize, apply_reshape, apply_transpose, is_fortran
+from allocdom._core.array.layout cimport (
+    Dims, Layout, as_tuple, check_inside, element_count, is_only_fortran, is_packed, parse_integers, parse_shape,
+)
+from allocdom._core.base.system cimport bookkeeping_lock
+from allocdom._core.base.waiting cimport deadline_of
+from allocdom._core.dispatch.queue cimport is_busy
+from allocdom._core.dispatch.transfer cimport assign, duplicate, read_element, write_element
+from allocdom._core.memory.places cimport DEVICE_ONLY, SHARED, Place, choose_place
+from allocdom._core.objects.operators cimport operator_table
+from allocdom._core.ownership.access cimport free_allocation, meet_obstacle
+from allocdom._core.ownership.allocation cimport STREAM_READ, STREAM_WRITE, place_of
+from allocdom._core.ownership.budget cimport Owner
+from allocdom._core.ownership.guards cimport new_guard
+from allocdom._core.ownership.holds cimport is_watched
+from allocdom._core.ownership.leases cimport export_to, leased_array, new_export
+from allocdom._core.ownership.view cimport (
+    COUNTED, READONLY, View, check_not_freed, layout_of, owner_of, set_buffer_type, view_of,
+)
+
+
+cdef inline Layout scratch_layout(Dims* dims) noexcept:
+    return Layout(NULL, &dims.shape[0], &dims.strides[0], 0, 0)
+
+
+cdef inline View derive(View view, Layout* layout, int dtype_id):
+    check_not_freed(view, None)
+    return view_of(view.allocation, layout, dtype_id, COUNTED | view.flags & READONLY)
+
+
+cdef View derive_checked(View view, Layout* layout, int dtype_id):
+    check_inside(layout, view.allocation.address, view.allocation.nbytes, dtype_table[dtype_id].alignment)
+    return derive(view, layout, dtype_id)
+
+
+cdef View transposed(View view, object axes):
+    cdef Dims dims
+    cdef Layout source = layout_of(view), result = scratch_layout(&dims)
+    apply_transpose(&source, axes, &result)
+    return derive(view, &result, view.dtype_id)
+
+
+cdef inline bint packed(View view, bint fortran) noexcept:
+    cdef Layout layout = layout_of(view)
+    return is_packed(&layout, fortran)
+
+
+cdef inline bint keeps_fortran(View view) noexcept:
+    cdef Layout layout = layout_of(view)
+    return is_only_fortran(&layout)
+
+
+cdef inline Py_ssize_t size_of(View view) noexcept:
+    cdef Layout layout = layout_of(view)
+    return element_count(&layout)
+
+
+cdef inline bint is_plain_element(View view, object value) noexcept:
+    return not (view.allocation.flags & DEVICE_ONLY or is_watched(view.allocation) or isinstance(value, View))
+
+
+cdef object cuda_operator(View view, str name, type error):
+    if not place_of(view.allocation).cuda_reaches:
+        raise error(f"{name} is for CUDA memory, and this buffer is {place_of(view.allocation).kind}")
+    return operator_table[name]
+
+
+@cython.final
+@cython.no_gc
+cdef class Buffer(Operators):
+    """A typed, strided view of an allocation. Buffers come from a `Domain`.
+
+    >>> buf = dom.array([[4.0, 2.0], [2.0, 3.0]])
+    >>> buf[0]
+    <Buffer float64 (2,), host, domain 'docs'>
+    """
+
+    @property
+    def shape(self):
+        """The length of each axis."""
+        return as_tuple(&self.dims[0], self.dimensions)
+
+    @property
+    def strides(self):
+        """In bytes."""
+        return as_tuple(&self.dims[0] + self.dimensions, self.dimensions)
+
+    @property
+    def dtype(self):
+        """NumPy's dtype for the elements."""
+        return descr_of(self.dtype_id)
+
+    @property
+    def itemsize(self):
+        """Bytes in one element."""
+        return self.item_bytes
+
+    @property
+    def ndim(self):
+        """The number of axes."""
+        return self.dimensions
+
+    @property
+    def size(self):
+        """The number of elements."""
+        return size_of(self)
+
+    @property
+    def nbytes(self):
+        """Bytes in this view's elements."""
+        return size_of(self) * self.item_bytes
+
+    @property
+    def kind(self):
+        """"host", "shared", "pinned", "managed" or "device"."""
+        return place_of(self.allocation).kind
+
+    @property
+    def device(self):
+        """The GPU's number, and 0 for host memory."""
+        return place_of(self.allocation).device
+
+    @property
+    def domain(self):
+        """The owner."""
+        return owner_of(self)
+
+    @property
+    def allocation_id(self):
+        """The same for all views of one allocation, and never reused."""
+        return self.allocation.id
+
+    @property
+    def address(self):
+        """The address of the first element."""
+        check_not_freed(self, None)
+        return <size_t>self.data
+
+    @property
+    def alignment(self):
+        """The largest power of two that divides the first element's address."""
+        return <size_t>self.data & -<size_t>self.data
+
+    @property
+    def c_contiguous(self):
+        """Whether the elements are packed in C order."""
+        return packed(self, False)
+
+    @property
+    def f_contiguous(self):
+        """Whether the elements are packed in Fortran order."""
+        return packed(self, True)
+
+    @property
+    def readonly(self):
+        """Whether writing through this view is refused."""
+        return self.flags & READONLY != 0
+
+    @property
+    def freed(self):
+        """Whether `free()` has ended the allocation."""
+        return self.allocation.buffers == 0
+
+    @property
+    def busy(self):
+        """Whether a stream has unfinished work on any of these elements."""
+        return is_busy(self)
+
+    def __len__(self):
+        if self.dimensions == 0:
+            raise TypeError("a 0-d buffer has no length")
+        return self.dims[0]
+
+    def __iter__(self):
+        len(self)  # A 0-d buffer is refused.
+        return PySeqIter_New(self)
+
+    def __repr__(self):
+        state = ", freed" if self.freed else ", read-only" if self.readonly else ""
+        return f"<Buffer {self.dtype} {self.shape}, {self.kind}, domain {self.domain.name!r}{state}>"
+
+    def __getitem__(self, index):
+        cdef Dims dims
+        cdef Layout source = layout_of(self), result = scratch_layout(&dims)
+        if apply_index(&source, index, &result):
+            if not self.allocation.flags & SHARED:
+                return read_element(self, result.data)
+            with new_guard(derive(self, &result, self.dtype_id), False, False) as element:
+                return element[()]
+        return derive(self, &result, self.dtype_id)
+
+    def __setitem__(self, index, value):
+        cdef Dims dims
+        cdef Layout source = layout_of(self), result = scratch_layout(&dims)
+        if apply_index(&source, index, &result) and is_plain_element(self, value):
+            write_element(self, result.data, value)
+        else:
+            assign(derive(self, &result, self.dtype_id), value, True, None, False)
+
+    def reshape(self, shape, /, *more, order=None):
+        """A view with another shape. Unlike NumPy's, it raises ValueError rather than copy.
+
+        >>> buf.reshape(-1).shape
+        (4,)
+        """
+        cdef Dims dims
+        cdef Layout source = layout_of(self), result = scratch_layout(&dims)
+        apply_reshape(&source, shape, more, is_fortran(order), &result)
+        return derive(self, &result, self.dtype_id)
+
+    def transpose(self, *axes):
+        """A view with the axes permuted, or reversed if none are given.
+
+        >>> buf.transpose(1, 0).strides
+        (8, 16)
+        """
+        return transposed(self, axes[0] if len(axes) == 1 else axes or None)
+
+    @property
+    def T(self):
+        """A view with the axes reversed."""
+        return transposed(self, None)
+
+    @property
+    def mT(self):
+        """A view with the last two axes swapped."""
+        if self.dimensions < 2:
+            raise ValueError("mT needs a buffer with at least two dimensions")
+        cdef Layout layout = layout_of(self)
+        cdef View result = derive(self, &layout, self.dtype_id)
+        cdef int last = self.dimensions - 1
+        layout = layout_of(result)
+        layout.shape[last], layout.shape[last - 1] = layout.shape[last - 1], layout.shape[last]
+        layout.strides[last], layout.strides[last - 1] = layout.strides[last - 1], layout.strides[last]
+        return result
+
+    def view(self, dtype):
+        """The same bytes as another dtype.
+
+        >>> buf.view("u1").shape
+        (2, 16)
+        """
+        cdef int dtype_id = dtype_id_of(dtype)
+        cdef Dims dims
+        cdef Layout source = layout_of(self), result = scratch_layout(&dims)
+        apply_itemsize(&source, dtype_table[dtype_id].itemsize, &result)
+        return derive_checked(self, &result, dtype_id)
+
+    def as_strided(self, shape, strides, offset=0):
+        """Any view that lies inside the allocation. `strides` and `offset`, from this view's start, are bytes.
+
+        >>> buf.as_strided(2, 24).numpy()
+        array([4., 3.])
+        """
+        cdef Dims dims
+        cdef Py_ssize_t shift
+        cdef Layout result = Layout(
+            NULL, &dims.shape[0], &dims.strides[0], parse_shape(shape, dims.shape), self.item_bytes
+        )
+        if parse_integers(strides, dims.strides, "strides") != result.ndim:
+            raise ValueError(f"the shape {shape} and the strides {strides} differ in length")
+        parse_integers(operator.index(offset), &shift, "offset")
+        result.data = <char*>(<size_t>self.data + shift)
+        return derive_checked(self, &result, self.dtype_id)
+
+    def as_readonly(self):
+        """A view through which nothing can be written.
+
+        >>> buf.as_readonly().readonly
+        True
+        """
+        cdef Layout layout = layout_of(self)
+        cdef View result = derive(self, &layout, self.dtype_id)
+        result.flags |= READONLY
+        return result
+
+    def read(self, wait=False):
+        """A `with` block that yields a read-only ndarray. `wait` is True or seconds.
+
+        >>> with buf.read() as x:
+        ...     print(x.trace())
+        7.0
+        """
+        return new_guard(self, False, wait)
+
+    def write(self, wait=False):
+        """A `with` block that yields a writable ndarray, which turns read-only at its end.
+
+        >>> with buf.write() as x:
+        ...     x *= 2
+        """
+        return new_guard(self, True, wait)
+
+    def wait(self, timeout=None):
+        """Waits until no stream uses these elements. Raises BusyError after `timeout` seconds.
+
+        >>> buf.wait(timeout=1)
+        """
+        cdef Layout layout = layout_of(self)
+        cdef double deadline = deadline_of(True if timeout is None else timeout)
+        with cython.critical_section(bookkeeping_lock):
+            while meet_obstacle(self, &layout, 1 << STREAM_READ | 1 << STREAM_WRITE, None, None, deadline):
+                pass
+
+    def export(self, write=False, *, wait=False):
+        """An ndarray with no block. While it lives, streams may not write here, nor read if it is writable.
+
+        >>> buf.export(write=True).flags.writeable
+        True
+        """
+        return leased_array(new_export(self, write, wait), write)
+
+    def __array__(self, dtype=None, copy=None):
+        if copy is False and dtype is not None and self.dtype != dtype:
+            raise ValueError(f"{self.dtype} cannot become {dtype} without a copy")
+        array = self.export()
+        return array.astype(self.dtype if dtype is None else dtype, copy=bool(copy))
+
+    def __getbuffer__(self, Py_buffer* export, int flags):
+        export_to(self, export, flags)
+
+    def __releasebuffer__(self, Py_buffer* export):
+        Py_DECREF(<object>export.internal)
+
+    def fill(self, value, *, stream=None, wait=False):
+        """Sets every element.
+
+        >>> buf[:, 0].fill(1)
+        """
+        assign(self, value, True, stream, wait)
+
+    def numpy(self):
+        """A copy as an ndarray, from any kind. It waits for streams.
+
+        >>> buf[1].numpy()
+        array([2., 3.])
+        """
+        return duplicate(self, None, None, self.dtype_id, keeps_fortran(self), None, True)
+
+    def item(self):
+        """The only element, as a Python number.
+
+        >>> buf[:1, :1].item()
+        4.0
+        """
+        if size_of(self) != 1:
+            raise ValueError(f"only a buffer with one element is a number, and this has shape {self.shape}")
+        return self.numpy().item()
+
+    def __float__(self):
+        return float(self.item())
+
+    def __int__(self):
+        return int(self.item())
+
+    def __complex__(self):
+        return complex(self.item())
+
+    def __index__(self):
+        if self.dimensions:
+            raise TypeError("only a 0-d buffer can be an index")
+        return operator.index(self.item())
+
+    def __format__(self, specification):
+        return format(self.item(), specification) if specification else repr(self)
+
+    def __bool__(self):
+        return bool(self.item())
+
+    def copy(self, order="C", *, stream=None, wait=False):
+        """A contiguous copy of the same kind, in the same domain.
+
+        >>> buf.T.copy().c_contiguous
+        True
+        """
+        return duplicate(
+            self, owner_of(self), place_of(self.allocation), self.dtype_id, is_fortran(order), stream, wait
+        )
+
+    def astype(self, dtype, *, stream=None, wait=False):
+        """A copy with another dtype.
+
+        >>> buf.astype("f4").nbytes
+        16
+        """
+        cdef Place place = place_of(self.allocation)
+        return duplicate(self, owner_of(self), place, dtype_id_of(dtype), keeps_fortran(self), stream, wait)
+
+    def to(self, kind=None, *, device=None, Owner domain=None, stream=None, wait=False):
+        """A copy of another kind, on another device or in another domain.
+
+        >>> buf.to(domain=ad.Domain("other")).domain.name
+        'other'
+        """
+        cdef Place place = choose_place(place_of(self.allocation), kind, device)
+        owner = owner_of(self) if domain is None else domain
+        return duplicate(self, owner, place, self.dtype_id, keeps_fortran(self), stream, wait)
+
+    def free(self):
+        """Ends the allocation for every buffer on it. The memory goes back once no array or stream uses it.
+
+        >>> buf.free()
+        >>> dom.stats().in_use
+        0
+        """
+        with cython.critical_section(bookkeeping_lock):
+            free_allocation(self)
+
+    def prefetch(self, location=None, *, stream=None):
+        """Moves managed memory to a GPU (its own by default), or to "host". With no stream, it waits.
+
+        >>> dom.zeros(9, kind="managed").prefetch("host")
+        """
+        cuda_operator(self, "prefetch", ValueError)(self, location, stream)
+
+    def advise(self, advice, location=None):
+        """Tells the driver how managed memory will be used: "read_mostly", "preferred_location" or "accessed_by".
+
+        >>> dom.zeros(9, kind="managed").advise("read_mostly")
+        """
+        cuda_operator(self, "advise", ValueError)(self, advice, location)
+
+    @property
+    def __cuda_array_interface__(self):
+        if self.kind == "pinned":  # Libraries would take it for device memory, and skip the host's protocols.
+            raise AttributeError("pinned memory is offered to CUDA consumers by allocdom.interop.as_cuda")
+        return cuda_operator(self, "cuda_array_interface", AttributeError)(self)
+
+    def __reduce_ex__(self, protocol):
+        return operator_table["reduce"](self, protocol)
+
+    def __copy__(self):
+        return self.copy("F" if keeps_fortran(self) else "C")
+
+    def __deepcopy__(self, memo):
+        return self.__copy__()
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        return operator_table["dlpack"](self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self):
+        return operator_table["dlpack_device"](self)
+
+
+set_buffer_type(Buffer)

@@ -1,0 +1,391 @@
+"""`Domain`: the owner of allocations."""
+
+import operator
+import os
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from libc.math cimport isfinite
+from libc.stdint cimport uint64_t
+
+from allocdom._core.array.dtypes cimport descr_of, dtype_id_of
+from allocdom._core.array.indexing cimport is_fortran
+from allocdom._core.array.layout cimport MAX_DIMS, Layout, is_only_fortran, largest_size, parse_shape, read_plain_int
+from allocdom._core.base.system cimport bookkeeping_lock
+from allocdom._core.dispatch.transfer cimport assign
+from allocdom._core.memory.places cimport Place, choose_place, find_place
+from allocdom._core.memory.source cimport MAX_ALIGNMENT
+from allocdom._core.objects.adoption cimport adopt_layout, adopt_object
+from allocdom._core.objects.random cimport draw
+from allocdom._core.ownership.budget cimport FENCES, GUARD_PAGES, Owner, pool_for, set_up_owner, snapshot
+from allocdom._core.ownership.view cimport View, is_buffer, layout_of, new_buffer, steal_view
+
+from allocdom._core.base.loading import load
+from allocdom._core.base.sizes import parse_size
+from allocdom._core.numpy.allocator import NumpyAllocator
+from allocdom._core.ownership.live import live_allocations
+from allocdom.errors import CorruptionError
+
+cnp.import_array()
+
+cdef dict DEBUG_LEVELS = {
+    **dict.fromkeys(["", "0", "false", "no", "off"], 0), **dict.fromkeys(["1", "true", "yes", "on"], FENCES),
+    "pages": GUARD_PAGES,
+}
+
+
+cdef uint64_t parse_alignment(object alignment) except 0:
+    size = parse_size(alignment, "alignment")
+    if not 0 < size <= MAX_ALIGNMENT or size & (size - 1):
+        raise ValueError(f"alignment must be a power of two, at most 2 MiB, not {alignment!r}")
+    return size
+
+
+cdef int debug_level(object debug, Owner parent) except -1:
+    if parent is not None:
+        return parent.debugging
+    if not debug:
+        debug = os.environ.get("ALLOCDOM_DEBUG", "")
+    level = DEBUG_LEVELS.get(debug.strip().lower()) if isinstance(debug, str) else FENCES
+    if level is None:
+        raise ValueError(f"debug and ALLOCDOM_DEBUG take a truth value or 'pages', not {debug!r}")
+    if level:
+        load("allocdom._core.debug.canaries")
+        load("allocdom._core.debug.access_checks")
+    return level
+
+
+cdef inline View create(
+    Owner domain, int dtype_id, Py_ssize_t* shape, int ndim, bint fortran, bint zeroed, kind, device, alignment
+):
+    cdef uint64_t boundary = domain.default_alignment if alignment is None else parse_alignment(alignment)
+    cdef PyObject* usual = <PyObject*>domain.default_place
+    if kind is None and device is None:
+        return steal_view(new_buffer(domain, <Place>usual, dtype_id, shape, ndim, fortran, boundary, zeroed))
+    place = choose_place(domain.default_place, kind, device)
+    return steal_view(new_buffer(domain, place, dtype_id, shape, ndim, fortran, boundary, zeroed))
+
+
+cdef inline View create_shaped(Owner domain, shape, dtype, order, bint zeroed, kind, device, alignment):
+    cdef Py_ssize_t lengths[MAX_DIMS]
+    cdef int ndim = parse_shape(shape, lengths)
+    cdef bint fortran = is_fortran(order)
+    return create(domain, dtype_id_of(dtype), lengths, ndim, fortran, zeroed, kind, device, alignment)
+
+
+cdef View filled(View buffer, object value):
+    try:
+        assign(buffer, value, False, None, False)
+    except BaseException:
+        buffer.free()
+        raise
+    return buffer
+
+
+cdef tuple template(object like, object dtype, object order):
+    """The shape, dtype and order for a buffer like this one."""
+    if isinstance(like, View):
+        fortran = like.f_contiguous and not like.c_contiguous
+    else:
+        like = np.asarray(like)
+        fortran = like.flags.fnc
+    if dtype is None:
+        dtype = like.dtype if like.dtype.isnative else like.dtype.newbyteorder()
+    return like.shape, dtype, ("F" if fortran else "C") if order is None else order
+
+
+cdef View drawn(Domain domain, shape, dtype, dict placement, rng, str method, double offset, double scale):
+    if descr_of(dtype_id_of(dtype)).kind in b"biu":
+        raise TypeError(f"random buffers need a floating-point dtype, not {np.dtype(dtype)}")
+    if placement:
+        buffer = domain.empty(shape, dtype, **placement)
+    else:
+        buffer = create_shaped(domain, shape, dtype, None, False, None, None, None)
+    try:
+        draw(buffer, rng, method, offset, scale)
+    except BaseException:
+        buffer.free()
+        raise
+    return buffer
+
+
+@cython.final
+@cython.no_gc
+cdef class Domain(Owner):
+    """The owner of allocations, with a budget and statistics.
+
+    `limit` is a size, or a mapping from kind to size. `kind`, `device` and `alignment` are the defaults of
+    the allocating methods. `debug=True` tracks lines, fences and poisons blocks and watches accesses;
+    `debug="pages"` adds guard pages.
+
+    >>> dom = ad.Domain("tracker", limit="2GiB")
+    >>> dom.name, dom.limit
+    ('tracker', 2147483648)
+    """
+
+    def __cinit__(
+        self, name=None, *, kind="host", device=0, limit=None, alignment=64, debug=False, Domain _parent=None
+    ):
+        self.default_alignment = parse_alignment(alignment)
+        self.debugging = debug_level(debug, _parent)
+        set_up_owner(self, name, _parent, limit, find_place(kind, device))
+
+    @property
+    def kind(self):
+        """The default kind."""
+        return self.default_place.kind
+
+    @property
+    def device(self):
+        """The default GPU."""
+        return self.default_place.device
+
+    @property
+    def alignment(self):
+        """The default alignment, in bytes."""
+        return self.default_alignment
+
+    @property
+    def debug(self):
+        """False, True or "pages"."""
+        return "pages" if self.debugging == GUARD_PAGES else self.debugging != 0
+
+    def __repr__(self):
+        return f"<Domain {self.name!r} (id {self.id})>"
+
+    def child(self, name=None, *, limit=None):
+        """A domain that shares this one's pools, and counts against its limit and all its ancestors'.
+
+        >>> dom.child("request", limit="1MB").parent is dom
+        True
+        """
+        return Domain(name, kind=self.kind, device=self.device, limit=limit, alignment=self.alignment, _parent=self)
+
+    def allocate(self, nbytes, *, kind=None, device=None, alignment=None):
+        """A one-dimensional uint8 buffer. `nbytes` is an int or text such as "512MiB".
+
+        >>> dom.allocate("1KiB").shape
+        (1024,)
+        """
+        cdef Py_ssize_t length = 0
+        if not (read_plain_int(nbytes, &length) and 0 <= length <= largest_size):
+            length = parse_size(nbytes, "nbytes")
+        return create(self, cnp.NPY_UBYTE, &length, 1, False, False, kind, device, alignment)
+
+    def empty(self, shape, dtype=None, order=None, *, kind=None, device=None, alignment=None):
+        """A buffer whose elements are not set. The default is float64, in C order.
+
+        >>> dom.empty((2, 3), "f4").strides
+        (12, 4)
+        """
+        return create_shaped(self, shape, dtype, order, False, kind, device, alignment)
+
+    def zeros(self, shape, dtype=None, order="C", *, kind=None, device=None, alignment=None):
+        """A buffer of zeros. Fresh host pages are not touched.
+
+        >>> dom.zeros(2).numpy()
+        array([0., 0.])
+        """
+        # Not every ml_dtypes format has zero as all zero bits.
+        if choose_place(self.default_place, kind, device).host_maps and dtype_id_of(dtype) <= cnp.NPY_FLOAT16:
+            return create_shaped(self, shape, dtype, order, True, kind, device, alignment)
+        return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), 0)
+
+    def ones(self, shape, dtype=None, order="C", *, kind=None, device=None, alignment=None):
+        """A buffer of ones.
+
+        >>> dom.ones(2, int).numpy()
+        array([1, 1])
+        """
+        return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), 1)
+
+    def full(self, shape, value, dtype=None, order="C", *, kind=None, device=None, alignment=None):
+        """A buffer filled with `value`, whose dtype it has by default.
+
+        >>> dom.full(2, 0.5).numpy()
+        array([0.5, 0.5])
+        """
+        if type(value) is float or (type(value) is int and dtype is not None):
+            return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), value)
+        if not isinstance(value, View):
+            value = np.asarray(value, dtype)
+            if value.ndim:
+                value = np.broadcast_to(value, shape)
+            dtype = template(value, dtype, order)[1]
+        elif dtype is None:
+            dtype = value.dtype
+        return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), value)
+
+    def empty_like(self, like, dtype=None, order=None, **placement):
+        """`empty` with the shape, dtype and order of a buffer or an array.
+
+        >>> dom.empty_like(buf).shape
+        (2, 2)
+        """
+        cdef Layout layout
+        if is_buffer(like) and dtype is None and order is None and not placement:
+            layout = layout_of(like)
+            fortran = is_only_fortran(&layout)
+            return create(self, (<View>like).dtype_id, layout.shape, layout.ndim, fortran, False, None, None, None)
+        return self.empty(*template(like, dtype, order), **placement)
+
+    def zeros_like(self, like, dtype=None, order=None, **placement):
+        """`zeros` with the shape, dtype and order of a buffer or an array.
+
+        >>> dom.zeros_like([1, 2]).numpy()
+        array([0, 0])
+        """
+        return self.zeros(*template(like, dtype, order), **placement)
+
+    def ones_like(self, like, dtype=None, order=None, **placement):
+        """`ones` with the shape, dtype and order of a buffer or an array.
+
+        >>> dom.ones_like([1, 2]).numpy()
+        array([1, 1])
+        """
+        return self.ones(*template(like, dtype, order), **placement)
+
+    def full_like(self, like, value, dtype=None, order=None, **placement):
+        """`full` with the shape, dtype and order of a buffer or an array.
+
+        >>> dom.full_like([1, 2], 7).numpy()
+        array([7, 7])
+        """
+        shape, dtype, order = template(like, dtype, order)
+        return self.full(shape, value, dtype, order, **placement)
+
+    def array(self, data, dtype=None, order="C", *, kind=None, device=None, alignment=None):
+        """A copy of any array-like, in this machine's byte order.
+
+        >>> dom.array([1, 2], "f4").dtype
+        dtype('float32')
+        """
+        cdef cnp.ndarray array
+        if cnp.PyArray_CheckExact(data) and dtype is None and cnp.PyArray_ISNOTSWAPPED(<cnp.ndarray>data):
+            array = <cnp.ndarray>data
+            return filled(create(
+                self, dtype_id_of(array.descr), <Py_ssize_t*>array.shape, array.ndim, is_fortran(order), False,
+                kind, device, alignment,
+            ), array)
+        if not isinstance(data, (View, cnp.ndarray)) or (data.dtype.kind in "OSU" and dtype is not None):
+            data = np.asarray(data, dtype)
+        shape, dtype, order = template(data, dtype, order)
+        return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), data)
+
+    def uniform(self, double low=0.0, double high=1.0, shape=(), dtype=None, rng=None, **placement):
+        """A buffer of `rng.uniform(low, high, shape)`. `rng` is a NumPy Generator or a seed.
+
+        >>> dom.uniform(-1, 1, (2, 3), rng=0).shape
+        (2, 3)
+        """
+        if not (isfinite(high - low) and low <= high):
+            raise ValueError(f"the range from {low} to {high} must be finite, and must not run backwards")
+        return drawn(self, shape, dtype, placement, rng, "random", low, high - low)
+
+    def normal(self, double loc=0.0, double scale=1.0, shape=(), dtype=None, rng=None, **placement):
+        """A buffer of `rng.normal(loc, scale, shape)`. `rng` is a NumPy Generator or a seed.
+
+        >>> dom.normal(0, 1, 5, "f4", rng=0).nbytes
+        20
+        """
+        if scale < 0:
+            raise ValueError(f"scale must not be negative, and is {scale}")
+        return drawn(self, shape, dtype, placement, rng, "standard_normal", loc, scale)
+
+    def adopt(self, obj):
+        """A buffer over `obj`'s own memory, which it keeps alive. Memory that is already allocdom's keeps its owner.
+
+        >>> dom.adopt(b"abc").readonly
+        True
+        """
+        return adopt_object(self, obj)
+
+    def adopt_pointer(self, address, nbytes, *, kind, owner, device=None, readonly=False):
+        """A uint8 buffer over raw memory. `owner` is kept alive for as long as the memory is used.
+
+        >>> raw = np.zeros(4, "u1")
+        >>> dom.adopt_pointer(raw.ctypes.data, 4, kind="host", owner=raw).size
+        4
+        """
+        cdef Py_ssize_t length = parse_size(nbytes, "nbytes"), stride = 1
+        cdef Place place = choose_place(self.default_place, kind, device)
+        address = operator.index(address)
+        if not (0 < address or address == length == 0) or address + length > 2 * largest_size:
+            raise ValueError(f"{address:#x} is not an address of {length} bytes")
+        if length:
+            place.check_pointer(address)
+        cdef Layout layout = Layout(<char*><size_t>address, &length, &stride, 1, 1)
+        return adopt_layout(self, place, &layout, cnp.NPY_UBYTE, readonly, owner)
+
+    def numpy_allocator(self, *, threads=False):
+        """A `with` block in which NumPy's own arrays come from this domain, and stay charged to it while they live.
+
+        With `threads`, so do those of every thread that starts during the block.
+
+        >>> with dom.child().numpy_allocator() as child:
+        ...     kept = np.ones(100)
+        >>> child.stats().in_use
+        800
+        """
+        return NumpyAllocator(self, threads)
+
+    def live(self):
+        """The live allocations, children's included, oldest first.
+
+        >>> [allocation.nbytes for allocation in dom.live()]
+        [32]
+        """
+        return live_allocations(self)
+
+    def check(self):
+        """Raises CorruptionError if a debug domain of this tree has a damaged block, or has seen a stray write.
+
+        >>> ad.Domain(debug=True).check()
+        """
+        findings = load("allocdom._core.debug.canaries").take_findings(self)
+        if findings:
+            raise CorruptionError("\n".join(findings))
+
+    def stats(self):
+        """A `DomainStats` snapshot, children included.
+
+        >>> dom.stats().in_use
+        32
+        """
+        return snapshot(self)
+
+    def reset_peak(self):
+        """Lowers the peak to what is in use now.
+
+        >>> dom.reset_peak()
+        """
+        with cython.critical_section(bookkeeping_lock):
+            self.ledger.peak = self.ledger.in_use
+
+    def pool(self, kind=None, *, device=None):
+        """The pool of that kind, which this domain shares with its whole tree.
+
+        >>> dom.pool().kind
+        'host'
+        """
+        return pool_for(self, choose_place(self.default_place, kind, device))
+
+    def pools(self):
+        """All the pools that the tree has so far.
+
+        >>> len(dom.pools())
+        1
+        """
+        return list(self.pools_by_place.values())
+
+    def trim(self):
+        """Trims all of the tree's pools. Returns the number of bytes given back.
+
+        >>> buf.free()
+        >>> dom.trim()
+        2097152
+        """
+        return sum([pool.trim() for pool in self.pools()])

@@ -1,0 +1,227 @@
+"""Allocation records: who owns a block, and when it may go back."""
+
+from cpython.ref cimport Py_XDECREF
+from libc.stdlib cimport calloc
+
+from allocdom._core.base.call_sites cimport current_site, site_name
+from allocdom._core.base.interval_tree cimport first_from
+from allocdom._core.base.system cimport coarse_nanoseconds
+from allocdom._core.base.trace_writer cimport ALLOCATE, FREE, EventType, record, recording
+from allocdom._core.memory.places cimport SHARED
+from allocdom._core.memory.pool cimport pool_give, pool_take
+from allocdom._core.ownership.budget cimport (
+    charge_after_reclaiming, introduce_owner, out_of_memory, out_of_system_memory, pool_for, refund, try_charge,
+)
+
+from allocdom._core.ownership.failed_writes import marks_by_allocation
+
+
+cdef enum:
+    CHUNK_RECORDS = 1024
+
+# Records lie in chunks so that they can be listed without a link in each.
+cdef struct Chunk:
+    Allocation records[CHUNK_RECORDS]
+    Chunk* next
+
+cdef Chunk* chunks = NULL
+cdef dict failed_write_marks = marks_by_allocation
+cdef FenceMaker fence_maker = NULL
+cdef FaultInjector fault_injector = None
+
+
+cdef class Fence:
+    """What a debug domain puts around a block."""
+
+    cdef void retire(self, Allocation* allocation) noexcept:
+        pass
+
+
+cdef class FaultInjector:
+    """Makes allocations fail on purpose."""
+
+    cdef bint fails_next(self, Owner owner) noexcept:
+        return False
+
+
+cdef void set_fault_injector(FaultInjector injector) noexcept:
+    global fault_injector
+    fault_injector, records.injecting_faults = injector, injector is not None
+
+
+cdef void set_fence_maker(FenceMaker maker) noexcept:
+    global fence_maker
+    fence_maker = maker
+
+
+cdef double age_of(Allocation* allocation) noexcept:
+    return <uint32_t>((coarse_nanoseconds() >> TICK_SHIFT) - allocation.born) * 1e-9 * (1 << TICK_SHIFT)
+
+
+cdef int add_chunk() except -1:
+    global chunks
+    cdef Chunk* chunk = <Chunk*>calloc(1, sizeof(Chunk))
+    cdef int i
+    if chunk == NULL:
+        raise MemoryError("no memory is left for allocation records")
+    chunk.next, chunks = chunks, chunk
+    for i in reversed(range(CHUNK_RECORDS)):
+        recycle(&chunk.records[i])
+    return 0
+
+
+cdef inline Allocation* new_record(
+    Owner owner, Place place, char* address, uint64_t nbytes, object keeper, int64_t now
+) except NULL:
+    if records.spare == NULL:
+        add_chunk()
+    return fill_record(owner, place, address, nbytes, keeper, now)
+
+
+cdef Allocation* allocate_slowly(
+    Owner owner, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed
+) except NULL:
+    cdef Pool pool = pool_for(owner, place) if known_pool(owner, place) == NULL else <Pool>known_pool(owner, place)
+    cdef Allocation* entry = NULL
+    cdef uint64_t address = 0
+    cdef int64_t now = coarse_nanoseconds()
+    cdef bint observed = is_observed(owner)
+    cdef uint32_t site = prepare_observed(owner, place, nbytes) if observed else 0
+    if not try_charge(&owner.ledger, place.kind_index, nbytes):
+        charge_after_reclaiming(owner, place, nbytes)
+    try:
+        if owner.debugging and not place.allocation_flags & SHARED:
+            entry = allocate_fenced(owner, pool, place, nbytes, alignment, zeroed)
+        else:
+            address = pool_take(pool, nbytes, alignment, zeroed, now)
+            if address == 0:
+                raise out_of_system_memory(owner, place, nbytes)
+            entry = new_record(owner, place, <char*>address, nbytes, pool, now)
+    finally:
+        if entry == NULL:
+            refund(&owner.ledger, NULL, place.kind_index, nbytes)
+            if address:
+                pool_give(pool, address, nbytes)
+    if observed:
+        observe(entry, site)
+    return entry
+
+
+cdef Allocation* allocate_fenced(
+    Owner owner, Pool pool, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed
+) except NULL:
+    cdef Fence fence = fence_maker(owner, pool, place, nbytes, alignment, zeroed)
+    if fence is None:
+        raise out_of_system_memory(owner, place, nbytes)
+    cdef Allocation* entry = new_record(owner, place, fence.address, nbytes, fence, coarse_nanoseconds())
+    entry.flags |= FENCED
+    return entry
+
+
+cdef inline uint32_t site_if_tracked(Owner owner) noexcept:
+    return current_site() if owner.debugging or (recording.session and recording.sites) else 0
+
+
+cdef uint32_t prepare_observed(Owner owner, Place place, uint64_t nbytes) except? 0:
+    if fault_injector is not None and fault_injector.fails_next(owner):
+        message = f"domain {owner.name!r} refused {nbytes} bytes because testing.fail_allocation asked it to."
+        raise out_of_memory(owner, place, nbytes, owner.ledger.in_use, None, message)
+    return site_if_tracked(owner)
+
+
+cdef void observe(Allocation* allocation, uint32_t site) noexcept:
+    allocation.site = site
+    if (<Owner>allocation.domain).debugging:
+        allocation.flags |= DEBUGGED
+    if recording.session:
+        record_allocation(allocation)
+
+
+cdef inline Pool pool_of(Allocation* allocation):
+    return (<Fence>allocation.keeper).pool if allocation.flags & FENCED else <Pool>allocation.keeper
+
+
+cdef void record_change(Allocation* allocation, EventType kind) noexcept:
+    cdef Owner owner = <Owner>allocation.domain, root = owner
+    if allocation.flags & ADOPTED:
+        return
+    heap = pool_of(allocation).heap
+    introduce_owner(owner)
+    while heap.traced_in != recording.session and root.parent is not None:
+        root = root.parent
+    heap.introduce(root.id)
+    site = site_name(allocation.site) if kind == ALLOCATE else None
+    record(kind, allocation.id, allocation.nbytes, <uint64_t>allocation.address, owner.id, heap.id, site)
+
+
+cdef void record_allocation(Allocation* allocation) noexcept:
+    record_change(allocation, ALLOCATE)
+
+
+cdef Allocation* adopt_memory(Owner owner, Place place, char* address, uint64_t nbytes, object keeper) except NULL:
+    cdef uint32_t site = site_if_tracked(owner)
+    cdef Allocation* entry = new_record(owner, place, address, nbytes, keeper, coarse_nanoseconds())
+    try_charge(&owner.ledger, place.kind_index, 0)
+    entry.flags |= ADOPTED
+    observe(entry, site)
+    return entry
+
+
+cdef Allocation* take_over(Allocation* pending, Owner owner) except? NULL:
+    """A new allocation with a pending one's block, or NULL if that would pass the owner's limit."""
+    cdef Pool pool = <Pool>pending.keeper
+    if records.spare == NULL:
+        add_chunk()
+    refund(ledger_of(pending), NULL, pending.kind, pending.nbytes)
+    if not try_charge(&owner.ledger, pending.kind, pending.nbytes):
+        try_charge(ledger_of(pending), pending.kind, pending.nbytes)
+        return NULL
+    pool.pending -= pending.nbytes
+    pool.hits += 1
+    pending.flags &= ~PENDING
+    if recording.session:
+        record_change(pending, FREE)
+    Py_XDECREF(pending.keeper)
+    pending.keeper = NULL
+    cdef Allocation* heir = new_record(
+        owner, place_of(pending), pending.address, pending.nbytes, pool, coarse_nanoseconds()
+    )
+    observe(heir, site_if_tracked(owner))
+    return heir
+
+
+cdef void update_pending(Allocation* allocation) noexcept:
+    cdef bint pending = first_from(allocation.holds, <uint64_t>STREAM_READ << BAND_SHIFT) != NULL
+    if pending != (allocation.flags & PENDING != 0) and not allocation.flags & ADOPTED:
+        allocation.flags ^= PENDING
+        pool = pool_of(allocation)
+        pool.pending += allocation.nbytes if pending else -allocation.nbytes
+
+
+cdef void settle(Allocation* allocation) noexcept:
+    """Gives the memory back if nothing can use it any more."""
+    if allocation.buffers or allocation.keeper == NULL:
+        return
+    if allocation.holds or allocation.flags & PENDING:
+        update_pending(allocation)
+    if allocation.holds or allocation.leases:
+        return
+    if recording.session:
+        record_change(allocation, FREE)
+    give_back(allocation)
+
+
+cdef void forget_failed_writes(Allocation* allocation) noexcept:
+    failed_write_marks.pop(allocation.id, None)
+
+
+cdef Allocation* find_allocation(AllocationVisitor accept, void* context) noexcept:
+    """The first allocation that still has its memory and that `accept` takes."""
+    cdef Chunk* chunk = chunks
+    cdef int i
+    while chunk:
+        for i in range(CHUNK_RECORDS):
+            if chunk.records[i].keeper and accept(&chunk.records[i], context):
+                return &chunk.records[i]
+        chunk = chunk.next
+    return NULL

@@ -1,0 +1,3 @@
+from allocdom._core.objects.domain import Domain
+
+def all_owners() -> list[Domain]: ...

@@ -1,0 +1,88 @@
+from cpython.object cimport PyObject
+from libc.stdint cimport uint64_t
+
+from allocdom._core.array.layout cimport Layout, extent
+from allocdom._core.base.interval_tree cimport Node, insert, remove
+from allocdom._core.base.system cimport current_thread, pthread_t
+from allocdom._core.base.waiting cimport announce_change, waiting
+from allocdom._core.memory.places cimport SHARED
+from allocdom._core.ownership.allocation cimport BAND_SHIFT, DEBUGGED, Access, Allocation
+from allocdom._core.ownership.budget cimport Owner
+from allocdom._core.ownership.view cimport View
+
+
+cdef struct Hold:
+    Node node
+    Layout layout
+    Allocation* allocation  # NULL while it is not held
+    PyObject* holder        # an Event for streams, else text; borrowed
+    pthread_t thread
+    int forks               # how many forks lay behind the process when it was taken
+    unsigned int site       # where debugging is on
+    bint locked, summed
+    uint64_t checksum
+    uint64_t period         # the same for all holds of an allocation: see `fold`
+
+ctypedef bint (*HoldVisitor)(Hold* hold, void* context) noexcept
+
+
+cdef class Locker:
+    cdef bint lock(self, Hold* hold) except -1
+    cdef void unlock(self, Hold* hold) noexcept
+
+
+cdef class DebugHooks:
+    cdef int watch(self, Hold* hold) except -1
+    cdef object verify(self, Hold* hold)
+    cdef void report(self, Owner owner, object error) noexcept
+    cdef int note_array(self, View view, object array) except -1
+    cdef int check_kept_arrays(self, View view, Layout* layout, object role, Owner acting) except -1
+
+
+cdef DebugHooks debug_hooks
+
+cdef void set_locker(Locker new_locker) noexcept
+cdef void set_debug_hooks(DebugHooks hooks) noexcept
+cdef str place_of_hold(Hold* hold)
+cdef str describe_holder(Hold* hold)
+
+# These run under `bookkeeping_lock`.
+cdef Py_ssize_t secure(Hold* holds, Py_ssize_t count, double deadline) except -2
+cdef void join_holds(Hold* hold, uint64_t band, uint64_t low, uint64_t high) noexcept
+cdef void drop_watched_hold(Hold* hold) noexcept
+cdef Hold* find_hold(Allocation* allocation, Layout* layout, int accesses, HoldVisitor accept, void* context) noexcept
+
+
+cdef inline void take_hold(Hold* hold, Allocation* allocation, Layout* layout, Access access, object holder) noexcept:
+    cdef uint64_t low, high, band = <uint64_t>access << BAND_SHIFT
+    extent(layout, &low, &high)
+    hold.layout = layout[0]
+    hold.allocation = allocation
+    hold.holder = <PyObject*>holder
+    hold.thread = current_thread()
+    hold.forks = waiting.forks
+    hold.site = hold.locked = hold.summed = 0
+    hold.period = 0
+    if allocation.holds:
+        join_holds(hold, band, low, high)
+    else:
+        insert(&allocation.holds, &hold.node, band | low, band | high)
+
+
+cdef inline void drop_hold(Hold* hold) noexcept:
+    if hold.allocation and (hold.locked or hold.summed):
+        drop_watched_hold(hold)
+    elif hold.allocation:
+        remove(&hold.allocation.holds, &hold.node)
+        hold.allocation = NULL
+        if waiting.sleepers:
+            announce_change()
+
+
+cdef inline bint is_watched(Allocation* allocation) noexcept:
+    """Whether its holds need `secure`."""
+    return allocation.flags & (SHARED | DEBUGGED)
+
+
+cdef inline Access access_of(Hold* hold) noexcept:
+    return <Access>(hold.node.key >> BAND_SHIFT)

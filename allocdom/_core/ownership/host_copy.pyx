@@ -1,0 +1,86 @@
+"""Copies between layouts that the host can map."""
+
+cimport numpy as cnp
+from libc.string cimport memcpy
+
+from allocdom._core.array.casts cimport cast_between
+from allocdom._core.array.dtypes cimport is_aligned
+from allocdom._core.array.layout cimport may_share
+from allocdom._core.array.strided_loop cimport (
+    FEW_ELEMENTS, StridedLoop, plan_loop, report_exceptions, run_small_loop, run_strided_loop,
+)
+from allocdom._core.ownership.view cimport array_over
+
+cnp.import_array()
+
+
+cdef enum:
+    PATTERN_BYTES = 64  # which every item size divides
+
+cdef double NANOSECONDS_PER_BYTE = 0.02
+
+
+cdef inline void copy_sized(char* target, char* source, Py_ssize_t count, Py_ssize_t* steps, int size) noexcept nogil:
+    cdef char pattern[PATTERN_BYTES]
+    cdef Py_ssize_t source_step = steps[0], target_step = steps[1], i
+    if source_step == 0 and target_step == size:
+        for i in range(PATTERN_BYTES // size):
+            memcpy(pattern + i * size, source, size)
+        while count * size >= PATTERN_BYTES:
+            memcpy(target, pattern, PATTERN_BYTES)
+            target, count = target + PATTERN_BYTES, count - PATTERN_BYTES // size
+    for i in range(count):
+        memcpy(target + i * target_step, source + i * source_step, size)
+
+
+cdef void copy_line(char** data, Py_ssize_t* count, Py_ssize_t* steps, void* itemsize) noexcept nogil:
+    cdef Py_ssize_t size = <Py_ssize_t>itemsize
+    if steps[0] == steps[1] == size:
+        memcpy(data[1], data[0], count[0] * size)
+    elif size == 8:
+        copy_sized(data[1], data[0], count[0], steps, 8)
+    elif size == 4:
+        copy_sized(data[1], data[0], count[0], steps, 4)
+    elif size == 16:
+        copy_sized(data[1], data[0], count[0], steps, 16)
+    elif size == 2:
+        copy_sized(data[1], data[0], count[0], steps, 2)
+    elif size == 1:
+        copy_sized(data[1], data[0], count[0], steps, 1)
+    else:
+        copy_sized(data[1], data[0], count[0], steps, 32)
+
+
+cdef inline bint plan_copy(
+    StridedLoop* loop, Layout* target, int target_dtype, Layout* source, int source_dtype
+) noexcept:
+    """False if it takes NumPy's full machinery."""
+    cdef Layout* layouts[2]
+    layouts[0], layouts[1] = source, target
+    plan_loop(loop, layouts, 2)
+    loop.computes = target_dtype != source_dtype
+    loop.line, loop.context = copy_line, <void*><Py_ssize_t>target.itemsize
+    if not loop.computes:
+        return True
+    loop.line = cast_between(source_dtype, target_dtype)
+    return loop.line != NULL and is_aligned(source, source_dtype) and is_aligned(target, target_dtype)
+
+
+cdef bint copy_few(Layout* target, int target_dtype, Layout* source, int source_dtype) noexcept:
+    """For shortcuts, on layouts that do not overlap. If it declines, `copy_elements` has to follow."""
+    cdef StridedLoop loop
+    if not (plan_copy(&loop, target, target_dtype, source, source_dtype) and loop.total <= FEW_ELEMENTS):
+        return False
+    run_small_loop(&loop)
+    return not loop.exceptions
+
+
+cdef int copy_elements(Layout* target, int target_dtype, Layout* source, int source_dtype) except -1:
+    """Casts as NumPy's assignment does. The source must broadcast to the target, and may overlap it."""
+    cdef StridedLoop loop
+    if may_share(target, source) or not plan_copy(&loop, target, target_dtype, source, source_dtype):
+        target_array = array_over(target, target_dtype, True, None)
+        return cnp.PyArray_CopyInto(target_array, array_over(source, source_dtype, False, None))
+    cdef bint strided = loop.computes or loop.axes[0].strides[0] not in (0, source.itemsize)
+    run_strided_loop(&loop, 0.3 if strided else NANOSECONDS_PER_BYTE * target.itemsize)
+    return report_exceptions("cast", loop.exceptions) if loop.exceptions else 0

@@ -1,0 +1,1 @@
+"""Kernels for large matrices, over SciPy's BLAS and LAPACK."""

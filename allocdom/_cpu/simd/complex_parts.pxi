@@ -1,0 +1,23 @@
+# Arithmetic on vectors of numbers as they are stored: real, or in `reals` real and imaginary by turns.
+
+cdef inline vec times_i(vec v) noexcept nogil:
+    return swap_blocks(v, 1) * even_blocks(splat(-1), splat(1), 1)
+
+
+cdef inline vec less_multiple(vec total, vec v, real re, real im, int reals) noexcept nogil:
+    """total - v * (re + i * im)."""
+    total -= v * splat(re)
+    return total if reals == 1 else total - times_i(v) * splat(im)
+
+
+cdef inline vec quotient(vec v, real re, real im, int reals) noexcept nogil:
+    if reals == 1:
+        return v / splat(re)
+    cdef real size = <real>(fabs(re) + fabs(im))
+    re, im = re / size, im / size  # so that the squares cannot overflow
+    cdef real square = re * re + im * im
+    return (v * splat(re / square) - times_i(v) * splat(im / square)) / splat(size)
+
+
+cdef inline real imaginary_part(const real* number, int reals) noexcept nogil:
+    return number[1] if reals == 2 else 0

@@ -1,0 +1,1 @@
+"""Kernels for batches of small matrices, with one matrix in each lane of a vector."""

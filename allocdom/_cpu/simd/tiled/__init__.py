@@ -1,0 +1,1 @@
+"""Kernels for one matrix at a time, in register tiles."""

@@ -1,0 +1,22 @@
+import pytest
+from support import run_python, run_script
+
+from allocdom._core.base.system import instruction_sets
+
+REPORT = """
+    assert ad.linalg.cholesky([[4.0]])[0, 0] == 2
+    print(ad.simd_variant(), *[name.split(".")[-1] for name in sys.modules if ".simd_" in name])
+"""
+
+
+@pytest.mark.parametrize("name", instruction_sets())
+def test_the_environment_forces_a_variant(name):
+    assert run_script(REPORT, ALLOCDOM_SIMD=name.upper()) == f"{name} simd_{name}_64"
+
+
+def test_the_fastest_variant_is_the_default():
+    assert run_script(REPORT, ALLOCDOM_SIMD="").split()[0] == instruction_sets()[-1]
+
+
+def test_a_variant_that_cannot_run_is_refused():
+    assert "this CPU runs only" in run_python("-c", "import allocdom", check=False, ALLOCDOM_SIMD="mmx").stderr
