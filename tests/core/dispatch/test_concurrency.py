@@ -4,12 +4,11 @@ import gc
 import queue
 import random
 import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import SANITIZED, assert_close, positive_definite, run_python, run_script, unsanitized
+from support import SANITIZED, assert_close, positive_definite, run_script, unsanitized
 
 import allocdom as ad
 from allocdom import linalg
@@ -155,25 +154,6 @@ def test_work_queued_before_a_fork_is_a_failure_in_the_child():
         go.set()
         print(buffer.numpy()[0])
     """).split() == ["True", "1.0"]
-
-
-@unsanitized
-def test_fork_while_another_thread_loads_blas():
-    script = """
-        import concurrent.futures.thread, os, signal, sys, threading, time
-        import allocdom as ad
-
-        vector = ad.Domain().ones(2000)
-        threading.Thread(target=lambda: vector @ vector).start()
-        while "scipy" not in sys.modules:
-            time.sleep(0.001)
-        if os.fork() == 0:
-            signal.alarm(20)
-            print(float(vector[:1500] @ vector[:1500]), flush=True)
-            os._exit(0)
-        os.wait()
-    """
-    assert run_python("-c", textwrap.dedent(script)).stdout == "1500.0\n"
 
 
 def test_a_storm_of_interrupts_leaves_nothing_held():

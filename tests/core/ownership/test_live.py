@@ -25,9 +25,7 @@ def test_live_lists_sizes_ages_and_holders(dom, manual):
 def test_running_out_says_who_holds_the_most():
     root = ad.Domain("root", limit=1000, debug=True)
     kept = [root.child("small").allocate(100), root.child("greedy").allocate(800)]
-    with pytest.raises(
-        ad.OutOfMemoryError, match=r"'root' refused.*800 B by 'greedy' at .*test_live.py:\d+"
-    ) as caught:
+    with pytest.raises(ad.OutOfMemoryError, match=r"'root' refused.*800 B by 'greedy' at .*test_live.py:\d+") as caught:
         root.allocate(200)
     assert [(name, nbytes) for name, _, nbytes in caught.value.holders] == [("greedy", 800), ("small", kept[0].nbytes)]
 

@@ -1,0 +1,3 @@
+from contextlib import AbstractContextManager
+
+forks_held_off: AbstractContextManager[None, None]
