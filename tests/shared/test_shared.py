@@ -45,7 +45,7 @@ def test_holds_of_one_process_do_not_exclude_each_other(dom, manual):
     for value in (1, 2):
         buffer.fill(value, stream=manual)
     manual.complete()
-    assert (buffer @ buffer).kind == "shared" and buffer[3, 3] == 2
+    assert (buffer @ buffer)[0, 0] == 16 and buffer[3, 3] == 2
 
 
 def test_running_out_is_an_error_at_allocation(dom):

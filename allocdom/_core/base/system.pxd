@@ -31,6 +31,7 @@ ctypedef void (*ForkHandler)() noexcept nogil
 cdef uintptr_t reserve_addresses(size_t size, size_t alignment, size_t huge_size) noexcept nogil
 cdef bint commit_pages(uintptr_t address, size_t size) noexcept nogil
 cdef void discard_pages(uintptr_t address, size_t size) noexcept nogil
+cdef bint any_page_is_resident(uintptr_t address, size_t size) noexcept nogil
 cdef void release_addresses(uintptr_t address, size_t size) noexcept nogil
 cdef void forbid_pages(uintptr_t address, size_t size) noexcept nogil
 cdef bint addresses_are_scarce() noexcept nogil

@@ -11,7 +11,7 @@ from libc.string cimport memset
 from posix.fcntl cimport F_RDLCK, F_UNLCK, F_WRLCK, fcntl, flock
 from posix.mman cimport (
     MADV_DONTNEED, MADV_HUGEPAGE, MAP_ANONYMOUS, MAP_FAILED, MAP_FIXED, MAP_PRIVATE, MAP_SHARED, PROT_NONE, PROT_READ,
-    PROT_WRITE, madvise, mmap, mprotect, munmap,
+    PROT_WRITE, madvise, mincore, mmap, mprotect, munmap,
 )
 from posix.resource cimport RLIM_INFINITY, RLIMIT_AS, getrlimit, rlimit
 from posix.stdlib cimport posix_memalign
@@ -89,6 +89,18 @@ cdef void discard_pages(uintptr_t address, size_t size) noexcept nogil:
     if madvise(<void*>address, size, MADV_DONTNEED):
         # Locked pages refuse the advice, and must still come back as zeros.
         memset(<void*>address, 0, size)
+
+
+cdef bint any_page_is_resident(uintptr_t address, size_t size) noexcept nogil:
+    """For at most 2 MiB that start at a page. A page that is swapped out is not resident."""
+    cdef unsigned char states[512]
+    cdef unsigned char seen = 0
+    cdef size_t i
+    if mincore(<void*>address, size, states):
+        return True
+    for i in range((size + getpagesize() - 1) // getpagesize()):
+        seen |= states[i]
+    return seen & 1
 
 
 cdef void release_addresses(uintptr_t address, size_t size) noexcept nogil:

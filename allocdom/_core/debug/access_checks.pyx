@@ -15,7 +15,7 @@ from allocdom._core.base.call_sites cimport current_site, site_name
 from allocdom._core.memory.places cimport DEVICE_ONLY
 from allocdom._core.ownership.access cimport refusal
 from allocdom._core.ownership.allocation cimport (
-    EXPORT_READ, EXPORT_WRITE, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE,
+    DEBUGGED, EXPORT_READ, EXPORT_WRITE, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE,
 )
 from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.holds cimport DebugHooks, Hold, access_of, find_hold, set_debug_hooks
@@ -54,10 +54,11 @@ cdef bint skip_checksum(Hold* hold, void* unused) noexcept:
 cdef class AccessChecker(DebugHooks):
     cdef int watch(self, Hold* hold) except -1:
         cdef int access = access_of(hold)
-        hold.site = current_site()
+        cdef bint debugged = hold.allocation.flags & DEBUGGED  # It may only overlap an allocation that is.
+        hold.site = current_site() if debugged else 0
         if access in (HOST_WRITE, EXPORT_WRITE, STREAM_WRITE):
             find_hold(hold.allocation, &hold.layout, 1 << HOST_READ | 1 << EXPORT_READ, skip_checksum, NULL)
-        elif access != STREAM_READ and not hold.allocation.flags & DEVICE_ONLY:
+        elif debugged and access != STREAM_READ and not hold.allocation.flags & DEVICE_ONLY:
             # Host work ignores exports, so through a writable one the bytes may change by right.
             hold.summed = find_hold(hold.allocation, &hold.layout, 1 << EXPORT_WRITE, NULL, NULL) == NULL
             hold.checksum = checksum(&hold.layout)

@@ -7,7 +7,7 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY
 
-from allocdom._core.array.layout cimport Layout, checksum, covers
+from allocdom._core.array.layout cimport Layout, checksum, covers, may_share
 from allocdom._core.base.system cimport (
     atomic_add, bookkeeping_lock, current_thread, precise_seconds, sleep_while_equal, wake_sleepers,
 )
@@ -18,7 +18,7 @@ from allocdom._core.dispatch.queue cimport (
 )
 from allocdom._core.ownership.allocation cimport DEBUGGED
 from allocdom._core.ownership.leases cimport leased_array, new_lease
-from allocdom._core.ownership.view cimport View, layout_of, uncounted_view
+from allocdom._core.ownership.view cimport READONLY, View, layout_of, uncounted_view
 
 from allocdom._core.base.loading import load
 from allocdom.errors import BusyError, CorruptionError
@@ -28,22 +28,28 @@ cnp.import_array()
 cdef double IDLE_SECONDS = 1  # a worker with nothing to do ends, so a dropped stream needs no finalizer
 
 
-cdef bint lies_in(View view, list views) noexcept:
+cdef View covering(View view, list views):
+    """One of the views that has all of this one's bytes, or None."""
     cdef Layout inner = layout_of(view), outer
     cdef View other
     for other in views:
         outer = layout_of(other)
-        if other.allocation == view.allocation and covers(&outer, &inner):
-            return True
-    return False
+        if covers(&outer, &inner):
+            return other
+    return None
+
+
+cdef bint is_writable(View view, list writes) except -1:
+    return not view.flags & READONLY and covering(view, writes) is not None
 
 
 cdef bint is_checked_input(View view, list writes) noexcept:
+    cdef Layout layout = layout_of(view), written
     if not view.allocation.flags & DEBUGGED:
         return False
-    cdef View other
     for other in writes:
-        if other.allocation == view.allocation:
+        written = layout_of(other)
+        if may_share(&written, &layout):
             return False
     return True
 
@@ -64,7 +70,7 @@ cdef class Submission(Work):
 
     cdef int execute(self) except -1:
         cdef list arguments = [
-            leased_array(new_lease(item), lies_in(item, self.writes)) if isinstance(item, View) else item
+            leased_array(new_lease(item), is_writable(item, self.writes)) if isinstance(item, View) else item
             for item in self.arguments
         ]
         inputs = [view for view in self.reads if is_checked_input(view, self.writes)]
@@ -106,9 +112,12 @@ cdef class HostQueue(Queue):
         if not callable(fn):
             raise TypeError(f"fn must be callable, not {type(fn).__name__}")
         cdef list reads = as_views(read, "read"), writes = as_views(write, "write")
+        cdef View view, outer
         for view in as_views([item for item in args if isinstance(item, View)], "args"):
-            if not (lies_in(view, writes) or lies_in(view, reads)):
-                reads.append(view)
+            listed = writes if is_writable(view, writes) else reads
+            outer = covering(view, listed)
+            if outer is None or outer.allocation != view.allocation:  # Each allocation must keep its memory.
+                listed.append(view)
         for view in reads + writes:
             check_reach(self, view, None, None)
         cdef Submission work = Submission()

@@ -1,6 +1,6 @@
 from allocdom._core.array.layout cimport Layout
 from allocdom._core.memory.places cimport DEVICE_ONLY
-from allocdom._core.ownership.allocation cimport DEBUGGED, HAS_FAILED_WRITES, Access
+from allocdom._core.ownership.allocation cimport DEBUGGED, HAS_FAILED_WRITES, OVERLAPPING, Access, Allocation
 from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.view cimport READONLY, View
 
@@ -15,6 +15,7 @@ cdef int record_write(View view, Layout* layout, object failure) except -1
 # These run under `bookkeeping_lock`.
 cdef int conflicts_of(Access wanted) noexcept
 cdef bint meet_obstacle(View view, Layout* layout, int accesses, object role, Owner acting, double deadline) except -1
+cdef int join_overlapping(Allocation* allocation) except -1
 cdef int free_allocation(View view) except -1
 
 
@@ -22,7 +23,9 @@ cdef inline bint is_obstructed(
     View view, Layout* layout, Access wanted, object role, Owner acting, double deadline
 ) except -1:
     """False if the access is free now. True if something was waited for, and all must be checked again."""
-    if view.allocation.holds == NULL and view.allocation.buffers and not view.allocation.flags & DEBUGGED:
+    if view.allocation.holds == NULL and view.allocation.buffers and not view.allocation.flags & (
+        DEBUGGED | OVERLAPPING
+    ):
         return False
     return meet_obstacle(view, layout, conflicts_of(wanted), role, acting, deadline)
 
@@ -37,6 +40,7 @@ cdef inline int check_no_failed_write(View view, Layout* layout) except -1:
     if view.allocation.flags & HAS_FAILED_WRITES:
         failure = failure_in(view, layout)
         if failure is not None:
+            failure.collect()
             raise failure.error()
     return 0
 

@@ -1,13 +1,16 @@
 """The access rules: which holds conflict, and what happens when they do."""
 
 cimport cython
+from cpython.object cimport PyObject
+from libc.stdint cimport uint64_t
 
-from allocdom._core.array.layout cimport as_tuple
+from allocdom._core.array.layout cimport as_tuple, extent
 from allocdom._core.base.interval_tree cimport first_from
 from allocdom._core.base.system cimport bookkeeping_lock, current_thread, precise_seconds
 from allocdom._core.base.waiting cimport Event, sleep_for_change, waiting
+from allocdom._core.ownership.address_index cimport find_adopted
 from allocdom._core.ownership.allocation cimport (
-    EXPORT_READ, EXPORT_WRITE, HOST_READ, HOST_WRITE, NUMPY_OWNED, STREAM_READ, STREAM_WRITE, Allocation, settle,
+    EXPORT_READ, EXPORT_WRITE, HOST_READ, HOST_WRITE, NUMPY_OWNED, STREAM_READ, STREAM_WRITE, AllocationVisitor, settle,
 )
 from allocdom._core.ownership.budget cimport count_refusal, trace_refusal
 from allocdom._core.ownership.holds cimport Hold, access_of, debug_hooks, drop_hold, find_hold, place_of_hold
@@ -15,6 +18,11 @@ from allocdom._core.ownership.view cimport check_not_freed, describe, owner_of
 
 from allocdom._core.ownership import failed_writes
 from allocdom.errors import BusyError, MappedError, NotHostAccessibleError
+
+
+cdef struct Newcomer:
+    Allocation* allocation
+    PyObject* marked  # a list: the id and the addresses of each overlapping allocation that has failed writes
 
 
 cdef int conflicts_of(Access wanted) noexcept:
@@ -75,7 +83,7 @@ cdef bint meet_obstacle(View view, Layout* layout, int accesses, object role, Ow
     if is_left_by_fork(hold):
         drop_hold(hold)
     elif access >= STREAM_READ:
-        meet_event(view, <Event>hold.holder, access, place_of_hold(hold), role, acting, left)
+        wait_or_refuse(view, <Event>hold.holder, access, place_of_hold(hold), role, acting, left)
     elif left > 0 and access <= HOST_WRITE and hold.thread != current_thread():
         sleep_for_change(left)
     else:
@@ -83,7 +91,7 @@ cdef bint meet_obstacle(View view, Layout* layout, int accesses, object role, Ow
     return True
 
 
-cdef int meet_event(
+cdef int wait_or_refuse(
     View view, Event event, Access access, str queued, object role, Owner acting, double left
 ) except -1:
     if event.poll():
@@ -132,15 +140,56 @@ cdef object footprint(Layout* layout):
 
 
 cdef object failure_in(View view, Layout* layout):
-    return failed_writes.find(
-        view.allocation.id, footprint(layout)
-    ) if view.allocation.flags & HAS_FAILED_WRITES else None
+    if not view.allocation.flags & HAS_FAILED_WRITES:
+        return None
+    return failed_writes.find(view.allocation.id, footprint(layout))
+
+
+cdef bint flag_failed_write(Allocation* allocation, void* ids) noexcept:
+    allocation.flags |= HAS_FAILED_WRITES
+    return list_if_flagged(allocation, ids)
+
+
+cdef bint list_if_flagged(Allocation* allocation, void* ids) noexcept:
+    if allocation.flags & HAS_FAILED_WRITES:
+        (<list>ids).append(allocation.id)
+    return False
 
 
 cdef int record_write(View view, Layout* layout, object failure) except -1:
-    if failure is not None:
-        with cython.critical_section(bookkeeping_lock):
-            view.allocation.flags |= HAS_FAILED_WRITES
-    if view.allocation.flags & HAS_FAILED_WRITES:
-        failed_writes.record(view.allocation.id, footprint(layout), failure)
+    """Marks the bytes with the failure, or clears their marks if it is None, in each allocation that has them."""
+    cdef AllocationVisitor visit = list_if_flagged if failure is None else flag_failed_write
+    cdef uint64_t low, high
+    if failure is None and not view.allocation.flags & HAS_FAILED_WRITES or not extent(layout, &low, &high):
+        return 0
+    ids = []
+    with cython.critical_section(bookkeeping_lock):
+        if view.allocation.flags & OVERLAPPING:
+            find_adopted(low, high, visit, <void*>ids)
+        else:
+            visit(view.allocation, <void*>ids)
+    failed_writes.record(ids, footprint(layout), failure)
+    return 0
+
+
+cdef bint flag_overlap(Allocation* other, void* context) noexcept:
+    cdef Newcomer* newcomer = <Newcomer*>context
+    if other != newcomer.allocation:
+        other.flags |= OVERLAPPING
+        newcomer.allocation.flags |= OVERLAPPING
+        if other.flags & HAS_FAILED_WRITES:
+            newcomer.allocation.flags |= HAS_FAILED_WRITES
+            (<list>newcomer.marked).append((other.id, <size_t>other.address, <size_t>other.address + other.nbytes))
+    return False
+
+
+cdef int join_overlapping(Allocation* allocation) except -1:
+    """Gives newly adopted memory the access state that its bytes already have in other allocations."""
+    cdef uint64_t start = <uint64_t>allocation.address
+    marked = []
+    cdef Newcomer newcomer = Newcomer(allocation, <PyObject*>marked)
+    if allocation.nbytes:
+        find_adopted(start, start + allocation.nbytes, flag_overlap, &newcomer)
+    for other_id, low, high in marked:
+        failed_writes.inherit(allocation.id, other_id, low, high)
     return 0

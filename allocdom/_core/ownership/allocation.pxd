@@ -34,10 +34,12 @@ cdef enum:
     DEBUGGED = 32  # its accesses are watched
     FENCED = 64    # its keeper is a Fence
     NUMPY_OWNED = 128  # an ndarray owns it, so having no buffers does not mean that it was freed
+    OVERLAPPING = 256  # adopted, and another adopted allocation has had some of the same bytes
+    COLLECTABLE = 512  # adopted from an object that may refer back to its buffers: see view.pyx
 
 cdef struct Allocation:
     PyObject* domain
-    PyObject* keeper  # the pool, or what keeps adopted memory alive; NULL once the memory has gone back
+    PyObject* keeper  # its Pool, or a Keeper; NULL once the memory has gone back
     char* address
     uint64_t nbytes
     uint64_t id
@@ -47,9 +49,9 @@ cdef struct Allocation:
     uint32_t leases
     uint32_t born  # in ticks of the coarse clock
     uint32_t site
-    unsigned short place
+    unsigned char place
     unsigned char kind
-    unsigned char flags
+    unsigned short flags
 
 cdef struct Records:
     Allocation* spare  # linked through `address`
@@ -61,11 +63,13 @@ cdef class FaultInjector:
     cdef bint fails_next(self, Owner owner) noexcept
 
 
-cdef class Fence:
+cdef class Keeper:
+    cdef void retire(self, Allocation* allocation) noexcept
+
+
+cdef class Fence(Keeper):
     cdef Pool pool
     cdef char* address
-
-    cdef void retire(self, Allocation* allocation) noexcept
 
 
 ctypedef Fence (*FenceMaker)(Owner, Pool, Place, uint64_t, uint64_t, bint)
@@ -75,7 +79,7 @@ cdef Records records
 
 # These run under `bookkeeping_lock`.
 cdef Allocation* allocate_slowly(Owner owner, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed) except NULL
-cdef Allocation* adopt_memory(Owner owner, Place place, char* address, uint64_t nbytes, object keeper) except NULL
+cdef Allocation* adopt_memory(Owner owner, Place place, char* address, uint64_t nbytes, Keeper keeper) except NULL
 cdef Allocation* take_over(Allocation* pending, Owner owner) except? NULL
 cdef void settle(Allocation* allocation) noexcept
 cdef void forget_failed_writes(Allocation* allocation) noexcept
@@ -149,8 +153,8 @@ cdef inline void give_back(Allocation* allocation) noexcept:
     refund(ledger_of(allocation), NULL, allocation.kind, 0 if allocation.flags & ADOPTED else allocation.nbytes)
     if not allocation.flags & (ADOPTED | FENCED):
         pool_give(<Pool>keeper, <uint64_t>allocation.address, allocation.nbytes)
-    elif allocation.flags & FENCED:
-        (<Fence>keeper).retire(allocation)
+    else:
+        (<Keeper>keeper).retire(allocation)
     Py_XDECREF(keeper)
 
 

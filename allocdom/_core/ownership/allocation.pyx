@@ -1,5 +1,7 @@
 """Allocation records: who owns a block, and when it may go back."""
 
+from collections import Counter
+
 from cpython.ref cimport Py_XDECREF
 from libc.stdlib cimport calloc
 
@@ -8,12 +10,14 @@ from allocdom._core.base.interval_tree cimport first_from
 from allocdom._core.base.system cimport coarse_nanoseconds
 from allocdom._core.base.trace_writer cimport ALLOCATE, FREE, EventType, record, recording
 from allocdom._core.memory.places cimport SHARED
-from allocdom._core.memory.pool cimport pool_give, pool_take
+from allocdom._core.memory.pool cimport collect_pending, pool_give, pool_take
 from allocdom._core.ownership.budget cimport (
-    charge_after_reclaiming, introduce_owner, out_of_memory, out_of_system_memory, pool_for, refund, try_charge,
+    descends_from, fits, introduce_owner, pool_for, refund, trace_refusal, try_charge,
 )
 
+from allocdom._core.base.sizes import format_size
 from allocdom._core.ownership.failed_writes import marks_by_allocation
+from allocdom.errors import OutOfMemoryError
 
 
 cdef enum:
@@ -24,17 +28,25 @@ cdef struct Chunk:
     Allocation records[CHUNK_RECORDS]
     Chunk* next
 
+cdef struct Totals:
+    Ledger* ledger
+    PyObject* by_holder
+
 cdef Chunk* chunks = NULL
 cdef dict failed_write_marks = marks_by_allocation
 cdef FenceMaker fence_maker = NULL
 cdef FaultInjector fault_injector = None
 
 
-cdef class Fence:
-    """What a debug domain puts around a block."""
+cdef class Keeper:
+    """Looks after memory that does not go straight back to a pool."""
 
     cdef void retire(self, Allocation* allocation) noexcept:
-        pass
+        """Called once, when nothing can use the memory any more."""
+
+
+cdef class Fence(Keeper):
+    """What a debug domain puts around a block."""
 
 
 cdef class FaultInjector:
@@ -107,6 +119,64 @@ cdef Allocation* allocate_slowly(
     return entry
 
 
+cdef int charge_after_reclaiming(Owner owner, Place place, uint64_t nbytes) except -1:
+    """Charges once finished work has given its blocks back, or raises."""
+    cdef int kind = place.kind_index
+    collect_pending(True)
+    if try_charge(&owner.ledger, kind, nbytes):
+        return 0
+    cdef Owner refuser = owner
+    while fits(&refuser.ledger, kind, nbytes):
+        refuser = refuser.parent
+    in_use, limit, scope = refuser.ledger.in_use, refuser.ledger.limit, ""
+    if in_use + nbytes <= limit:
+        in_use, limit = refuser.ledger.kind_in_use[kind], refuser.ledger.kind_limit[kind]
+        scope = f" for {place.kind} memory"
+    asker = "" if refuser is owner else f" to its descendant {owner.name!r}"
+    raise out_of_memory(
+        refuser, place, nbytes, in_use, limit,
+        f"domain {refuser.name!r} refused {format_size(nbytes)}{asker}: {format_size(in_use)} of its "
+        f"{format_size(limit)} limit{scope} is in use. Drop or free() buffers, or raise the limit.",
+    )
+
+
+cdef object out_of_system_memory(Owner owner, Place place, uint64_t nbytes):
+    """Made while the request is still charged."""
+    in_use = owner.ledger.in_use - nbytes
+    return out_of_memory(
+        owner, place, nbytes, in_use, None,
+        f"the system refused {format_size(nbytes)} of {place.kind} memory to domain {owner.name!r}, which has "
+        f"{format_size(in_use)} in use. All cached memory was given back first.",
+    )
+
+
+cdef object out_of_memory(Owner owner, Place place, uint64_t nbytes, uint64_t in_use, object limit, str message):
+    trace_refusal(owner, 0, nbytes, "OutOfMemoryError")
+    holders = largest_holders(owner)
+    shares = [f"{format_size(size)} by {name!r}" + (f" at {site}" if site else "") for name, site, size in holders]
+    if shares:
+        message += f" Most is held: {', '.join(shares)}."
+    return OutOfMemoryError(
+        message, requested=nbytes, in_use=in_use, limit=limit, kind=place.kind, domain=owner, holders=holders
+    )
+
+
+cdef bint add_to_totals(Allocation* allocation, void* context) noexcept:
+    cdef Totals* totals = <Totals*>context
+    if not allocation.flags & ADOPTED and descends_from(ledger_of(allocation), totals.ledger):
+        key = (<Owner>allocation.domain).name, site_name(allocation.site)
+        (<dict>totals.by_holder)[key] = (<dict>totals.by_holder).get(key, 0) + allocation.nbytes
+    return False
+
+
+cdef tuple largest_holders(Owner owner):
+    """Up to three of (domain name, line or None, bytes), largest first."""
+    by_holder = {}
+    cdef Totals totals = Totals(&owner.ledger, <PyObject*>by_holder)
+    find_allocation(add_to_totals, &totals)
+    return tuple([(*key, nbytes) for key, nbytes in Counter(by_holder).most_common(3)])
+
+
 cdef Allocation* allocate_fenced(
     Owner owner, Pool pool, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed
 ) except NULL:
@@ -158,7 +228,7 @@ cdef void record_allocation(Allocation* allocation) noexcept:
     record_change(allocation, ALLOCATE)
 
 
-cdef Allocation* adopt_memory(Owner owner, Place place, char* address, uint64_t nbytes, object keeper) except NULL:
+cdef Allocation* adopt_memory(Owner owner, Place place, char* address, uint64_t nbytes, Keeper keeper) except NULL:
     cdef uint32_t site = site_if_tracked(owner)
     cdef Allocation* entry = new_record(owner, place, address, nbytes, keeper, coarse_nanoseconds())
     try_charge(&owner.ledger, place.kind_index, 0)
@@ -183,11 +253,11 @@ cdef Allocation* take_over(Allocation* pending, Owner owner) except? NULL:
         record_change(pending, FREE)
     Py_XDECREF(pending.keeper)
     pending.keeper = NULL
-    cdef Allocation* heir = new_record(
+    cdef Allocation* successor = new_record(
         owner, place_of(pending), pending.address, pending.nbytes, pool, coarse_nanoseconds()
     )
-    observe(heir, site_if_tracked(owner))
-    return heir
+    observe(successor, site_if_tracked(owner))
+    return successor
 
 
 cdef void update_pending(Allocation* allocation) noexcept:

@@ -39,10 +39,6 @@ cdef class Owner:
 
 cdef int set_up_owner(Owner owner, object name, Owner parent, object limit, Place place) except -1
 cdef Pool pool_for(Owner owner, Place place)
-cdef int charge_after_reclaiming(Owner owner, Place place, uint64_t nbytes) except -1
-cdef object out_of_memory(Owner owner, Place place, uint64_t nbytes, uint64_t in_use, object limit, str message)
-cdef object out_of_system_memory(Owner owner, Place place, uint64_t nbytes)
-cdef void set_holder_finder(object finder) noexcept
 cdef void introduce_owner(Owner owner) noexcept
 cdef void trace_refusal(Owner owner, uint64_t allocation_id, uint64_t nbytes, str what) noexcept
 cdef object snapshot(Owner owner)

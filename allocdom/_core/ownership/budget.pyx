@@ -14,17 +14,15 @@ from allocdom._core.base.trace_writer cimport DOMAIN, REFUSAL, record, recording
 from allocdom._core.memory.places cimport kind_index_of
 from allocdom._core.memory.pool cimport collect_pending
 
-from allocdom._core.base.sizes import format_size, parse_size
+from allocdom._core.base.sizes import parse_size
 from allocdom._core.base.stats import DomainStats, SizesByKind
 from allocdom._core.memory.places import KINDS
-from allocdom.errors import OutOfMemoryError
 
 # Every allocation visits all ancestors.
 MAX_DEPTH = 256
 
 cdef object owner_ids = itertools.count(1)
 cdef set owner_references = set()
-cdef object holder_finder = None
 
 
 @cython.no_gc
@@ -79,53 +77,6 @@ cdef Pool pool_for(Owner owner, Place place):
     if place.index < QUICK_PLACES:
         owner.known_pools[place.index] = <PyObject*>pool
     return <Pool>pool
-
-
-cdef int charge_after_reclaiming(Owner owner, Place place, uint64_t nbytes) except -1:
-    """Charges once finished work has given its blocks back, or raises."""
-    cdef int kind = place.kind_index
-    collect_pending(True)
-    if try_charge(&owner.ledger, kind, nbytes):
-        return 0
-    cdef Owner refuser = owner
-    while fits(&refuser.ledger, kind, nbytes):
-        refuser = refuser.parent
-    in_use, limit, scope = refuser.ledger.in_use, refuser.ledger.limit, ""
-    if in_use + nbytes <= limit:
-        in_use, limit = refuser.ledger.kind_in_use[kind], refuser.ledger.kind_limit[kind]
-        scope = f" for {place.kind} memory"
-    asker = "" if refuser is owner else f" to its descendant {owner.name!r}"
-    raise out_of_memory(
-        refuser, place, nbytes, in_use, limit,
-        f"domain {refuser.name!r} refused {format_size(nbytes)}{asker}: {format_size(in_use)} of its "
-        f"{format_size(limit)} limit{scope} is in use. Drop or free() buffers, or raise the limit.",
-    )
-
-
-cdef object out_of_system_memory(Owner owner, Place place, uint64_t nbytes):
-    """Made while the request is still charged."""
-    in_use = owner.ledger.in_use - nbytes
-    return out_of_memory(
-        owner, place, nbytes, in_use, None,
-        f"the system refused {format_size(nbytes)} of {place.kind} memory to domain {owner.name!r}, which has "
-        f"{format_size(in_use)} in use. All cached memory was given back first.",
-    )
-
-
-cdef object out_of_memory(Owner owner, Place place, uint64_t nbytes, uint64_t in_use, object limit, str message):
-    trace_refusal(owner, 0, nbytes, "OutOfMemoryError")
-    holders = holder_finder(owner)
-    shares = [f"{format_size(size)} by {name!r}" + (f" at {site}" if site else "") for name, site, size in holders]
-    if shares:
-        message += f" Most is held: {', '.join(shares)}."
-    return OutOfMemoryError(
-        message, requested=nbytes, in_use=in_use, limit=limit, kind=place.kind, domain=owner, holders=holders
-    )
-
-
-cdef void set_holder_finder(object finder) noexcept:
-    global holder_finder
-    holder_finder = finder
 
 
 cdef void introduce_owner(Owner owner) noexcept:

@@ -5,7 +5,10 @@ A set of bytes is a sorted array of the addresses at which membership flips.
 
 import copy
 import os
+import sys
 import threading
+import traceback
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -23,15 +26,39 @@ class Footprint(NamedTuple):
 
 
 class Failure:
-    """One error of one piece of work, shared by all that was computed from it."""
+    """One error of one piece of work, shared by all that was computed from it.
 
-    def __init__(self, error: BaseException) -> None:
+    `report` names the work. With it, the error is printed at exit or when it is dropped, unless it was collected.
+    """
+
+    def __init__(self, error: BaseException, *, report: str | None = None) -> None:
         self._template = _clone(error)
         self.reported_to: set[int] = set()
+        if report is not None:
+            details = traceback.TracebackException.from_exception(error, lookup_lines=False)  # It keeps no frames.
+            _uncollected[weakref.ref(self, _report)] = report, details
+
+    def collect(self) -> None:
+        """Notes that the program has been told."""
+        _uncollected.pop(weakref.ref(self), None)
 
     def error(self) -> BaseException:
         # A raised exception gains frames, and those would keep the marked buffers alive for ever.
         return _clone(self._template)
+
+
+_uncollected: dict[weakref.ref[Failure], tuple[str, traceback.TracebackException]] = {}
+
+
+def _report(key: weakref.ref[Failure]) -> None:
+    if (entry := _uncollected.pop(key, None)) and sys.stderr:
+        work, details = entry
+        sys.stderr.write(f"allocdom: {work} failed, and nothing collected the error:\n{''.join(details.format())}")
+
+
+def report_uncollected() -> None:
+    for key in list(_uncollected):
+        _report(key)
 
 
 def _clone(error: BaseException) -> BaseException:
@@ -71,11 +98,7 @@ def _combine(a: Bytes, b: Bytes, keep: Callable[[Any, Any], Any]) -> Bytes:
     return result
 
 
-def record(allocation_id: int, footprint: Footprint, failure: Failure | None) -> None:
-    """Notes a write that failed, or one that did not."""
-    if failure is None and not marks_by_allocation.get(allocation_id):
-        return
-    written = _bytes_of(footprint)
+def _update(allocation_id: int, written: Bytes, failure: Failure | None) -> None:
     with _lock:
         marks = marks_by_allocation.setdefault(allocation_id, {})
         for earlier, marked in list(marks.items()):
@@ -86,6 +109,19 @@ def record(allocation_id: int, footprint: Footprint, failure: Failure | None) ->
             marks.setdefault(failure, written)
 
 
+def record(allocation_ids: list[int], footprint: Footprint, failure: Failure | None) -> None:
+    """Notes a write that failed, or one that did not, in each allocation that has some of its bytes."""
+    for allocation_id in allocation_ids:
+        if failure is not None or marks_by_allocation.get(allocation_id):
+            _update(allocation_id, _bytes_of(footprint), failure)
+
+
+def inherit(allocation_id: int, other_id: int, low: int, high: int) -> None:
+    """Copies another allocation's marks. They are up to date only within its own addresses, [low, high)."""
+    for failure, marked in list(marks_by_allocation.get(other_id, {}).items()):
+        _update(allocation_id, _combine(marked, np.array([low, high]), np.bitwise_and), failure)
+
+
 def find(allocation_id: int, footprint: Footprint) -> Failure | None:
     """The failure that marks any of these bytes."""
     for failure, marked in list(marks_by_allocation.get(allocation_id, {}).items()):
@@ -94,9 +130,10 @@ def find(allocation_id: int, footprint: Footprint) -> Failure | None:
     return None
 
 
-def _renew_lock() -> None:
+def _reset_in_child() -> None:
     global _lock
     _lock = threading.RLock()
+    _uncollected.clear()  # The parent reports them.
 
 
-os.register_at_fork(after_in_child=_renew_lock)
+os.register_at_fork(after_in_child=_reset_in_child)

@@ -5,8 +5,8 @@ from allocdom._core.array.layout cimport Layout, extent
 from allocdom._core.base.interval_tree cimport Node, insert, remove
 from allocdom._core.base.system cimport current_thread, pthread_t
 from allocdom._core.base.waiting cimport announce_change, waiting
-from allocdom._core.memory.places cimport SHARED
-from allocdom._core.ownership.allocation cimport BAND_SHIFT, DEBUGGED, Access, Allocation
+from allocdom._core.memory.places cimport SHARED, Place
+from allocdom._core.ownership.allocation cimport BAND_SHIFT, DEBUGGED, OVERLAPPING, Access, Allocation
 from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.view cimport View
 
@@ -19,14 +19,15 @@ cdef struct Hold:
     pthread_t thread
     int forks               # how many forks lay behind the process when it was taken
     unsigned int site       # where debugging is on
-    bint locked, summed
+    bint locked             # against other processes
+    bint summed             # `checksum` is to be verified when it is dropped
     uint64_t checksum
     uint64_t period         # the same for all holds of an allocation: see `fold`
 
 ctypedef bint (*HoldVisitor)(Hold* hold, void* context) noexcept
 
 
-cdef class Locker:
+cdef class LockingPlace(Place):
     cdef bint lock(self, Hold* hold) except -1
     cdef void unlock(self, Hold* hold) noexcept
 
@@ -41,7 +42,6 @@ cdef class DebugHooks:
 
 cdef DebugHooks debug_hooks
 
-cdef void set_locker(Locker new_locker) noexcept
 cdef void set_debug_hooks(DebugHooks hooks) noexcept
 cdef str place_of_hold(Hold* hold)
 cdef str describe_holder(Hold* hold)
@@ -80,8 +80,8 @@ cdef inline void drop_hold(Hold* hold) noexcept:
 
 
 cdef inline bint is_watched(Allocation* allocation) noexcept:
-    """Whether its holds need `secure`."""
-    return allocation.flags & (SHARED | DEBUGGED)
+    """Whether an access needs more than a look at the allocation's own holds. Its holds then need `secure`."""
+    return allocation.flags & (SHARED | DEBUGGED | OVERLAPPING)
 
 
 cdef inline Access access_of(Hold* hold) noexcept:

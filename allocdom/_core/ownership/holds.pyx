@@ -7,19 +7,23 @@ from allocdom._core.base.call_sites cimport site_name
 from allocdom._core.base.interval_tree cimport find_overlap
 from allocdom._core.base.system cimport precise_seconds
 from allocdom._core.base.waiting cimport Event, sleep_for_change
-from allocdom._core.ownership.allocation cimport EXPORT_READ, EXPORT_WRITE, STREAM_READ, STREAM_WRITE
+from allocdom._core.ownership.address_index cimport find_adopted
+from allocdom._core.ownership.allocation cimport EXPORT_READ, EXPORT_WRITE, STREAM_READ, STREAM_WRITE, borrowed_place
 
 
 cdef struct Search:
     Layout* layout
+    uint64_t low, high  # the addresses that it spans
+    int accesses
     HoldVisitor accept
     void* context
+    Hold* found
 
 cdef uint64_t FOLDED = 1ULL << (BAND_SHIFT - 1)  # above any address
 
 
-cdef class Locker:
-    """Extends holds on shared memory to other processes."""
+cdef class LockingPlace(Place):
+    """The place of SHARED memory, which extends holds to other processes."""
 
     cdef bint lock(self, Hold* hold) except -1:
         raise NotImplementedError
@@ -47,18 +51,16 @@ cdef class DebugHooks:
         raise NotImplementedError
 
 
-cdef Locker locker = None
 debug_hooks = None
-
-
-cdef void set_locker(Locker new_locker) noexcept:
-    global locker
-    locker = new_locker
 
 
 cdef void set_debug_hooks(DebugHooks hooks) noexcept:
     global debug_hooks
     debug_hooks = hooks
+
+
+cdef inline LockingPlace locker_of(Hold* hold):
+    return <LockingPlace>borrowed_place(hold.allocation)
 
 
 cdef Py_ssize_t lock_all(Hold* holds, Py_ssize_t count) except -2:
@@ -67,10 +69,10 @@ cdef Py_ssize_t lock_all(Hold* holds, Py_ssize_t count) except -2:
     cdef Hold* hold
     for i in range(count):
         hold = &holds[i]
-        if hold.allocation != NULL and hold.allocation.flags & SHARED and not locker.lock(hold):
+        if hold.allocation != NULL and hold.allocation.flags & SHARED and not locker_of(hold).lock(hold):
             for j in range(i):
                 if holds[j].allocation and holds[j].locked:
-                    locker.unlock(&holds[j])
+                    locker_of(&holds[j]).unlock(&holds[j])
             return i
     return -1
 
@@ -89,8 +91,8 @@ cdef Py_ssize_t secure(Hold* holds, Py_ssize_t count, double deadline) except -2
     for i in range(count):
         hold = &holds[i]
         if hold.allocation and hold.locked and access_of(hold) in (EXPORT_READ, EXPORT_WRITE):
-            locker.unlock(hold)  # An export makes the checks, and then blocks no host.
-        if hold.allocation and hold.allocation.flags & DEBUGGED:
+            locker_of(hold).unlock(hold)  # An export makes the checks, and then blocks no host.
+        if hold.allocation and hold.allocation.flags & (DEBUGGED | OVERLAPPING):
             debug_hooks.watch(hold)
     return -1
 
@@ -99,7 +101,7 @@ cdef void drop_watched_hold(Hold* hold) noexcept:
     owner = <Owner>hold.allocation.domain
     error = debug_hooks.verify(hold) if hold.summed else None
     if hold.locked:
-        locker.unlock(hold)
+        locker_of(hold).unlock(hold)
     drop_hold(hold)
     if error is not None:
         debug_hooks.report(owner, error)
@@ -147,25 +149,36 @@ cdef void join_holds(Hold* hold, uint64_t band, uint64_t low, uint64_t high) noe
     insert(&hold.allocation.holds, &hold.node, band | low, band | high)
 
 
-cdef Hold* search_bands(Allocation* allocation, int accesses, uint64_t low, uint64_t high, Search* search) noexcept:
-    cdef uint64_t access
-    cdef Node* found = NULL
+cdef bint search_bands(Node* holds, uint64_t low, uint64_t high, Search* search) noexcept:
+    cdef uint64_t access, band
     for access in range(<uint64_t>STREAM_WRITE + 1):
-        if accesses >> access & 1 and found == NULL:
-            found = find_overlap(
-                allocation.holds, access << BAND_SHIFT | low, access << BAND_SHIFT | high, matches, search
-            )
-    return <Hold*>found
+        if search.accesses >> access & 1 and search.found == NULL:
+            band = access << BAND_SHIFT
+            search.found = <Hold*>find_overlap(holds, band | low, band | high, matches, search)
+    return search.found != NULL
+
+
+cdef bint search_allocation(Allocation* allocation, void* context) noexcept:
+    cdef Search* search = <Search*>context
+    cdef uint64_t low = search.low, high = search.high
+    if allocation.holds == NULL:
+        return False
+    if not search_bands(allocation.holds, low, high, search) and (<Hold*>allocation.holds).period:
+        fold(search.layout, (<Hold*>allocation.holds).period, &low, &high)
+        search_bands(allocation.holds, low, high, search)
+    return search.found != NULL
 
 
 cdef Hold* find_hold(Allocation* allocation, Layout* layout, int accesses, HoldVisitor accept, void* context) noexcept:
-    """A hold, of one of the set of `accesses`, that may share a byte with the layout and that `accept` takes."""
-    cdef Search search = Search(layout, accept, context)
-    cdef uint64_t low, high
-    if allocation.holds == NULL or not extent(layout, &low, &high):
+    """A hold, of one of the set of `accesses`, that may share a byte with the layout and that `accept` takes.
+
+    If the same bytes were adopted more than once, it may be another allocation's.
+    """
+    cdef Search search = Search(layout, 0, 0, accesses, accept, context, NULL)
+    if not extent(layout, &search.low, &search.high):
         return NULL
-    cdef Hold* found = search_bands(allocation, accesses, low, high, &search)
-    if found == NULL and (<Hold*>allocation.holds).period:
-        fold(layout, (<Hold*>allocation.holds).period, &low, &high)
-        found = search_bands(allocation, accesses, low, high, &search)
-    return found
+    if allocation.flags & OVERLAPPING:
+        find_adopted(search.low, search.high, search_allocation, &search)
+    else:
+        search_allocation(allocation, &search)
+    return search.found

@@ -11,7 +11,7 @@ from cpython.ref cimport Py_INCREF
 from allocdom._core.array.dtypes cimport descr_of, dtype_table
 from allocdom._core.array.layout cimport Layout, element_count, is_packed
 from allocdom._core.base.system cimport bookkeeping_lock
-from allocdom._core.ownership.address_index cimport list_range, unlist_range
+from allocdom._core.ownership.address_index cimport list_export, unlist_range
 from allocdom._core.ownership.allocation cimport EXPORT_READ, EXPORT_WRITE
 from allocdom._core.ownership.view cimport (
     EXPORTED, READONLY, array_over, check_not_freed, describe, layout_of, uncounted_view,
@@ -49,7 +49,7 @@ def lease_of(View buffer):
     with cython.critical_section(bookkeeping_lock):
         check_not_freed(buffer, None)
         lease = new_lease(uncounted_view(buffer))
-        list_range(&lease.listing, buffer.allocation)
+        list_export(&lease.listing, buffer.allocation)
     return lease
 
 
@@ -57,7 +57,7 @@ cdef Lease new_export(View view, bint writing, object wait):
     cdef Lease lease = new_lease(view)
     with cython.critical_section(bookkeeping_lock):
         map_for_host(view, &lease.hold, writing, EXPORT_WRITE if writing else EXPORT_READ, EXPORT, wait)
-        list_range(&lease.listing, view.allocation)
+        list_export(&lease.listing, view.allocation)
     return lease
 
 

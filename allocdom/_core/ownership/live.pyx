@@ -1,7 +1,5 @@
 """Lists what is live, and who holds it."""
 
-from collections import Counter
-
 cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport UINT64_MAX
@@ -11,15 +9,15 @@ from allocdom._core.base.interval_tree cimport Node, find_overlap
 from allocdom._core.base.system cimport bookkeeping_lock
 from allocdom._core.memory.pool cimport collect_pending
 from allocdom._core.ownership.allocation cimport ADOPTED, Allocation, age_of, find_allocation, ledger_of, place_of
-from allocdom._core.ownership.budget cimport Owner, descends_from, set_holder_finder
+from allocdom._core.ownership.budget cimport Owner, descends_from
 from allocdom._core.ownership.holds cimport Hold, describe_holder
 
 from allocdom._core.base.stats import LiveAllocation
 
 
-cdef struct Count:
+cdef struct Report:
     PyObject* owner
-    PyObject* found  # a list or a dict
+    PyObject* rows
 
 
 cdef bint note_holder(Node* node, void* holders) noexcept:
@@ -32,15 +30,15 @@ cdef str counted(size_t count, str noun):
 
 
 cdef bint note_allocation(Allocation* allocation, void* context) noexcept:
-    cdef Count* count = <Count*>context
-    if not descends_from(ledger_of(allocation), &(<Owner>count.owner).ledger):
+    cdef Report* report = <Report*>context
+    if not descends_from(ledger_of(allocation), &(<Owner>report.owner).ledger):
         return False
     holders = [counted(allocation.buffers, "buffer")] if allocation.buffers else []
     if allocation.leases:
         holders.append(counted(allocation.leases, "array"))
     find_overlap(allocation.holds, 0, UINT64_MAX, note_holder, <void*>holders)
     place = place_of(allocation)
-    (<list>count.found).append([
+    (<list>report.rows).append([
         allocation.id, allocation.nbytes, place.kind, place.device, (<Owner>allocation.domain).name, age_of(allocation),
         holders, site_name(allocation.site), allocation.flags & ADOPTED != 0,
     ])
@@ -50,9 +48,9 @@ cdef bint note_allocation(Allocation* allocation, void* context) noexcept:
 def live_allocations(Owner owner):
     collect_pending(False)
     found = []
-    cdef Count count = Count(<PyObject*>owner, <PyObject*>found)
+    cdef Report report = Report(<PyObject*>owner, <PyObject*>found)
     with without_collection(), cython.critical_section(bookkeeping_lock):
-        find_allocation(note_allocation, &count)
+        find_allocation(note_allocation, &report)
     found.sort()
     return [LiveAllocation(*row[:6], tuple(row[6]), *row[7:]) for row in found]
 
@@ -76,23 +74,6 @@ cdef class without_collection:
             PyGC_Enable()
 
 
-cdef bint add_up(Allocation* allocation, void* context) noexcept:
-    cdef Count* count = <Count*>context
-    if not allocation.flags & ADOPTED and descends_from(ledger_of(allocation), &(<Owner>count.owner).ledger):
-        key = (<Owner>allocation.domain).name, site_name(allocation.site)
-        (<dict>count.found)[key] = (<dict>count.found).get(key, 0) + allocation.nbytes
-    return False
-
-
-def largest_holders(Owner owner):
-    """Up to three of (domain name, line or None, bytes), largest first."""
-    found = {}
-    cdef Count count = Count(<PyObject*>owner, <PyObject*>found)
-    with without_collection(), cython.critical_section(bookkeeping_lock):
-        find_allocation(add_up, &count)
-    return tuple([(*key, nbytes) for key, nbytes in Counter(found).most_common(3)])
-
-
 cdef bint count_one(Allocation* allocation, void* total) noexcept:
     (<Py_ssize_t*>total)[0] += 1
     return False
@@ -104,6 +85,3 @@ def count_live_allocations():
     with cython.critical_section(bookkeeping_lock):
         find_allocation(count_one, &total)
     return total
-
-
-set_holder_finder(largest_holders)

@@ -33,8 +33,9 @@ cdef class View:
 
 
 cdef PyTypeObject* buffer_type
+cdef PyTypeObject* collectable_buffer_type
 
-cdef void set_buffer_type(type cls) noexcept
+cdef int set_buffer_type(type cls) except -1
 cdef PyObject* new_buffer(
     Owner owner, Place place, int dtype_id, Py_ssize_t* shape, int ndim, bint fortran, uint64_t alignment, bint zeroed
 ) except NULL
@@ -47,7 +48,7 @@ cdef str describe(View view, object role)
 
 
 cdef inline bint is_buffer(object value) noexcept:
-    return Py_TYPE(value) == buffer_type
+    return Py_TYPE(value) == buffer_type or Py_TYPE(value) == collectable_buffer_type
 
 
 cdef inline Layout layout_of(View view) noexcept:
