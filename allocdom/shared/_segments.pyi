@@ -1,5 +1,7 @@
 from typing import final
 
+NO_DESCRIPTOR: str
+
 @final
 class Segment:
     @property

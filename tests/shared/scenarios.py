@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import resource
 import signal
 import sys
 import time
@@ -107,6 +108,71 @@ def counting(context, dom):
     with context.Pool(3) as pool:
         pool.map(count, [counter] * 6)
     assert counter[0] == 3000
+
+
+def make_and_double(row):
+    return ad.Domain().full(2, row[0], kind="shared"), row * 2
+
+
+def retiring_workers(context, dom):
+    table = dom.array([[1], [2], [3]])
+    with context.Pool(2, maxtasksperchild=1) as pool:
+        results = pool.map(make_and_double, table, 1)
+    if context.get_start_method() != "fork":  # The executor refuses to retire forked workers.
+        with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as workers:
+            results[1:] = workers.map(make_and_double, table[1:])
+    assert [(made.kind, made[1], doubled[0]) for made, doubled in results] == [("shared", i, 2 * i) for i in (1, 2, 3)]
+
+
+def send_and_die(pipe):
+    buffer = ad.Domain().full(2, 7, kind="shared")
+    with buffer.write():
+        pipe.send([buffer, buffer[1:]])
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def dead_sender(context, dom):
+    ours, theirs = context.Pipe()
+    process = context.Process(target=send_and_die, args=(theirs,))
+    process.start()
+    process.join()
+    time.sleep(0.25)  # The broker notices the death.
+    whole, part = ours.recv()
+    part += 1
+    assert list(whole) == [7, 8]
+
+
+def increment(row):
+    row += 1
+    return row
+
+
+def many_views(context, dom):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+    table = dom.zeros((1000, 2))
+    with context.Pool(2) as pool:
+        rows = pool.map(increment, table)
+    with ProcessPoolExecutor(2, context) as workers:
+        rows += workers.map(increment, table, chunksize=200)
+    assert (table.numpy() == 2).all() and {row.allocation_id for row in rows} == {table.allocation_id}
+
+
+def make(value):
+    return ad.Domain().full(1, value, kind="shared")
+
+
+def too_many_allocations(context, dom):
+    with context.Pool(1) as pool:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        made = pool.map(make, range(80), 1)
+        assert made[20][0] == 20
+        for use in (lambda last: last[0], lambda last: last.numpy(), lambda last: made[0] + last):
+            try:
+                use(made[-1])
+            except OSError as error:
+                assert "ulimit -n" in str(error)
+            else:
+                raise AssertionError("a lost buffer was used")
 
 
 if __name__ == "__main__":
