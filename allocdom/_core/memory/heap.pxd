@@ -16,6 +16,7 @@ cdef struct Granule:
     uint32_t blocks
     unsigned char committed
     unsigned char evicted  # was given back to keep the peak down
+    unsigned char resident  # the system was seen to have pages behind it
 
 cdef struct Region:
     Node node  # its addresses
@@ -41,6 +42,7 @@ cdef class Heap:
 
     cdef uint64_t take_committed(self, uint64_t size, uint64_t alignment) noexcept
     cdef uint64_t take_growing(self, uint64_t size, uint64_t alignment, bint zeroed) except 0
+    cdef void clear(self, uint64_t address, uint64_t size) noexcept
     cdef void give(self, uint64_t address, uint64_t size, int64_t now) noexcept
     cdef void shrink(self, uint64_t target, int64_t idle_before) noexcept
     cdef void introduce(self, uint64_t root) noexcept

@@ -3,7 +3,6 @@
 cimport cython
 from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport calloc, free
-from libc.string cimport memset
 
 from allocdom._core.base.interval_tree cimport find_overlap, first_from, insert, last_before, remove
 from allocdom._core.base.system cimport bookkeeping_lock, coarse_nanoseconds, mark_usable
@@ -131,7 +130,7 @@ cdef void decommit_idle(Heap heap, uint64_t target, int64_t idle_before, bint ev
         count = 0
         while granule == first + count and granule.idle_since <= idle_before and heap.reserved > target:
             leave_idle_list(heap, granule)
-            granule.committed = False
+            granule.committed = granule.resident = False
             granule.evicted = evicting
             heap.reserved -= region.granule_size
             count += 1
@@ -173,8 +172,7 @@ cdef int commit_block(Heap heap, Region* region, uint64_t address, uint64_t size
         start = start_of(granule)
         end = start + count * region.granule_size
         if zeroed and (granule.committed or not heap.source.commits_zeros):
-            mark_usable(address, size)
-            memset(<void*>max(start, address), 0, min(end, address + size) - max(start, address))
+            heap.clear(max(start, address), min(end, address + size) - max(start, address))
         if not granule.committed:
             heap.source.commit(start, end - start)
             for i in range(count):
@@ -187,6 +185,11 @@ cdef int commit_block(Heap heap, Region* region, uint64_t address, uint64_t size
             trace_reserved(heap)
         granule += count
     return 0
+
+
+cdef bint is_resident(Heap heap, Granule* granule) noexcept:
+    granule.resident = granule.resident or heap.source.is_resident(start_of(granule))
+    return granule.resident
 
 
 cdef void measure_gaps(Node* node, uint64_t* largest) noexcept:
@@ -259,6 +262,28 @@ cdef class Heap:
         finally:
             release_unused(self)
         return address
+
+    cdef void clear(self, uint64_t address, uint64_t size) noexcept:
+        """Zeroes a used block, without making memory resident that was never written.
+
+        The source is asked about a whole granule only until it has pages, so a loop that fills its blocks soon stops
+        making system calls.
+        """
+        cdef Region* region = <Region*>last_before(self.regions, address + 1)
+        cdef uint64_t end = address + size, step = region.granule_size
+        cdef uint64_t start = start_of(granule_at(region, address)), unused
+        mark_usable(address, size)
+        start += step if start < address else 0
+        while start + step <= end:
+            unused = 0
+            while start + unused + step <= end and not is_resident(self, granule_at(region, start + unused)):
+                unused += step
+            if unused:
+                self.source.zero(address, start - address)
+                self.source.decommit(start, unused)  # It may have pages that are swapped out.
+                address = start + unused
+            start += unused + step
+        self.source.zero(address, end - address)
 
     cdef void give(self, uint64_t address, uint64_t size, int64_t now) noexcept:
         cdef Region* region = <Region*>last_before(self.regions, address + 1)

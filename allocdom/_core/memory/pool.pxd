@@ -68,12 +68,19 @@ cdef inline uint64_t hand_out(Pool pool, uint64_t address, uint64_t nbytes) noex
     return address
 
 
+cdef inline void zero_block(Pool pool, uint64_t address, uint64_t size) noexcept:
+    if size < LARGE_BLOCK:
+        memset(<void*>address, 0, size)
+    else:
+        pool.heap.clear(address, size)
+
+
 cdef inline uint64_t take_cached(Pool pool, Slot* slot, uint64_t nbytes, bint zeroed) noexcept:
     slot.count -= 1
     pool.hits += 1
     cdef uint64_t address = hand_out(pool, slot.addresses[slot.count], nbytes)
     if zeroed:
-        memset(<void*>address, 0, nbytes)
+        zero_block(pool, address, nbytes)
     return address
 
 

@@ -4,7 +4,6 @@ import weakref
 
 cimport cython
 from libc.stdint cimport INT64_MAX
-from libc.string cimport memset
 
 from allocdom._core.base.system cimport bookkeeping_lock, mark_usable
 from allocdom._core.memory.source cimport Source
@@ -115,7 +114,7 @@ cdef class Pool:
             self.hits += 1
             if zeroed:
                 mark_usable(address, size)
-                memset(<void*>address, 0, size)
+                zero_block(self, address, size)
             return address
         try:
             address = self.heap.take_growing(size, alignment, zeroed)

@@ -20,6 +20,8 @@ cdef class Source:
     cdef int commit(self, uint64_t address, uint64_t size) except -1
     cdef void decommit(self, uint64_t address, uint64_t size) noexcept
     cdef void release(self, uint64_t address, uint64_t size) noexcept
+    cdef bint is_resident(self, uint64_t granule) noexcept
+    cdef void zero(self, uint64_t address, uint64_t size) noexcept
 
 
 cdef class HostSource(Source):

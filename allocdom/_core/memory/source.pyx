@@ -1,9 +1,17 @@
 """Sources: where a pool gets large ranges, and gives them back."""
 
+from libc.string cimport memcmp, memset
+
 from allocdom._core.base cimport system
+
+
+cdef enum:
+    PAGE = 4096
+    STRETCH = 64 << 10  # One written page has this much zeroed, so that a full block costs few looks.
 
 cdef uint64_t SMALL_POOL = 32 << 20
 cdef uint64_t WIDEST_RANGE = 64ULL << 30
+cdef char page_of_zeros[PAGE]
 
 
 cdef class Source:
@@ -41,6 +49,13 @@ cdef class Source:
     cdef void release(self, uint64_t address, uint64_t size) noexcept:
         pass
 
+    cdef bint is_resident(self, uint64_t granule) noexcept:
+        """False only if the granule has no pages yet, and stays usable and reads as zeros after `decommit`."""
+        return True
+
+    cdef void zero(self, uint64_t address, uint64_t size) noexcept:
+        memset(<void*>address, 0, size)
+
 
 cdef class HostSource(Source):
     """Anonymous private pages."""
@@ -69,3 +84,19 @@ cdef class HostSource(Source):
 
     cdef void release(self, uint64_t address, uint64_t size) noexcept:
         system.release_addresses(address, size)
+
+    cdef bint is_resident(self, uint64_t granule) noexcept:
+        return system.any_page_is_resident(granule, GRANULE)
+
+    cdef void zero(self, uint64_t address, uint64_t size) noexcept:
+        """Writes only where it finds something. Reading a page that was never written takes no memory."""
+        cdef uint64_t end = address + size, written = address, length
+        while address < end:
+            length = min(end, (address | (PAGE - 1)) + 1) - address
+            if (<char*>address)[length - 1] or memcmp(<void*>address, page_of_zeros, length):
+                address = min(end, (address | (STRETCH - 1)) + 1)
+                continue
+            if written < address:
+                memset(<void*>written, 0, address - written)
+            written = address = address + length
+        memset(<void*>written, 0, end - written)

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import random
+import resource
 import statistics
 import time
 
@@ -27,6 +28,41 @@ def test_zeros_over_used_and_fresh_pages(dom):
     assert resident_bytes() - before < 20 * MiB
     with zeros.read() as x:
         assert not x[: 64 * MiB].any()
+
+
+@unsanitized
+@pytest.mark.parametrize(("count", "length"), [(1, 400 * MiB), (40, 10 * MiB + 8), (1000, 400_000)])
+@pytest.mark.parametrize("from_numpy", [False, True])
+def test_zeros_that_are_never_written_take_no_memory(dom, count, length, from_numpy):
+    before = resident_bytes()
+    with dom.numpy_allocator():
+        for turn in range(4):
+            blocks = [(np if from_numpy else dom).zeros(length, np.uint8) for _ in range(count)]
+            if turn == 2:
+                assert not any(np.asarray(block).any() for block in blocks)
+            assert resident_bytes() - before < 20 * MiB
+            del blocks
+
+
+@pytest.mark.parametrize("length", [200_001, 9 * MiB + 5])
+def test_zeros_after_scattered_writes(dom, length):
+    rng, neighbour = np.random.default_rng(0), dom.full(777, 7, np.uint8)
+    for _ in range(30):
+        with dom.zeros(length, np.uint8).write() as x:
+            assert not x.any()
+            x[rng.choice([0, -1, *rng.integers(length, size=4)], 2)] = 1
+        del x
+    assert (neighbour.numpy() == 7).all()
+
+
+@unsanitized
+def test_a_loop_that_writes_its_zeros_keeps_its_pages(dom):
+    def faults_of_a_turn():
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        dom.zeros(40 * MiB, np.uint8)[20 * MiB :].fill(1)
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+    assert min([faults_of_a_turn() for _ in range(6)][2:]) == 0
 
 
 def test_neighbours_merge_and_the_best_gap_is_used(dom):
