@@ -22,7 +22,8 @@ LAYERS = [
     ["cuda"],
     ["interop", "report", "testing", "_devices", "_summary"],
     ["", "pytest_plugin"],
-    ["__main__", "_run"],
+    ["_run"],
+    ["__main__"],
 ]
 STATEMENT = re.compile(r"^\s*(?:from\s+([\w.]+)\s+)?c?import\s+(\([^)]*\)|[^#\n]*)", re.MULTILINE)
 

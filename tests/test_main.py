@@ -1,4 +1,7 @@
-from support import run_python
+import zipfile
+
+import pytest
+from support import ROOT, run_python
 
 from allocdom import report
 
@@ -26,6 +29,35 @@ def test_run(tmp_path):
     assert report.read_trace(tmp_path / "run.trace").complete
     result = run_python(*command, "2000000", check=False)
     assert result.returncode == 1 and "MemoryError" in result.stderr and "peak 8" in result.stderr
+
+
+INTROSPECTION = """
+import atexit, pickle, sys, threading, time
+import __main__
+
+class Result:
+    pass
+
+atexit.register(lambda: print("pickled", len(pickle.dumps(Result()))))
+threading.Thread(target=lambda: (time.sleep(0.05), print("late thread", Result.__module__))).start()
+print(__name__, __file__, __package__, getattr(__spec__, "name", None), type(__loader__).__name__)
+print(sys.argv, sys.path[0], vars(__main__) is globals(), flush=True)
+raise KeyError("the end")
+"""
+
+
+@pytest.mark.parametrize("program", ["app/__main__.py", "app", "app.zip", "-m app", "-m app.__main__"])
+def test_run_is_python(tmp_path, program):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app" / "__main__.py").write_text(INTROSPECTION)
+    with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
+        archive.writestr("__main__.py", INTROSPECTION)
+    words = [*(program.split() if program.startswith("-m") else [tmp_path / program]), "-m", "--limit", "x y"]
+    environment = {"PYTHONPATH": f"{ROOT}:{tmp_path}", "check": False}
+    plain, ours = run_python(*words, **environment), run_python("-m", "allocdom", "run", *words, **environment)
+    assert "pickled" in plain.stdout
+    assert (ours.returncode, ours.stdout) == (plain.returncode, plain.stdout)
+    assert ours.stderr.startswith(plain.stderr)
 
 
 def test_bad_arguments():
