@@ -20,7 +20,6 @@ def counted(name):
 
 
 def pytest_configure():
-    linalg.through_scipy("solve")  # Ours hands some structures to the original.
     for name in NAMES:
         setattr(scipy.linalg, name, counted(name))
 

@@ -21,6 +21,7 @@ from allocdom._core.ownership.leases cimport leased_array, new_lease
 from allocdom._core.ownership.view cimport READONLY, View, layout_of, uncounted_view
 
 from allocdom._core.base.loading import load
+from allocdom._core.base.new_threads import set_up_worker
 from allocdom.errors import BusyError, CorruptionError
 
 cnp.import_array()
@@ -203,6 +204,7 @@ cdef class Stream(HostQueue):
 def serve(Stream stream):
     try:
         while stream.await_work():
+            set_up_worker()
             stream.run_next()
     except BaseException:
         stream.has_worker = False

@@ -1,54 +1,69 @@
-"""NumPy's allocator (NEP 49), served from a domain's host pool."""
+"""NumPy's allocator (NEP 49), served from a domain's host pool.
 
-import threading
+NumPy keeps its current handler in a context variable. A context can be copied, and a copy cannot be reached to put the
+earlier handler back. So a handler whose block has ended passes requests on to the one that was in effect before it.
+"""
+
+import functools
 
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF, Py_INCREF
-from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, strcpy
 
 from allocdom._core.array.dtypes cimport UNSTORABLE, array_dtype_id
 from allocdom._core.array.layout cimport Layout, element_count, largest_size
-from allocdom._core.base.system cimport bookkeeping_lock, is_uniquely_referenced
+from allocdom._core.base.system cimport bookkeeping_lock, current_thread, is_uniquely_referenced
 from allocdom._core.memory.places cimport Place, host_place
 from allocdom._core.numpy.address_table cimport AddressTable, add_entry, look_up, pop_entry, reserve_entry, resize_table
 from allocdom._core.ownership.allocation cimport NUMPY_OWNED, allocate, drop_view
 from allocdom._core.ownership.view cimport COUNTED, layout_of_array, view_of
 
-from allocdom._core.numpy.new_threads import cover_new_threads
+from allocdom._core.base import new_threads
 from allocdom.errors import OutOfMemoryError
 
 cnp.import_array()
 
 
 cdef extern from "numpy/arrayobject.h":
-    ctypedef struct PyDataMemAllocator:
-        void* ctx
-        void* (*malloc)(void*, size_t) noexcept nogil
-        void* (*calloc)(void*, size_t, size_t) noexcept nogil
-        void* (*realloc)(void*, void*, size_t) noexcept nogil
-        void (*free)(void*, void*, size_t) noexcept nogil
-    ctypedef struct PyDataMem_Handler:
-        char name[127]
-        uint8_t version
-        PyDataMemAllocator allocator
+    PyObject* PyDataMem_DefaultHandler
+    PyObject* PyArray_HANDLER(cnp.ndarray array)
+    object PyDataMem_GetHandler()
     object PyDataMem_SetHandler(object capsule)
 
 cdef extern from "Python.h":
+    ctypedef struct PyFrameObject
+    ctypedef struct PyThreadState:
+        PyObject* context
+    ctypedef void (*CapsuleDestructor)(PyObject*) noexcept
+    PyThreadState* PyThreadState_Get()
+    PyFrameObject* PyEval_GetFrame()
+    int PyFrame_GetLasti(PyFrameObject* frame)
     bint PyGILState_Check() nogil
     object PyErr_GetRaisedException()
-    object PyCapsule_New(void* pointer, const char* name, void (*destructor)(PyObject*) noexcept)
+    object PyCapsule_New(void* pointer, const char* name, CapsuleDestructor destructor)
+    void* PyCapsule_GetPointer(PyObject* capsule, const char* name)
+    CapsuleDestructor PyCapsule_GetDestructor(PyObject* capsule)
     void* PyCapsule_GetContext(PyObject* capsule)
     int PyCapsule_SetContext(object capsule, void* context)
 
 # These two call functions that need the GIL, where it is known to be held.
 ctypedef void* (*Obtain)(void*, size_t, bint) noexcept nogil
-ctypedef void (*Discard)(void*) noexcept nogil
+ctypedef void (*Discard)(void*, void*, size_t) noexcept nogil
 
 cdef AddressTable by_address  # NumPy gives back only an address, and sometimes a wrong size.
-cdef object recent = None
+cdef PyDataMemAllocator* stock = &(
+    <PyDataMem_Handler*>PyCapsule_GetPointer(PyDataMem_DefaultHandler, "mem_handler")
+).allocator
+cdef list thread_capsules = []  # one for each open block that covers new threads, oldest first
+
+
+cdef inline Handler handler_in(object capsule):
+    """None if the capsule is NumPy's own, or another library's."""
+    if PyCapsule_GetDestructor(<PyObject*>capsule) != drop_handler:
+        return None
+    return <Handler>PyCapsule_GetContext(<PyObject*>capsule)
 
 
 cdef void* obtain_or_raise(Owner owner, size_t nbytes, bint zeroed) except NULL:
@@ -68,22 +83,78 @@ cdef void* obtain_or_raise(Owner owner, size_t nbytes, bint zeroed) except NULL:
 ctypedef void* (*Unchecked)(Owner, size_t, bint) noexcept
 
 
-cdef void* obtain(void* handler, size_t nbytes, bint zeroed) noexcept:
-    cdef PyObject* owner = <PyObject*>(<Handler>handler).owner
+cdef void note_refusal(Handler handler) noexcept:
+    # Code that allocates again while its first MemoryError is pending gets an error that tells nothing.
+    error = PyErr_GetRaisedException()
+    if handler.refusal is None or isinstance(error, OutOfMemoryError):
+        handler.refusal = error
+
+
+cdef inline void* obtain_from(Handler handler, PyObject* owner, size_t nbytes, bint zeroed) noexcept:
     # A `try` would cost more than the allocation, so the error is picked up by hand.
     cdef void* address = (<Unchecked>obtain_or_raise)(<Owner>owner, nbytes, zeroed)
     if address == NULL:
-        (<Handler>handler).refusal = PyErr_GetRaisedException()
+        note_refusal(handler)
     return address
 
 
-cdef void discard(void* address) noexcept:
-    cdef Allocation* allocation
+cdef void* obtain(void* handler, size_t nbytes, bint zeroed) noexcept:
     with cython.critical_section(bookkeeping_lock):
-        allocation = pop_entry(&by_address, address)
-        if allocation:
-            allocation.leases -= 1
-            drop_view(allocation)
+        if (<Handler>handler).ended or (<Handler>handler).notes_calls:
+            return obtain_slowly(<Handler>handler, nbytes, zeroed)
+        return obtain_from(<Handler>handler, <PyObject*>(<Handler>handler).owner, nbytes, zeroed)
+
+
+cdef void* obtain_slowly(Handler handler, size_t nbytes, bint zeroed) noexcept:
+    # After its block, a handler still serves the asyncio tasks that the block created. They run on its thread.
+    while handler is not None and handler.ended and (handler.owner is None or handler.thread != current_thread()):
+        handler = handler_in(handler.outer)
+    if handler is None:
+        return stock.calloc(stock.ctx, nbytes, 1) if zeroed else stock.malloc(stock.ctx, nbytes)
+    cdef void* address = obtain_from(handler, <PyObject*>handler.owner, nbytes, zeroed)
+    if handler.notes_calls and handler.thread == current_thread():
+        note_call(&handler.last_call, address)
+    return address
+
+
+cdef void note_call(LastCall* call, void* address) noexcept:
+    cdef PyFrameObject* frame = PyEval_GetFrame()
+    cdef int instruction = PyFrame_GetLasti(frame) if frame else -1
+    if frame != call.frame or instruction != call.instruction:
+        call.frame, call.instruction, call.count = frame, instruction, 0
+    if address != NULL:  # In a loop, one call looks like the next, so the newest entries replace the oldest.
+        call.addresses[call.count % MOST_NOTED] = address
+        call.ids[call.count % MOST_NOTED] = look_up(&by_address, address).id
+        call.count += 1
+
+
+cdef inline bint release(void* address) noexcept:
+    """Returns whether the address was a domain's. Runs under `bookkeeping_lock`."""
+    cdef Allocation* allocation = pop_entry(&by_address, address)
+    if allocation:
+        allocation.leases -= 1
+        drop_view(allocation)
+    return allocation != NULL
+
+
+cdef void discard(void* handler, void* address, size_t wrong_size) noexcept:
+    with cython.critical_section(bookkeeping_lock):
+        if (<Handler>handler).taken_back is not None and <size_t>address in (<Handler>handler).taken_back:
+            return
+        if not release(address):
+            stock.free(stock.ctx, address, wrong_size)
+
+
+cdef void take_back(Handler handler, void* address, uint64_t id) noexcept:
+    """Frees the memory of one of the handler's arrays that nobody can reach any more, unless that has happened."""
+    cdef Allocation* allocation
+    if handler.taken_back is None:
+        handler.taken_back = set()
+    with cython.critical_section(bookkeeping_lock):
+        allocation = look_up(&by_address, address)
+        if allocation != NULL and allocation.id == id:
+            handler.taken_back.add(<size_t>address)  # The array may be garbage in a cycle, and be dropped after all.
+            release(address)
 
 
 cdef inline void* obtain_anywhere(void* handler, size_t nbytes, bint zeroed) noexcept nogil:
@@ -106,90 +177,91 @@ cdef void* numpy_calloc(void* handler, size_t count, size_t size) noexcept nogil
 
 cdef void numpy_free(void* handler, void* address, size_t wrong_size) noexcept nogil:
     if PyGILState_Check():
-        (<Discard><void*>discard)(address)
+        (<Discard><void*>discard)(handler, address, wrong_size)
     else:
-        discard_with_gil(address)
+        discard_with_gil(handler, address, wrong_size)
 
 
-cdef void discard_with_gil(void* address) noexcept with gil:
-    discard(address)
+cdef void discard_with_gil(void* handler, void* address, size_t wrong_size) noexcept with gil:
+    discard(handler, address, wrong_size)
 
 
 cdef void* numpy_realloc(void* handler, void* address, size_t nbytes) noexcept with gil:
-    cdef void* moved = obtain(handler, nbytes, False)
-    if moved and address:
-        with cython.critical_section(bookkeeping_lock):
-            nbytes = min(nbytes, look_up(&by_address, address).nbytes)
-        memcpy(moved, address, nbytes)
-        discard(address)
+    """The memory stays with whoever gave it, whether or not the handler's block has ended."""
+    cdef Allocation* old
+    cdef void* moved
+    if address == NULL:
+        return obtain(handler, nbytes, False)
+    with cython.critical_section(bookkeeping_lock):
+        old = look_up(&by_address, address)
+        if old == NULL:
+            return stock.realloc(stock.ctx, address, nbytes)
+        moved = obtain_from(<Handler>handler, old.domain, nbytes, False)
+    if moved:
+        memcpy(moved, address, min(nbytes, old.nbytes))
+        discard(handler, address, 0)
     return moved
 
 
 @cython.final
 @cython.no_gc
+@cython.freelist(4)
 cdef class Handler:
-    """Every array keeps its handler's capsule, which keeps this, which keeps the domain."""
-
-    cdef Owner owner
-    cdef object refusal  # the last reason for giving NumPy no memory
-    cdef PyDataMem_Handler table
-
-    def __cinit__(self, Owner owner):
-        cdef PyDataMem_Handler* table = &self.table
-        self.owner = owner
-        strcpy(table.name, "allocdom")
-        table.version = 1
-        table.allocator = PyDataMemAllocator(<void*>self, numpy_malloc, numpy_calloc, numpy_realloc, numpy_free)
+    """Every array keeps its handler's capsule, which keeps this."""
 
 
 cdef void drop_handler(PyObject* capsule) noexcept:
     Py_DECREF(<object>PyCapsule_GetContext(capsule))
 
 
-cdef object new_handler(Owner owner):
-    cdef Handler handler = Handler(owner)
-    capsule = PyCapsule_New(&handler.table, "mem_handler", drop_handler)
+cdef object new_capsule(Owner owner):
+    cdef Handler handler = Handler.__new__(Handler)
+    cdef PyDataMem_Handler* table = &handler.table
+    handler.owner = owner
+    strcpy(table.name, "allocdom")
+    table.version = 1
+    table.allocator = PyDataMemAllocator(<void*>handler, numpy_malloc, numpy_calloc, numpy_realloc, numpy_free)
+    capsule = PyCapsule_New(table, "mem_handler", drop_handler)
     PyCapsule_SetContext(capsule, <void*>handler)
     Py_INCREF(handler)
     return capsule
 
 
-cdef object borrow_handler(Owner owner):
-    """For one short call: the last one again, if no array or context has kept it."""
-    global recent
+cdef object first_in_service(object capsule):
+    """Skips the handlers that serve nobody any more."""
+    cdef Handler handler = handler_in(capsule)
+    while handler is not None and handler.owner is None:
+        capsule = handler.outer
+        handler = handler_in(capsule)
+    return capsule
+
+
+cdef Handler enter_handler(Owner owner):
+    """Makes NumPy allocate from the owner in this context, until `leave_handler`."""
+    capsule = new_capsule(owner)
+    cdef Handler handler = handler_in(capsule)
+    handler.outer = PyDataMem_SetHandler(capsule)
+    handler.thread, handler.context = current_thread(), PyThreadState_Get().context
+    return handler
+
+
+cdef int leave_handler(Handler handler) except -1:
+    """Handlers may be left in any order, and from any context."""
+    cdef bint is_current = (
+        handler.context == PyThreadState_Get().context and handler_in(PyDataMem_GetHandler()) is handler
+    )
     with cython.critical_section(bookkeeping_lock):
-        if recent is None or not is_uniquely_referenced(<PyObject*>recent):
-            recent = new_handler(owner)
-        (<Handler>recent_handler()).owner = owner
-        return recent
-
-
-cdef inline void* recent_handler() noexcept:
-    return PyCapsule_GetContext(<PyObject*>recent)
-
-
-cdef void retire_handler() noexcept:
-    """Follows that call, so that the spare handler keeps no domain alive."""
-    global recent
-    with cython.critical_section(bookkeeping_lock):
-        if recent is not None and not is_uniquely_referenced(<PyObject*>recent):
-            recent = None
-        elif recent is not None:
-            (<Handler>recent_handler()).owner = (<Handler>recent_handler()).refusal = None
-
-
-cdef int raise_refusal(object capsule) except -1:
-    """Raises what NumPy's own MemoryError stands for, if it was ours."""
-    cdef Handler handler = <Handler>PyCapsule_GetContext(<PyObject*>capsule)
-    refusal, handler.refusal = handler.refusal, None
-    if isinstance(refusal, OutOfMemoryError):
-        raise refusal from None
+        handler.outer, handler.ended, handler.notes_calls = first_in_service(handler.outer), True, False
+        if not is_current:
+            handler.owner = None
+    if is_current:
+        PyDataMem_SetHandler(handler.outer)
     return 0
 
 
-cdef object install(object capsule):
-    """Makes it this context's handler, and returns the one before."""
-    return PyDataMem_SetHandler(capsule)
+cdef Handler handler_of_array(cnp.ndarray array):
+    """None unless the array owns memory that it got through one of our handlers."""
+    return handler_in(<object>PyArray_HANDLER(array)) if PyArray_HANDLER(array) else None
 
 
 cdef Allocation* allocation_of_array(object array) noexcept:
@@ -231,35 +303,61 @@ cdef View claim_array(cnp.ndarray array, Owner owner):
     return view
 
 
+def install_capsule(capsule):
+    PyDataMem_SetHandler(capsule)
+
+
 @cython.final
 cdef class NumpyAllocator:
     """A `with` block in which NumPy's arrays come from a domain."""
 
     cdef Owner owner
-    cdef object previous, previous_profiler
+    cdef Handler handler
+    cdef object thread_capsule, thread_setup
     cdef bint threads
 
     def __cinit__(self, Owner owner not None, bint threads):
         self.owner, self.threads = owner, threads
 
     def __enter__(self):
-        if self.previous is not None:
+        if self.handler is not None:
             raise RuntimeError("this block is already open: call numpy_allocator() for each block")
         if self.threads:
-            self.previous_profiler = cover_new_threads(self.install)
-        self.previous = install(new_handler(self.owner))
+            self.cover_threads()
+        self.handler = enter_handler(self.owner)
         return self.owner
 
     def __exit__(self, error_type, error, trace, /):
-        previous, self.previous = self.previous, None
-        if previous is not None:
-            install(previous)
+        handler, self.handler = self.handler, None
+        if handler is not None:
+            leave_handler(handler)
             if self.threads:
-                threading.setprofile(self.previous_profiler)
+                self.uncover_threads()
 
     def install(self):
         """Covers the calling thread for good: for use as a thread pool's `initializer`."""
-        install(new_handler(self.owner))
+        PyDataMem_SetHandler(new_capsule(self.owner))
+
+    cdef int cover_threads(self) except -1:
+        """Other threads get a handler of their own, which falls back only on blocks that cover threads too."""
+        capsule = self.thread_capsule = new_capsule(self.owner)
+        with cython.critical_section(bookkeeping_lock):
+            handler_in(capsule).outer = thread_capsules[len(thread_capsules) - 1] if thread_capsules else (
+                <object>PyDataMem_DefaultHandler
+            )
+            thread_capsules.append(capsule)
+        self.thread_setup = functools.partial(install_capsule, capsule)
+        new_threads.add_setup(self.thread_setup)
+        return 0
+
+    cdef int uncover_threads(self) except -1:
+        cdef Handler handler = handler_in(self.thread_capsule)
+        with cython.critical_section(bookkeeping_lock):
+            thread_capsules.remove(self.thread_capsule)
+            handler.outer, handler.ended, handler.owner = first_in_service(handler.outer), True, None
+        new_threads.remove_setup(self.thread_setup)
+        self.thread_capsule = self.thread_setup = None
+        return 0
 
 
 resize_table(&by_address, 256)

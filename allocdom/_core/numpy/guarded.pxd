@@ -1,12 +1,13 @@
-cimport cython
-
-
-@cython.final
 cdef class Guarded:
     cdef readonly object function
     cdef str name
-    cdef tuple flag_positions
-    cdef bint takes_out, copies_inputs, copies_pivots, rehearsed, writes_first
+    cdef object shape_rule      # gives a `Planned` for each result, or is None
+    cdef tuple overwrite_positions, overwrite_names  # of the flags that let a known function write to its inputs
+    cdef bint is_known, is_vouched_for, takes_out, writes_first, may_use_blas
+    cdef bint trusted_with_arrays  # It gets plain arrays as they are, and its results never alias an input.
+    cdef bint loses_arrays         # when an allocation fails
     cdef dict __dict__
 
     cdef object call(self, tuple args, dict kwargs, out, domain, stream, wait)
+    cdef object apply(self, tuple args, dict kwargs)
+    cdef bint is_told_to_overwrite(self, tuple args, dict kwargs) except -1

@@ -1,7 +1,6 @@
-"""Any NumPy or SciPy function, through the gate."""
+"""Any function of arrays, through the gate."""
 
 import functools
-import inspect
 
 import numpy as np
 
@@ -9,104 +8,75 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject, PyObject_Call
 from cpython.ref cimport Py_INCREF
-from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
-from allocdom._core.array.dtypes cimport UNSTORABLE, array_dtype_id, dtype_id_of
-from allocdom._core.array.layout cimport Dims, Layout, parse_shape, tuple_items
-from allocdom._core.base.system cimport is_uniquely_referenced
+from allocdom._core.array.dtypes cimport UNSTORABLE, array_dtype_id
+from allocdom._core.base.forks cimport allow_forks, hold_off_forks
 from allocdom._core.dispatch.call cimport (
-    READS, WRITES, Call, Operand, add_operand, begin, configure, end, make_room, result_place,
+    READS, WRITES, Call, Operand, add_operand, begin, configure, end, make_room, operands_may_share,
 )
-from allocdom._core.dispatch.gate cimport add_result, admit, result_or_out, run
-from allocdom._core.memory.places cimport Place, host_place
-from allocdom._core.numpy.allocator cimport borrow_handler, claim_array, install, raise_refusal, retire_handler
-from allocdom._core.ownership.allocation cimport ledger_of
-from allocdom._core.ownership.budget cimport Owner, count_mapping
-from allocdom._core.ownership.host_copy cimport copy_elements
+from allocdom._core.dispatch.gate cimport admit, run
+from allocdom._core.numpy.allocator cimport Handler, enter_handler, leave_handler
+from allocdom._core.numpy.containers cimport Slot, is_atom, leaves_of, map_leaves, map_values, slot_for
+from allocdom._core.numpy.lost_arrays cimport release_arrays
+from allocdom._core.numpy.results cimport add_planned_results, as_buffers, store_results, without_views
+from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.leases cimport leased_array, new_lease
-from allocdom._core.ownership.view cimport View, is_buffer, layout_of, layout_of_array, new_buffer, steal_view
+from allocdom._core.ownership.view cimport View, is_buffer
 
-from allocdom._core.numpy import overwriting
-from allocdom._core.numpy.rehearsal import Rehearsal
+from allocdom._core.base.loading import load
+from allocdom._core.numpy.known_functions import is_callback, is_numpys, parameters_of, ufunc_of
+from allocdom._core.numpy.result_shapes import UnknownShape, rule_for
+from allocdom.errors import OutOfMemoryError
 
 cnp.import_array()
 
-cdef int DEEPEST_NESTING = 32
-cdef object HOLE = object()  # where an operand was, in arguments that wait on a stream
-cdef object ARGMAX = np.argmax
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_NewFromDescr(
+        type subtype, void* descr, int ndim, cnp.npy_intp* shape, cnp.npy_intp* strides, void* data, int flags,
+        PyObject* parent
+    )
+
+cdef object ARGMAX = np.argmax, ARGMIN = np.argmin
 cdef list NO_OUTPUTS = []
 cdef Py_ssize_t MOST_RESULTS = 8
 cdef tuple ROLES = tuple([f"argument {number}" for number in range(1, 9)])
 
 
-cdef inline bint is_operand(object value, bint arrays_too) noexcept:
-    return is_buffer(value) or value is HOLE or (arrays_too and cnp.PyArray_Check(value))
-
-
-cdef int collect(object values, list operands, bint arrays_too, int depth) except -1:
-    if depth > DEEPEST_NESTING:
-        raise ValueError(f"arguments may nest at most {DEEPEST_NESTING} deep")
-    for value in values:
-        if is_operand(value, arrays_too):
-            operands.append(value)
-        elif isinstance(value, (tuple, list)):
-            collect(value, operands, arrays_too, depth + 1)
-    return 0
-
-
-cdef object like(object container, list items):
-    if type(container) is tuple:
-        return tuple(items)
-    return (
-        container._make(items) if hasattr(container, "_make") else items
-        if isinstance(container, list) else tuple(items)
-    )
-
-
 @cython.final
-@cython.no_gc
 @cython.freelist(4)
 cdef class Invocation:
-    """The first `inputs` operands of a call stand for those in the arguments. The rest are outputs."""
+    """One call of the function. The call's first operands are its inputs, and the rest its outputs."""
 
     cdef Guarded guarded
-    cdef tuple args
+    cdef tuple args  # Here and in `kwargs`, a slot stands for each input.
     cdef dict kwargs
-    cdef Py_ssize_t inputs
-    cdef bint passes_out, keeps_result
+    cdef list inputs  # until they are the call's operands
+    cdef Py_ssize_t input_count
+    cdef bint is_queued, has_callback, copies, passes_out, keeps_result
+    cdef Call* call  # while it runs
+    cdef list views  # that the function got, if its results could alias them
     cdef object result
-    # While it is being filled.
-    cdef Call* call
-    cdef list stand_ins
-    cdef Py_ssize_t filled
 
-    cdef int fill(self, Call* call, list stand_ins) except -1:
-        """Puts arrays over the call's operands in the arguments, or else stand-ins for buffers and arrays alike."""
-        self.call, self.stand_ins, self.filled = call, stand_ins, 0
-        self.args = self.replace(self.args)
-        if self.filled < self.inputs:
-            self.kwargs = {key: self.replace(value) for key, value in self.kwargs.items()}
-        return 0
 
-    cdef object replace(self, object value):
-        cdef Py_ssize_t before = self.filled, i
-        cdef object items
-        if before == self.inputs:
-            return value
-        if is_operand(value, self.call == NULL):
-            self.filled += 1
-            return input_array(self.guarded, &self.call.operands[before]) if self.call else self.stand_ins[before]
-        if type(value) is tuple:  # the usual case, with no list in between
-            items = PyTuple_New(len(<tuple>value))
-            for i in range(len(<tuple>value)):
-                item = self.replace((<tuple>value)[i])
-                Py_INCREF(item)
-                PyTuple_SET_ITEM(items, i, item)
-            return items
-        if isinstance(value, (tuple, list)):
-            items = [self.replace(item) for item in value]
-            return value if self.filled == before else like(value, items)
-        return value
+cdef object take_input(object leaf, object state):
+    cdef Invocation invocation = <Invocation>state
+    if is_buffer(leaf):
+        return slot_for(leaf, invocation.inputs)
+    if cnp.PyArray_Check(leaf):
+        if not invocation.is_queued:
+            return leaf
+        # The caller may change a plain array as soon as the call returns. The stream copies its operands.
+        is_storable = cnp.PyArray_CheckExact(leaf) and array_dtype_id(<cnp.ndarray>leaf) != UNSTORABLE
+        return slot_for(leaf, invocation.inputs) if is_storable else leaf.copy("K")
+    if not is_atom(leaf) and callable(leaf) and is_callback(leaf):
+        invocation.has_callback = True
+    return leaf
+
+
+cdef object snapshot(object value):
+    """Lists are a known function's data, which the caller may change while the call waits on a stream."""
+    return type(value)([snapshot(item) for item in value]) if type(value) in (list, tuple) else value
 
 
 cdef cnp.ndarray array_of(Operand* operand):
@@ -115,137 +85,137 @@ cdef cnp.ndarray array_of(Operand* operand):
     return leased_array(new_lease(<View>operand.source), operand.mode & WRITES)
 
 
-cdef cnp.ndarray input_array(Guarded guarded, Operand* operand):
-    array = array_of(operand)
-    if guarded.function is ARGMAX and operand.allocation:  # It copies whatever is read-only, and never writes.
-        cnp.PyArray_ENABLEFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
-    # SciPy's wrappers shift pivots to LAPACK's numbering in place, and back.
-    if not operand.mode & WRITES and (
-        guarded.copies_inputs or (guarded.copies_pivots and operand.dtype_id == cnp.NPY_INT)
-    ):
-        array = array.copy("K")
-        cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
-    return array
+cdef cnp.ndarray read_only_view(cnp.ndarray array):
+    """Its base is no array, so it cannot be made writable, and views of it refer to it rather than to `array`."""
+    descr = array.descr
+    Py_INCREF(descr)
+    cdef cnp.ndarray view = PyArray_NewFromDescr(
+        np.ndarray, <void*>descr, array.ndim, array.shape, array.strides, array.data, 0, NULL
+    )
+    cnp.set_array_base(view, (array,))
+    return view
 
 
-cdef list leaves(object result):
-    return [leaf for item in result for leaf in leaves(item)] if isinstance(result, (tuple, list)) else [result]
+cdef object give_input(object leaf, object state):
+    cdef Invocation invocation = <Invocation>state
+    cdef Guarded guarded = invocation.guarded
+    cdef Operand* operand
+    if type(leaf) is Slot:
+        operand = &invocation.call.operands[(<Slot>leaf).index]
+        view = array_of(operand)
+        if operand.mode & WRITES:
+            return view
+        if invocation.copies:
+            return cnp.PyArray_NewCopy(view, cnp.NPY_KEEPORDER)
+        if guarded.function is ARGMAX or guarded.function is ARGMIN:  # They never write, but copy what is read-only.
+            cnp.PyArray_ENABLEFLAGS(view, cnp.NPY_ARRAY_WRITEABLE)
+    elif guarded.trusted_with_arrays or not cnp.PyArray_Check(leaf):
+        return leaf
+    elif invocation.copies or not cnp.PyArray_CheckExact(leaf):  # A subclass may hold further arrays, such as a mask.
+        return leaf.copy("K")
+    else:
+        view = read_only_view(leaf)
+    if invocation.views is not None:
+        invocation.views.append(view)
+    return view
 
 
-cdef int store_results(Call* call, Py_ssize_t first, object result) except -1:
-    cdef Layout layout
-    cdef cnp.ndarray array
-    cdef Operand* target
-    values = [value for value in leaves(result) if value is not None]
-    if len(values) != call.count - first:
-        raise ValueError(f"{<str>call.name} gives {len(values)} results, but there are {call.count - first} in out")
-    values = [np.asarray(value) for value in values]
-    for writing in (False, True):  # Nothing is written unless all fit.
-        for i, array in enumerate(values):
-            layout, target = layout_of_array(array), &call.operands[first + <Py_ssize_t>i]
-            result_or_out(call, target, dtype_id_of(array.dtype), layout.shape, layout.ndim, False)
-            if writing:
-                copy_elements(&target.layout, target.dtype_id, &layout, array_dtype_id(array))
-    return 0
+cdef object call_function(Invocation invocation, Call* call):
+    cdef Guarded guarded = invocation.guarded
+    cdef Py_ssize_t i
+    invocation.call = call
+    args = map_leaves(invocation.args, give_input, invocation)
+    kwargs = map_values(invocation.kwargs, give_input, invocation) if invocation.kwargs else invocation.kwargs
+    if invocation.passes_out:
+        outputs = [array_of(&call.operands[i]) for i in range(invocation.input_count, call.count)]
+        kwargs = {**kwargs, "out": outputs[0] if len(outputs) == 1 else tuple(outputs)}
+    # A callback might wait for the thread that forks.
+    return guarded.apply(args, kwargs) if invocation.has_callback else apply_between_forks(guarded, args, kwargs)
+
+
+cdef inline object apply_between_forks(Guarded guarded, tuple args, dict kwargs):
+    if not guarded.may_use_blas:
+        return guarded.apply(args, kwargs)
+    hold_off_forks()
+    try:
+        return guarded.apply(args, kwargs)
+    finally:
+        allow_forks()
+
+
+cdef object call_in_domain(Invocation invocation, Call* call):
+    """NumPy allocates from the acting domain, so temporaries count against its limit and results need no copy."""
+    cdef Handler handler = enter_handler(<Owner>call.domain)
+    cdef bint notes_calls = invocation.guarded.loses_arrays and not invocation.has_callback
+    handler.notes_calls = notes_calls
+    try:
+        return call_function(invocation, call)
+    except Exception as error:
+        # NumPy raises a MemoryError of its own. SciPy's wrappers may turn that into yet another error.
+        refusal, handler.refusal = handler.refusal, None
+        if not (isinstance(refusal, OutOfMemoryError) and (notes_calls or isinstance(error, MemoryError))):
+            raise
+        release_arrays(handler, error, notes_calls)
+        raise refusal.with_traceback(error.__traceback__) from None
+    finally:
+        leave_handler(handler)
 
 
 cdef int invoke(Call* call) except -1:
-    """Calls the function with NumPy allocating from the acting domain, so that its results need no copy."""
     cdef Invocation invocation = <Invocation>call.payload
-    cdef Py_ssize_t i
-    capsule = borrow_handler(<Owner>call.domain) if call.domain else None
-    previous = None if capsule is None else install(capsule)
-    try:
-        invocation.fill(call, None)
-        if invocation.passes_out:
-            outputs = [array_of(&call.operands[i]) for i in range(invocation.inputs, call.count)]
-            invocation.kwargs["out"] = outputs[0] if len(outputs) == 1 else tuple(outputs)
-        result = PyObject_Call(invocation.guarded.function, invocation.args, invocation.kwargs)
-    except MemoryError:
-        if capsule is not None:
-            raise_refusal(capsule)
-        raise
-    finally:
-        if capsule is not None:
-            install(previous)
-        invocation.args = invocation.kwargs = capsule = None
-        if not invocation.keeps_result:
-            retire_handler()
+    cdef list holder = [call_in_domain(invocation, call) if call.domain else call_function(invocation, call)]
     if invocation.keeps_result:
-        invocation.result = result
+        if call.domain:
+            holder[0] = as_buffers(call, holder)
+        invocation.result = without_views(
+            holder[0], invocation.views, <str>call.name
+        ) if invocation.views else holder[0]
     elif not invocation.passes_out:
-        store_results(call, invocation.inputs, result)
+        store_results(call, invocation.input_count, holder[0])
     return 0
 
 
-cdef object as_buffers(PyObject* borrowed, Owner domain, Place place, bint unique):
-    """The result with its arrays as buffers. `unique` says that only its one holder can reach it."""
-    cdef View buffer = None
-    cdef Layout source, target
-    cdef Py_ssize_t i
-    unique = unique and is_uniquely_referenced(borrowed)
-    if isinstance(<object>borrowed, (tuple, list)):
-        return like(<object>borrowed, [
-            as_buffers(tuple_items(<object>borrowed)[i], domain, place, unique) for i in range(len(<object>borrowed))
-        ])
-    if unique and place is host_place and cnp.PyArray_CheckExact(<object>borrowed):
-        buffer = claim_array(<cnp.ndarray>borrowed, domain)
-    if buffer is None:
-        value = <object>borrowed
-        if not (cnp.PyArray_CheckExact(value) or isinstance(value, cnp.generic)):
-            return value
-        array = <cnp.ndarray>cnp.PyArray_FROM_O(value)
-        if array_dtype_id(array) == UNSTORABLE:
-            return value
-        source = layout_of_array(array)
-        fortran = cnp.PyArray_ISFORTRAN(array)
-        buffer = steal_view(new_buffer(
-            domain, place, array_dtype_id(array), source.shape, source.ndim, fortran, domain.default_alignment, False
-        ))
-        target = layout_of(buffer)
-        copy_elements(&target, buffer.dtype_id, &source, buffer.dtype_id)
-    count_mapping(ledger_of(buffer.allocation), False, True)
-    return buffer
+cdef bint holds_only_arrays(object values, int depth) except -1:
+    """Whether the gate has nothing to do for these arguments."""
+    for value in values:
+        if not (
+            cnp.PyArray_Check(value) or is_atom(value)
+            or type(value) is tuple and depth and holds_only_arrays(value, depth - 1)
+        ):
+            return False
+    return True
 
 
-cdef object plan_results(Call* call, object rehearsal, object result):
-    """Buffers for results like those of the rehearsal."""
-    cdef Dims dims
-    if isinstance(result, (tuple, list)):
-        return like(result, [plan_results(call, rehearsal, item) for item in result])
-    if result is None:
-        return None
-    result = np.asarray(result)
-    cdef int ndim = parse_shape(rehearsal.real_shape(result), dims.shape)
-    return <object>add_result(call, dtype_id_of(result.dtype), dims.shape, ndim, False, None).source
+cdef bint output_overlaps_input(Call* call, Py_ssize_t input_count) noexcept:
+    cdef Py_ssize_t i, j
+    for i in range(input_count):
+        for j in range(input_count, call.count):
+            if operands_may_share(&call.operands[i], &call.operands[j]):
+                return True
+    return False
 
 
-cdef bint has_out_parameter(object function):
-    try:
-        return (
-            isinstance(getattr(function, "__self__", function), np.ufunc)
-            or "out" in inspect.signature(function).parameters
-        )
-    except (TypeError, ValueError):
-        return False
-
-
-@cython.final
 cdef class Guarded:
     """A function that takes buffers where the original takes arrays, and `out`, `domain`, `stream` and `wait`."""
 
-    def __init__(self, function, *, bint rehearsed=False):
+    def __init__(self, function, *, bint copy=True, bint rehearsed=False):
         if not callable(function):
             raise TypeError(f"guarded takes a function, not {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
+        ufunc = ufunc_of(function)
+        positional, names = parameters_of(function) if ufunc is None else ((), ["out"])
         self.function = function
         self.name = str(getattr(function, "__name__", type(function).__name__))
-        self.takes_out = has_out_parameter(function)
-        self.flag_positions = overwriting.flag_positions(function)
-        self.copies_inputs = overwriting.may_overwrite(function)
-        self.copies_pivots = self.name == "lu_solve"
-        self.rehearsed = rehearsed or isinstance(function, np.ufunc)
-        self.writes_first = self.name == "at" and isinstance(getattr(function, "__self__", None), np.ufunc)
+        self.shape_rule = rule_for(function)
+        self.overwrite_names = tuple([name for name in names if name.startswith("overwrite_")])
+        self.overwrite_positions = tuple(
+            [positional.index(name) for name in self.overwrite_names if name in positional]
+        )
+        self.is_known, self.is_vouched_for = is_numpys(function), not copy
+        self.takes_out = "out" in names
+        self.writes_first = ufunc is not None and self.name == "at"
+        self.may_use_blas = self.is_known and (ufunc is None or ufunc.signature is not None)
+        self.trusted_with_arrays = ufunc is not None
 
     def __call__(self, *args, **kwargs):
         if not kwargs:
@@ -254,81 +224,106 @@ cdef class Guarded:
         return self.call(args, kwargs, out, domain, stream, kwargs.pop("wait", False))
 
     def __reduce__(self):
-        return guarded, (self.function,)
+        return functools.partial(guarded, copy=not self.is_vouched_for), (self.function,)
 
     def __repr__(self):
-        return f"guarded({self.function!r})"
+        return f"guarded({self.function!r}{', copy=False' if self.is_vouched_for else ''})"
+
+    cdef object apply(self, tuple args, dict kwargs):
+        """Calls the function on arrays."""
+        return PyObject_Call(self.function, args, kwargs)
+
+    cdef bint is_told_to_overwrite(self, tuple args, dict kwargs) except -1:
+        cdef Py_ssize_t position
+        for position in self.overwrite_positions:
+            if position < len(args) and args[position]:
+                return True
+        if kwargs:
+            for name in self.overwrite_names:
+                if kwargs.get(name):
+                    return True
+        return False
 
     cdef object call(self, tuple args, dict kwargs, out, domain, stream, wait):
         cdef Call call
-        cdef Invocation invocation
-        cdef list inputs = [], outputs = NO_OUTPUTS if out is None else leaves(out)
-        cdef bint queued = stream is not None
         cdef Py_ssize_t i
-        collect(args, inputs, queued, 0)
-        if kwargs:
-            collect(kwargs.values(), inputs, queued, 0)
-        if not (inputs or outputs or queued) and domain is None:
-            return self.function(*args, **kwargs)
+        if (
+            self.trusted_with_arrays and out is None and domain is None and stream is None
+            and holds_only_arrays(args, 1) and (not kwargs or holds_only_arrays(kwargs.values(), 1))
+        ):
+            return apply_between_forks(self, args, kwargs)
 
-        invocation = Invocation.__new__(Invocation)
-        invocation.guarded, invocation.inputs = self, len(inputs)
-        invocation.args, invocation.kwargs = args, kwargs
-        invocation.passes_out, invocation.keeps_result = self.takes_out and out is not None, out is None and not queued
-        if inputs:
-            for i in self.flag_positions:
-                if i < len(args):
-                    invocation.args = invocation.args[:i] + (False,) + invocation.args[i + 1:]
-            for key in kwargs:
-                if key.startswith("overwrite_"):
-                    kwargs[key] = False
+        cdef list inputs = [], outputs = NO_OUTPUTS if out is None else leaves_of(out)
+        cdef Invocation invocation = Invocation.__new__(Invocation)
+        invocation.guarded, invocation.inputs, invocation.is_queued = self, inputs, stream is not None
+        invocation.args = map_leaves(args, take_input, invocation)
+        invocation.kwargs = map_values(kwargs, take_input, invocation) if kwargs else kwargs
+        invocation.inputs, invocation.input_count = None, len(inputs)
+        invocation.passes_out = self.takes_out and out is not None
+        invocation.keeps_result = out is None and stream is None
+        invocation.copies = (
+            self.is_known and self.is_told_to_overwrite(args, kwargs)
+            or not self.is_vouched_for and (invocation.has_callback or not self.is_known)
+        )
+        if invocation.keeps_result and not self.trusted_with_arrays:
+            invocation.views = []
 
         begin(&call, self.name)
         try:
             configure(&call, domain, stream, wait)
             call.host_only, call.payload = True, <PyObject*>invocation
-            make_room(&call, len(inputs) + len(outputs) + (MOST_RESULTS if queued else 0))
+            make_room(&call, len(inputs) + len(outputs) + (MOST_RESULTS if invocation.is_queued else 0))
             for i in range(len(inputs)):
                 role = ROLES[i] if i < len(ROLES) else "an argument"
-                add_operand(
-                    &call, inputs[i], role, READS | WRITES if self.writes_first and inputs[i] is args[0] else READS
-                )
+                written = self.writes_first and i == 0 and inputs[0] is args[0]
+                add_operand(&call, inputs[i], role, READS | WRITES if written else READS)
             for output in outputs:
                 add_operand(&call, output, "out", READS | WRITES if "where" in kwargs else WRITES)
             admit(&call)
-            if queued:
-                out = prepare_for_stream(&call, invocation, inputs, out)
+            if outputs and ufunc_of(self.function) is None:  # Ufuncs deal with overlap themselves.
+                invocation.copies |= output_overlaps_input(&call, len(inputs))
+            if invocation.is_queued:
+                out = prepare_for_stream(&call, invocation, args, kwargs, out)
             run(&call, invoke, NULL)
-            if not invocation.keeps_result:
-                return out
-            return as_buffers(<PyObject*>invocation.result, <Owner>call.domain, <Place>result_place(&call), True)
+            return invocation.result if invocation.keeps_result else out
         finally:
-            invocation = None
             end(&call)
-            retire_handler()
 
 
-cdef object prepare_for_stream(Call* call, Invocation invocation, list inputs, object out):
+cdef object prepare_for_stream(Call* call, Invocation invocation, tuple args, dict kwargs, object out):
     """Returns what the caller gets: `out`, or new buffers for the results."""
     cdef Guarded guarded = invocation.guarded
-    if out is None and call.domain:
-        if not guarded.rehearsed:
-            raise TypeError(f"the shape of {guarded.name}'s result is not known in advance: with stream=, pass out=")
-        rehearsal = Rehearsal(inputs)
-        invocation.fill(NULL, list(rehearsal.stand_ins))
-        out = plan_results(call, rehearsal, rehearsal.perform(guarded.function, invocation.args, invocation.kwargs))
-        invocation.passes_out = isinstance(guarded.function, np.ufunc)
-    invocation.fill(NULL, [HOLE] * len(inputs))
-    return out
+    if guarded.is_known:
+        invocation.args = snapshot(invocation.args)
+        invocation.kwargs = {key: snapshot(value) for key, value in invocation.kwargs.items()}
+    if out is not None or call.domain == NULL:
+        return out
+    try:
+        if guarded.shape_rule is None:
+            raise UnknownShape
+        planned = guarded.shape_rule(*args, **kwargs)
+        if len(leaves_of(planned)) > MOST_RESULTS:
+            raise UnknownShape
+    except UnknownShape:
+        raise TypeError(
+            f"the shape or dtype of {guarded.name}'s result is not known in advance: with stream=, pass out="
+        ) from None
+    invocation.passes_out = isinstance(guarded.function, np.ufunc)
+    return add_planned_results(call, planned)
 
 
-def guarded(fn):
-    """Makes a NumPy or SciPy function take and return buffers, through the gate.
+def guarded(fn, *, copy=True):
+    """Makes a function of arrays take and return buffers, through the gate. It never changes an input.
 
-    Buffers among the arguments, also inside tuples and lists, reach it as read-only arrays. The arrays that it
-    returns become buffers of the acting domain. It is never allowed to overwrite a buffer.
+    NumPy's functions and those of `scipy.linalg` get read-only views of their array arguments. Any other callable gets
+    copies, unless `copy=False` vouches that it writes to none. Arrays among the results become buffers of the acting
+    domain, inside containers of the same types, and no result aliases an input.
 
     >>> ad.guarded(np.cumsum)(buf).numpy()
     array([ 4.,  6.,  8., 11.])
     """
-    return Guarded(fn)
+    if str(getattr(fn, "__module__", "")).startswith("scipy.linalg."):
+        routine = load("allocdom.linalg._scipy").routine_for(fn, copy)
+        if routine is not None:
+            return routine
+    return Guarded(fn, copy=copy)

@@ -1,6 +1,6 @@
 import asyncio
 import gc
-import threading
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -54,8 +54,54 @@ def test_worker_threads(dom):
 
     with dom.numpy_allocator(threads=True):
         assert in_use_with_an_array() == 80
-    assert in_use_with_an_array() == 0 and threading.getprofile() is None
+    assert in_use_with_an_array() == 0
     assert in_use_with_an_array(initializer=dom.numpy_allocator().install) == 80
+
+
+def domains_charged(domains):
+    """The names of those that a new array counts against."""
+    before = [each.stats().in_use for each in domains]
+    array = np.empty(10)
+    return "".join(
+        each.name for each, old in zip(domains, before, strict=True) if each.stats().in_use == old + array.nbytes
+    )
+
+
+def on_a_new_thread(function, *args):
+    with ThreadPoolExecutor(1) as threads:
+        return threads.submit(function, *args).result()
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations("abc")), ids="".join)
+def test_blocks_end_in_any_order(order):
+    domains = [ad.Domain(name) for name in "abc"]
+    blocks = {each.name: each.numpy_allocator(threads=True) for each in domains}
+    for block in blocks.values():
+        block.__enter__()
+    with ThreadPoolExecutor(1) as lasting, ad.Stream() as stream:
+        for name in (None, *order):
+            if name:
+                blocks.pop(name).__exit__(None, None, None)
+            newest = max(blocks, default="")
+            assert domains_charged(domains) == newest
+            assert on_a_new_thread(domains_charged, domains) == newest
+            assert lasting.submit(domains_charged, domains).result() == newest
+            assert stream.submit(domains_charged, domains).result() == newest
+
+
+def test_a_streams_thread_is_covered_even_if_it_started_earlier(dom):
+    with ad.Stream() as stream:
+        assert stream.submit(domains_charged, [dom]).result() == ""
+        with dom.numpy_allocator(threads=True):
+            assert stream.submit(domains_charged, [dom]).result() == "test"
+        assert stream.submit(domains_charged, [dom]).result() == ""
+
+
+def test_a_block_may_end_on_another_thread(dom):
+    block = dom.numpy_allocator(threads=True)
+    block.__enter__()
+    on_a_new_thread(block.__exit__, None, None, None)
+    assert domains_charged([dom]) == on_a_new_thread(domains_charged, [dom]) == ""
 
 
 def test_wrong_sizes_and_calls_without_the_gil(dom):

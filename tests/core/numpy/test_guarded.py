@@ -1,40 +1,21 @@
+import collections
+import dataclasses
 import functools
 import pickle
+import types
 
 import numpy as np
 import pytest
 import scipy.linalg
-from support import assert_close, positive_definite, random_array
+from support import assert_close, positive_definite
 
 import allocdom as ad
 from allocdom import linalg
 
 A = positive_definite((), 6)
-TALL = random_array((9, 4))
-CALLS = {
-    "lu_factor": (A,), "lu_solve": (scipy.linalg.lu_factor(A), TALL[:6]), "qr": (TALL,), "eigh": (A,), "svd": (TALL,),
-    "lstsq": (TALL, TALL[:, 0] + 1), "det": (A,), "slogdet": (A,), "norm": (TALL,), "expm": (A,),
-}  # fmt: skip
 
 
-def in_domain(dom, value):
-    return tuple(in_domain(dom, item) for item in value) if isinstance(value, tuple) else dom.array(value)
-
-
-@pytest.mark.parametrize("name", CALLS)
-@pytest.mark.parametrize("queued", [False, True])
-def test_scipys_routines(dom, manual, name, queued):
-    expected = getattr(np.linalg if name == "slogdet" else scipy.linalg, name)(*CALLS[name])
-    results = getattr(linalg, name)(*in_domain(dom, CALLS[name]), stream=manual if queued else None)
-    manual.synchronize()
-    assert type(getattr(linalg, name)(*CALLS[name])) is type(expected)
-    pairs = zip(results, expected, strict=True) if isinstance(expected, tuple) else [(results, expected)]
-    for result, value in pairs:
-        np.testing.assert_allclose(result, value, atol=1e-13)
-        assert isinstance(value, int) or (result.domain is dom and result.alignment >= 64)
-
-
-def test_the_function_sees_read_only_views_and_its_result_is_not_copied(dom):
+def test_a_function_that_is_vouched_for_sees_read_only_views_and_its_result_is_not_copied(dom):
     buffer, seen = dom.ones(1000), {}
 
     def double(x, *, scale):
@@ -44,7 +25,7 @@ def test_the_function_sees_read_only_views_and_its_result_is_not_copied(dom):
             buffer.fill(0)
         return result
 
-    result = ad.guarded(double)(buffer, scale=[dom.full(1, 2.0)])
+    result = ad.guarded(double, copy=False)(buffer, scale=[dom.full(1, 2.0)])
     assert seen == {"writable": False, "source": buffer.address, "result": result.address}
     assert (result[0], dom.stats().in_use, dom.stats().writes) == (2, 16000, 1)
 
@@ -70,19 +51,87 @@ def overwriting_helper(a):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda a: linalg.lu_factor(a, overwrite_a=True),
-        lambda a: linalg.lu_factor(a, True),
-        lambda a: linalg.qr(a, True),
-        lambda a: linalg.lu_solve(linalg.lu_factor(A), a, 0, True),
+        lambda a: linalg.schur(a, overwrite_a=True),
+        lambda a: linalg.rq(a, True),
+        lambda a: ad.guarded(scipy.linalg.lu_factor)(a, True),
+        lambda a: ad.guarded(np.median)(a, overwrite_input=True),
+        lambda a: ad.guarded(np.apply_over_axes)(lambda x, axis: overwriting_helper(x)[0], a, 0),
+        ad.guarded(lambda a: scipy.linalg.lu_factor(a, True)),
+        ad.guarded(lambda a: a.fill(0)),
         ad.guarded(functools.partial(scipy.linalg.lu_factor, overwrite_a=True)),
         ad.guarded(lambda a: overwriting_helper(a)),
         lambda a: ad.guarded(scipy.linalg.lapack.dgetrf)(a, 1),
     ],
 )
-def test_scipy_never_overwrites_a_buffer(dom, call):
+def test_an_input_never_changes(dom, call):
     buffer = dom.array(A, order="F")
     call(buffer)
+    call(np.asarray(buffer))
     np.testing.assert_array_equal(buffer.numpy(), A)
+
+
+def test_a_wrapper_does_not_pass_for_the_function_that_it_wraps(dom):
+    buffer, plain = dom.ones(3), np.ones(3)
+    wrapper = ad.guarded(functools.wraps(np.sum)(lambda x: x.fill(0)))
+    wrapper(buffer), wrapper(plain)
+    assert buffer[0] == plain[0] == 1
+
+
+def test_arguments_arrive_as_they_were_given(dom):
+    def total(*arrays, overwrite_input=False):
+        return sum(arrays), overwrite_input
+
+    x, y = dom.ones(2), dom.full(2, 2.0)
+    result, flag = ad.guarded(total)(x, y, overwrite_input="as given")
+    assert (result[0], flag) == (3, "as given")
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    head: object
+
+
+Pair = collections.namedtuple("Pair", "head rest")
+
+
+@pytest.mark.parametrize("copy", [True, False])
+@pytest.mark.parametrize(
+    ("wrap", "unwrap"),
+    [
+        (lambda head: {"head": head}, lambda result: result["head"]),
+        (lambda head: collections.defaultdict(list, head=[head]), lambda result: result["head"][0]),
+        (lambda head: Pair(head, "text"), lambda result: result.head),
+        (Record, lambda result: result.head),
+        (lambda head: types.SimpleNamespace(head=head), lambda result: result.head),
+        (lambda head: collections.deque([head]), lambda result: result[0]),
+        (np.ma.masked_array, lambda result: result),
+    ],
+)
+def test_results_keep_their_types_and_alias_nothing(dom, wrap, unwrap, copy):
+    for given in (dom.zeros(4), np.zeros(4)):
+        result = ad.guarded(lambda a: wrap(a[:2]), copy=copy)(given)
+        given.fill(7)
+        assert type(result) is type(wrap(np.zeros(2))) and unwrap(result)[1] == 0
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda guard, x, **queue: guard(np.divmod)(x, 2, **queue),
+        lambda guard, x, **queue: guard(np.add.reduce)(x, axis=(0, 2), keepdims=True, **queue),
+        lambda guard, x, **queue: guard(np.add.accumulate)(x, 1, **queue),
+        lambda guard, x, **queue: guard(np.add.reduceat)(x, [0, 1, 1, 2, 0], 2, **queue),
+        lambda guard, x, **queue: guard(np.multiply.outer)(x, x[0, 0], **queue),
+        lambda guard, x, **queue: guard(np.matmul)(x, x[0, 0], **queue),
+        lambda guard, x, **queue: guard(np.vecdot)(x, x, axis=1, **queue),
+        lambda guard, x, **queue: guard(np.argmin)(x, -2, **queue),
+    ],
+)
+def test_a_queued_call_knows_its_results_without_running(dom, manual, call):
+    values = np.arange(24, dtype=np.int16).reshape(2, 3, 4)
+    results, expected = call(ad.guarded, dom.array(values), stream=manual), call(lambda function: function, values)
+    manual.synchronize()
+    np.testing.assert_array_equal(np.array(results), np.array(expected), strict=True)
 
 
 def test_the_gates_checks_apply(dom, manual):
@@ -104,9 +153,9 @@ def test_the_gates_checks_apply(dom, manual):
 def test_out_for_functions_that_have_none(dom):
     values, vectors = dom.zeros(6), dom.zeros((6, 6))
     with pytest.raises(ValueError, match="shape"):
-        linalg.eigh(dom.array(A), out=(values, dom.zeros(6)))
+        ad.guarded(np.linalg.eigh)(dom.array(A), out=(values, dom.zeros(6)))
     assert not values.numpy().any()
-    linalg.eigh(dom.array(A), out=(values, vectors))
+    ad.guarded(np.linalg.eigh)(dom.array(A), out=(values, vectors))
     assert_close(values, scipy.linalg.eigvalsh(A))
 
 
@@ -121,7 +170,7 @@ def test_scratch_counts_against_the_limit():
 
 def test_errors_pass_through_and_bad_arguments_are_refused(dom):
     with pytest.raises(ValueError, match="square"):
-        linalg.det(dom.ones((2, 3)))
+        linalg.schur(dom.ones((2, 3)))
     endless = []
     endless.append(endless)
     with pytest.raises(ValueError, match="nest"):
