@@ -1,78 +1,74 @@
-cimport numpy as cnp
+from cpython.object cimport PyObject
 
-from allocdom._core.array.layout cimport MAX_DIMS, Layout
-from allocdom._core.dispatch.call cimport Call, Operand
-from allocdom._cpu.kernels cimport MAX_STACKS, Job, Kernel, Stack
+from allocdom._core.array.layout cimport MAX_DIMS, Dims, Layout
+from allocdom._core.array.strided_loop cimport Axis
+from allocdom._core.dispatch.call cimport Call
+from allocdom._core.dispatch.routine cimport Shapes
+from allocdom._core.dispatch.signature cimport COMPUTED, INT32, MAX_OPERANDS, REAL, ElementType
+from allocdom._cpu.kernels cimport Job, Kernel, Stack
 
 
-# What an operand's last axes are.
-cdef enum Core:
-    MATRIX
-    ROW
-    COLUMN
-    NUMBER
-
-# How a kernel needs matrices to be stored.
+# How matrices are stored. As a set, EITHER is both.
 cdef enum Order:
     BY_ROWS = 1
     BY_COLUMNS = 2
     EITHER = 3
 
-cdef struct Part:
+# A routine's choice of kernel for one call. All but the first two have defaults.
+cdef struct Plan:
+    Kernel kernel
+    double nanoseconds   # a guess for one matrix
+    Py_ssize_t multiple  # threads get runs of this many matrices; 1, or ONE_THREAD where BLAS wants the cores
+    PyObject* algorithm  # the KernelModule that the lane driver runs, in place of `kernel`
+    bint uses_lapack
+    Order order          # of the first output
+    bint twin_alike      # that output's twin has to be stored the same way
+    size_t room          # bytes that the kernel needs for one matrix at a time
+
+cdef struct BatchOperand:
+    Layout layout  # the batch's axes, of length 1 where it is broadcast, and then rows and columns
     Stack stack
-    Order order   # in which the kernel gets it
+    Order order    # in which the kernel gets it
+    int dtype_id   # in which the kernel gets it
+    int reals, shift  # an element has `reals` numbers, each of 1 << shift bytes
     bint repacked  # on the way to the kernel, a few matrices at a time
-    int unit      # bytes in what the stack's strides count
-    Py_ssize_t strides[MAX_DIMS]  # over the batch's axes, in bytes
+    bint staged    # through scratch, one slice of the batch at a time
+    Dims dims
 
 cdef struct Batch:
     Job job
+    Plan plan
     Call* call
-    Kernel kernel
-    int dtype_id
-    bint for_blas
-    int ndim
+    Shapes shapes
+    Py_ssize_t count  # in the slice that is being run
     int operand_count
-    Py_ssize_t count
-    Operand* staged_output  # to be copied from `staging` at the end
-    Layout staging
-    Py_ssize_t shape[MAX_DIMS]
-    Part operands[MAX_STACKS]
+    BatchOperand operands[MAX_OPERANDS]
+    int axis_count
+    Axis axes[MAX_DIMS]  # kernels take runs along the first
 
 
-cdef int begin_batch(Batch* batch, Call* call, Py_ssize_t* shape, int ndim) except -1
-cdef Order order_of(Operand* operand, Core core) noexcept
-cdef int set_input(Batch* batch, int slot, Operand* operand, Core core, Order order) except -1
-cdef Order set_output(
-    Batch* batch, int slot, Operand* operand, Core core, Order order, Operand* in_place
-) except <Order>0
-cdef void set_codes(Batch* batch, int slot, Layout* codes) noexcept
-cdef void transpose_part(Batch* batch, int slot) noexcept
-cdef int run_batch(Batch* batch, Kernel kernel, double nanoseconds, Py_ssize_t multiple) except -1
-cdef int scan_input(Batch* batch, int slot) except -1
-cdef int finish_batch(Batch* batch) except -1
+cdef void describe_batch(Batch* batch) noexcept
+cdef int run_batch(Batch* batch) except -1
 
 
-cdef inline bint is_lapack_dtype(int dtype_id) noexcept:
-    return dtype_id == cnp.NPY_DOUBLE or dtype_id == cnp.NPY_FLOAT or dtype_id == cnp.NPY_CDOUBLE or dtype_id == cnp.NPY_CFLOAT
+cdef inline int size_shift(ElementType element, bint double_precision) noexcept:
+    return 2 + double_precision if element == COMPUTED or element == REAL else 2 if element == INT32 else 3
 
 
-cdef inline bint stack_as_it_is(Stack* stack, Operand* operand, int dtype_id) noexcept:
-    """For the shortest way to a kernel: whether the operand is one real, aligned matrix by rows or columns.
-
-    A vector counts as a column.
-    """
-    cdef Layout* layout = &operand.layout
-    cdef int shift = 3 if dtype_id == cnp.NPY_DOUBLE else 2
-    cdef int last = layout.ndim - 1
-    if operand.dtype_id != dtype_id or not 0 <= last <= 1:
-        return False
-    stack.data, stack.rows, stack.columns, stack.step = layout.data, layout.shape[0], layout.shape[1] if last else 1, 0
-    stack.row_stride, stack.column_stride = layout.strides[0] >> shift, layout.strides[1] >> shift if last else 1
-    return (stack.column_stride == 1 or stack.row_stride == 1) and not (
-        (<size_t>layout.data | layout.strides[0] | layout.strides[last]) & ((1 << shift) - 1)
+cdef inline int fill_stack(Stack* stack, char* data, Py_ssize_t* shape, Py_ssize_t* strides, int reals, int shift, int wanted) noexcept:
+    """From one matrix's two lengths and strides. Returns the `wanted` orders in which it is stored."""
+    cdef Py_ssize_t itemsize = reals << shift
+    cdef int usable = wanted & (
+        (strides[1] == itemsize or shape[1] == 1) * BY_ROWS + (strides[0] == itemsize or shape[0] == 1) * BY_COLUMNS
     )
-
-
-cdef inline int core_ndim(Core core) noexcept:
-    return 2 if core == MATRIX else 0 if core == NUMBER else 1
+    stack[0] = Stack(data, shape[0], shape[1], strides[0] >> shift, strides[1] >> shift, 0)
+    # An axis of length 1 may have any stride, but kernels read the order from the strides.
+    if usable & BY_ROWS:
+        stack.column_stride = reals
+        if shape[0] == 1:
+            stack.row_stride = shape[1] * reals
+    elif usable:
+        stack.row_stride = reals
+        if shape[1] == 1:
+            stack.column_stride = shape[0] * reals
+    return usable

@@ -1,8 +1,11 @@
 # The contract between kernels and their callers.
 
+from allocdom._core.dispatch.signature cimport Signature
+
+
 cdef enum:
-    MAX_STACKS = 4
     KERNEL_BYTES = 1 << 20  # the part of a thread's workspace that a kernel may use
+    MOST_GROUPS = 4         # of lanes, that an algorithm is handed at once
 
 # Matrices at equal distances. Strides count real numbers, of which a complex element has two.
 cdef struct Stack:
@@ -11,75 +14,71 @@ cdef struct Stack:
     Py_ssize_t row_stride, column_stride
     Py_ssize_t step
 
-cdef enum Method:
-    TRIANGULAR
-    FACTORED  # by Cholesky, already
-    POSITIVE
-    GENERAL
-
-# Besides LAPACK's own codes, a solver may report these.
-cdef enum:
-    DOUBTFUL = -1
-    ILL_CONDITIONED = -2
-
 cdef struct Kernels
+
+# How the lane driver runs an algorithm.
+cdef struct LanePlan:
+    void* algorithm
+    Py_ssize_t scratch  # vectors for each group
+    int groups          # the most that it is handed at once
+    bint in_place       # its first output takes the lanes of that output's twin among the inputs
 
 cdef struct Job:
     Kernels* kernels
+    Signature* signature
+    void* options
     int reals_per_element
     bint double_precision
-    bint lower, check_finite, unit_diagonal, conjugate, inverts, keeps_matrix
-    int method
-    void* factor  # room for one matrix, if it `keeps_matrix` and cannot factor it in the result
-    void* spare   # NULL if the workspace has room for it, and for any factor
-    double alpha[2]
-    double beta[2]
+    bint check_finite     # the kernel has to look at its inputs
+    bint overwrites_first  # the first input is room to work in
+    void* room            # see `room_of`
+    LanePlan lanes
+    Py_ssize_t count      # of matrices in the whole call
     # Set by kernels, on any thread.
-    bint saw_nonfinite, saw_failure, saw_doubt
+    int* info             # each matrix's code; NULL until some code is not 0
+    bint saw_nonfinite, saw_failure, saw_warning
 
+# It gets a stack for each operand of the signature, stored by rows or by columns, and one more for `report`.
+# The first output may have the very same elements as its twin. Nothing else overlaps.
 ctypedef void (*Kernel)(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil
 
-# The functions of rows. Activations come first.
-cdef enum:
-    RELU, SILU, GELU, GELU_TANH, SOFTMAX, LAYER_NORM, RMS_NORM
-
-cdef enum:
-    AS_COMPUTED, FLOAT16, BFLOAT16
-
-cdef enum:
-    STRIP = 64
-
-# Rows of `length` elements, `total` in all, so that the last may be short. Strides are in bytes.
-cdef struct Rows:
-    int function, storage
-    char* source
-    char* target
-    char* weight
-    char* bias
-    Py_ssize_t source_stride, target_stride
-    Py_ssize_t length, total
-    Py_ssize_t columns  # above 1, a row's elements are this far apart, and each item is a STRIP of rows
-    double epsilon
-
-ctypedef void (*RowKernel)(void* rows, Py_ssize_t start, Py_ssize_t stop, void* workspace) noexcept nogil
-
+# The tiled kernels, and the tools that kernels outside simd/ need.
 cdef struct Kernels:
     int width
     Py_ssize_t panels_up_to  # the largest order at which `matmul_panels` beats BLAS
-    void (*report)(Job* job, Stack* result, Stack* info, Py_ssize_t matrix, int code) noexcept nogil
+    void (*record_info)(Job* job, Stack* stacks, Py_ssize_t matrix, int info) noexcept nogil
+    void (*copy_matrix)(Job* job, Stack source, Stack target) noexcept nogil
+    void (*copy_triangle)(Job* job, Stack source, Stack target, bint lower) noexcept nogil
     Kernel pack
     Kernel scan
-    Kernel copy_triangle
     Kernel matmul
     Kernel matmul_panels
-    Kernel cholesky_lanes
     Kernel cholesky_blocked
-    Kernel solve_lanes
     Kernel solve_triangles
+    Kernel log_determinants
+    int (*factor_cholesky)(Job* job, Stack source, Stack target, bint lower, void* workspace) noexcept nogil
     void (*factor_lu)(Job* job, Stack* by_columns, int* pivots, void* workspace) noexcept nogil
     bint (*substitute_many)(Job* job, Stack* stacks, int* pivots, void* workspace) noexcept nogil
-    Kernel log_determinants
-    RowKernel transform_rows
+
+
+cdef inline void report(Job* job, Stack* stacks, Py_ssize_t matrix, int info) noexcept nogil:
+    """A positive code is a failure, which turns that matrix's results into NaN. A negative one is a warning."""
+    if info:
+        job.kernels.record_info(job, stacks, matrix, info)
+
+
+cdef inline char* room_of(Job* job, void* workspace) noexcept nogil:
+    """The `room` that the plan asked for. If it is small, it is the workspace's upper half."""
+    return <char*>job.room if job.room else <char*>workspace + KERNEL_BYTES // 2
+
+
+cdef inline Py_ssize_t element_bytes(Job* job) noexcept nogil:
+    return job.reals_per_element << (2 + job.double_precision)
+
+
+cdef inline Stack by_columns_at(Job* job, void* data, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    """One packed matrix in LAPACK's order."""
+    return Stack(data, rows, columns, job.reals_per_element, rows * job.reals_per_element, 0)
 
 
 cdef inline bint by_rows(Stack* stack, int reals) noexcept nogil:

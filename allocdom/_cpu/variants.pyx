@@ -1,7 +1,8 @@
-"""Picks the SIMD variant."""
+"""Picks the SIMD variant, and loads its kernels at their first use."""
 
 import os
 
+cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer
 
 from allocdom._core.base.loading import load
@@ -17,6 +18,7 @@ def choose_variant():
 
 
 cdef str variant = choose_variant()
+cdef list modules = []
 
 
 def simd_variant():
@@ -34,11 +36,24 @@ def use_variant(str name):
     if name not in instruction_sets():
         raise ValueError(f"this CPU cannot run the {name!r} kernels")
     variant = name
-    loaded[0] = loaded[1] = NULL
+    for module in modules:
+        (<KernelModule>module).loaded[0] = (<KernelModule>module).loaded[1] = NULL
 
 
-cdef Kernels* kernels_for(bint double_precision) except NULL:
-    if loaded[double_precision] == NULL:
-        module = load(f"allocdom._cpu.simd.tiled.table_{variant}_{64 if double_precision else 32}")
-        loaded[double_precision] = <Kernels*>PyCapsule_GetPointer(module.kernels, b"allocdom.kernels")
-    return loaded[double_precision]
+cdef int vector_bytes() noexcept:
+    return 64 if variant == "avx512" else 32 if variant == "avx2" else 16
+
+
+@cython.final
+cdef class KernelModule:
+    """A module under simd/, such as "lanes.det". Each variant of it exports one function or table, as `entry`."""
+
+    def __cinit__(self, str name):
+        self.name = name
+        modules.append(self)
+
+    cdef void* load(self, bint double_precision) except NULL:
+        if self.loaded[double_precision] == NULL:
+            module = load(f"allocdom._cpu.simd.{self.name}_{variant}_{64 if double_precision else 32}")
+            self.loaded[double_precision] = PyCapsule_GetPointer(module.entry, NULL)
+        return self.loaded[double_precision]

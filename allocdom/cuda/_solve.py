@@ -11,7 +11,7 @@ from allocdom.cuda._cholesky import BATCHED_UP_TO, as_matrices, factor_in_place
 from allocdom.cuda._copies import copy_region
 from allocdom.cuda._region import Region
 from allocdom.cuda._stream import Launch
-from allocdom.linalg._failures import singular_error
+from allocdom.linalg._failures import singular, singular_or_not_positive
 
 TRIANGULAR, FACTORED, POSITIVE, GENERAL = range(4)  # as in kernels.pxd
 _LEFT = 0
@@ -86,9 +86,14 @@ def _identities(routine: Routine, shape: tuple[int, ...]) -> Region:
     return result
 
 
+METHODS = ("triangular", "factored", "positive", "general")
+
+
 def launch_solve(name: str, launch: Launch, options: dict[str, Any], a: Region, *rest: Region) -> None:
-    routine, method, lower = Routine(launch, name, options), options["method"], bool(options["lower"])
-    *right, out = (region.with_axis(0) for region in rest) if options["vector"] else rest
+    routine, method, lower = Routine(launch, name, options), METHODS.index(options["method"]), bool(options["lower"])
+    if options["structure"] not in ("full", "triangle") and method != POSITIVE:
+        raise NotImplementedError(f"{name} with assume_a={options['structure']!r} does not run on CUDA")
+    *right, out = (region.with_axis(0) for region in rest) if len(rest[0].shape) == 1 else rest
     if out.size == 0:
         return
     a = as_matrices(a)
@@ -110,7 +115,7 @@ def launch_solve(name: str, launch: Launch, options: dict[str, Any], a: Region, 
     elif method != GENERAL:
         system.solve_with_factor(lower)
     copy_region(launch, out, x.mT)
-    routine.report(codes, functools.partial(singular_error, positive=method == POSITIVE))
+    routine.report(codes, singular_or_not_positive if method == POSITIVE else singular)
 
 
 def launch_logdet(launch: Launch, options: dict[str, Any], factors: Region, out: Region) -> None:

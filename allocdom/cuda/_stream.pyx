@@ -294,8 +294,8 @@ cdef int launch_task(Launch launch, Task task) except -1:
     for i in range(task.call.count):
         operand = &task.call.operands[i]
         regions.append(region_of(&operand.layout, operand.dtype_id, place_of_operand(operand)))
-    options = <dict>task.call.options
-    options["dtype"] = descr_of(task.call.options.dtype_id)
+    options = task.operation.describe_options(&task.call)
+    options["dtype"] = descr_of(task.call.dtype_id)
     launchers[name](launch, options, *regions)
     return 0
 
@@ -323,8 +323,8 @@ def allocate_on(Stream stream, domain, Py_ssize_t nbytes):
     begin(&call, "allocate")
     try:
         configure(&call, domain, stream, False)
-        call.options.dtype_id = dtype_id_of("u1")
-        result = <object>add_result(&call, call.options.dtype_id, &nbytes, 1, False, stream.device_place).source
+        call.dtype_id = dtype_id_of("u1")
+        result = <object>add_result(&call, call.dtype_id, &nbytes, 1, False, stream.device_place).source
         run(&call, run_nothing, NULL)
         return result
     finally:

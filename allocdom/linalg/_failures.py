@@ -1,7 +1,6 @@
 """The errors and warnings of linear algebra, made from LAPACK's code for each matrix."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from allocdom._core.base.typing import Array
 from allocdom.errors import NotPositiveDefiniteError, SingularMatrixError
 
 _NAMED = 8
-_DOUBTFUL = -1  # as in kernels.pxd
 
 
 def _subject(codes: Array) -> str:
@@ -37,24 +35,28 @@ def not_positive_definite(name: str, codes: Array, problem: str = "not positive 
     )
 
 
-def singular_error(name: str, codes: Array, positive: bool = False) -> Exception:
-    codes = np.asarray(codes)
-    if positive:
-        return not_positive_definite(name, codes, "singular or not positive definite")
+def singular_or_not_positive(name: str, codes: Array) -> Exception:
+    return not_positive_definite(name, codes, "singular or not positive definite")
+
+
+def singular(name: str, codes: Array) -> Exception:
     pivot = codes[codes != 0].flat[0] - 1
     return SingularMatrixError(f"{name}: {_subject(codes)} singular: pivot {pivot} is zero or NaN", info=codes)
 
 
-def warn_if_ill_conditioned(name: str, codes: Array, a: Array | None, lower: bool | None, dtype: np.dtype[Any]) -> None:
-    """Looks closely at the matrices that a kernel had doubts about, if they still exist."""
-    ill = np.array(codes < 0)
-    doubtful = codes == _DOUBTFUL
-    if a is not None and doubtful.any():
-        matrices = np.broadcast_to(a, codes.shape + a.shape[-2:])[doubtful].astype(np.result_type(dtype, float))
-        if lower is not None:
-            triangle = np.tril(matrices if lower else matrices.conj().mT)
-            matrices = triangle + np.tril(triangle, -1).conj().mT
-        ill[doubtful] = ~(np.linalg.cond(matrices, 1).real < 1 / np.finfo(dtype).eps)
-    if ill.any():
-        message = f"An ill-conditioned matrix detected in {name}: {_subject(ill)} singular to working precision"
-        warnings.warn(message, load("scipy.linalg").LinAlgWarning, stacklevel=2)
+def bad_pivots(name: str, codes: Array) -> Exception:
+    row = codes[codes != 0].flat[0] - 1
+    return ValueError(f"{name}: {_subject(codes)} not from lu_factor: piv[{row}] is out of range")
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, load("scipy.linalg").LinAlgWarning, stacklevel=3)
+
+
+def warn_ill_conditioned(name: str, codes: Array) -> None:
+    _warn(f"An ill-conditioned matrix detected in {name}: {_subject(codes < 0)} singular to working precision")
+
+
+def warn_zero_pivot(name: str, codes: Array) -> None:
+    number = -codes[codes < 0].flat[0]
+    _warn(f"Diagonal number {number} is exactly zero. Singular matrix. ({name}: {_subject(codes)} singular.)")

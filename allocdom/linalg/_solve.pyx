@@ -4,96 +4,120 @@ import numpy as np
 
 cimport numpy as cnp
 
-from allocdom._core.array.layout cimport MAX_DIMS, Layout, as_tuple, element_count, is_packed, may_share
-from allocdom._core.dispatch.call cimport (
-    READS, WRITES, Call, Operand, add_operand, begin, can_overwrite, configure, end, hand_over,
-)
-from allocdom._core.dispatch.gate cimport admit, result_or_out, run
-from allocdom._core.ownership.leases cimport leased_array, new_lease
+from allocdom._core.array.layout cimport Layout, element_count
+from allocdom._core.dispatch.call cimport Call
+from allocdom._core.dispatch.gate cimport perform
+from allocdom._core.dispatch.signature cimport CommonOptions
 from allocdom._core.ownership.view cimport is_buffer, layout_of
-from allocdom._cpu.batch cimport BY_COLUMNS, MATRIX, is_lapack_dtype, order_of
-from allocdom._cpu.kernels cimport FACTORED, GENERAL, POSITIVE, TRIANGULAR
-from allocdom.linalg._rules cimport batch_shape, lapack_dtype, promoted_dtype, square_size
-from allocdom.linalg._solving cimport LANES_UP_TO, run_solve, shortcut
+from allocdom._cpu.batch cimport Plan
+from allocdom._cpu.host_routine cimport HostRoutine, plan_lanes, plan_lapack
+from allocdom._cpu.kernels cimport KERNEL_BYTES, Job, Stack, beats_lapack
+from allocdom._cpu.lapack.lu cimport pivot_bytes
+from allocdom._cpu.lapack.solve cimport lapack_solve, room_to_solve
+from allocdom._cpu.lapack.substitution cimport lapack_substitute
+from allocdom._cpu.options.solve cimport *  # no-cython-lint
+from allocdom._cpu.variants cimport KernelModule
 
-from allocdom.linalg._scipy import through_scipy
+from allocdom.linalg._failures import bad_pivots, singular, singular_or_not_positive, warn_ill_conditioned
 
 cnp.import_array()
 
-cdef dict METHODS = {None: GENERAL, "gen": GENERAL, "general": GENERAL, "pos": POSITIVE, "positive definite": POSITIVE}
-cdef object UNTRANSPOSED = 0
+cdef KernelModule LANES = KernelModule("lanes.solve")
+
+# The largest order for each kernel, found by measuring.
+cdef enum:
+    LANES_UP_TO = 32
+    SINGLE_LANES_UP_TO = 12
+    SMALL_ORDER = 48
+
+# What each `assume_a` means: the method, the structure, and the triangle unless `lower` names it.
+cdef dict ASSUMPTIONS = {
+    **dict.fromkeys([None, "general", "gen", "banded"], (GENERAL, FULL, None)),
+    **dict.fromkeys(["positive definite", "pos"], (POSITIVE, HERMITIAN, None)),
+    **dict.fromkeys(["symmetric", "sym"], (GENERAL, SYMMETRIC, None)),
+    **dict.fromkeys(["hermitian", "her"], (GENERAL, HERMITIAN, None)),
+    "diagonal": (GENERAL, DIAGONAL, None),
+    "tridiagonal": (GENERAL, TRIDIAGONAL, None),
+    "lower triangular": (TRIANGULAR, TRIANGLE, True),
+    "upper triangular": (TRIANGULAR, TRIANGLE, False),
+}
 cdef dict TRANSPOSITIONS = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2, "n": 0, "t": 1, "c": 2}
+cdef object UNTRANSPOSED = 0
 
 
-cdef int solution_shape(Call* call, Operand* a, Operand* b, Py_ssize_t* shape) except -1:
-    cdef Py_ssize_t n = square_size(call, a)
-    cdef int core = min(b.layout.ndim, 2), ndim = 0, axis
-    if core == 0 or b.layout.shape[b.layout.ndim - core] != n:
-        raise ValueError(
-            f"{<str>call.name}: the shapes {as_tuple(a.layout.shape, a.layout.ndim)} and "
-            f"{as_tuple(b.layout.shape, b.layout.ndim)} are incompatible. Pass a batch of vectors as b[..., None]."
+cdef inline bint suits_tiled_triangles(Job* job, Py_ssize_t n, Py_ssize_t columns, bint many) noexcept:
+    if job.reals_per_element == 2 or (many and n <= LANES_UP_TO):
+        return False
+    if n <= SMALL_ORDER and columns <= 64 and n * n * columns <= SMALL_ORDER * SMALL_ORDER:
+        return True
+    return 16 * n + 128 <= KERNEL_BYTES if columns == 1 else beats_lapack(job, n)
+
+
+cdef class Solver(HostRoutine):
+    def __init__(self, name, signature, failure=singular):
+        super().__init__(
+            name, signature, sizeof(SolveOptions), failure=failure, warning=warn_ill_conditioned,
+            shape_advice="Pass a batch of vectors as b[..., None].",
         )
-    if a.layout.ndim > 2 or b.layout.ndim > 2:
-        ndim = batch_shape(call, &a.layout, 2, &b.layout, core, shape)
-    for axis in range(core):
-        shape[ndim + axis] = b.layout.shape[b.layout.ndim - core + axis]
-    return ndim + core
+
+    cdef void plan(self, Plan* plan, Job* job, Stack* stacks) noexcept:
+        cdef SolveOptions* options = solving(job)
+        cdef Py_ssize_t n = stacks[0].rows, columns = stacks[job.signature.inputs].columns
+        cdef int width = job.kernels.width, reals = job.reals_per_element
+        cdef bint factors = options.method == GENERAL or options.structure != FULL, many = 2 * job.count >= width
+        plan.nanoseconds = 5 + reals * reals * n * n * (8 + 2 * columns + n * factors) / (8.0 * width)
+        if not factors and options.method != PIVOTED and suits_tiled_triangles(job, n, columns, many):
+            plan.kernel = job.kernels.solve_triangles
+            return
+        if not job.overwrites_first and (n <= LANES_UP_TO if many else n <= SINGLE_LANES_UP_TO and columns <= 2 * n):
+            if plan_lanes(plan, job, stacks, LANES, n * (1 + 2 * reals), not options.inverts):
+                return
+        if factors:
+            plan_lapack(plan, lapack_solve, room_to_solve(job, stacks), not beats_lapack(job, n) or n * reals > 128)
+        else:
+            plan_lapack(plan, lapack_substitute, pivot_bytes(n), columns > 1 and not beats_lapack(job, n))
+
+    cdef dict describe_options(self, Call* call):
+        cdef SolveOptions* options = <SolveOptions*>call.options
+        return {
+            "method": ("triangular", "factored", "positive", "general", "pivoted")[options.method],
+            "structure": ("full", "diagonal", "tridiagonal", "triangle", "symmetric", "hermitian")[options.structure],
+            "transposition": options.transposed + options.conjugate,
+            "lower": options.lower != options.transposed,
+            "unit_diagonal": options.unit_diagonal,
+            "check_finite": options.common.check_finite,
+        }
 
 
-cdef inline bint is_reusable(Call* call, Operand* operand, object value) noexcept:
-    """As in SciPy, an input is overwritten only where LAPACK could work in it."""
-    return (
-        operand.dtype_id == call.options.dtype_id and 0 < operand.layout.ndim <= 2 and call.operands[0].layout.ndim == 2
-        and is_packed(&operand.layout, True) and can_overwrite(call, value)
+cdef str SYSTEM = "a(n,n), b(n,k?) -> x(n,k?)", INVERSE = "a(n,n) -> x(n,n)", WITH_INFO = ", info():int32"
+cdef Solver SOLVE_TRIANGULAR = Solver("solve_triangular", SYSTEM), CHO_SOLVE = Solver("cho_solve", SYSTEM)
+cdef Solver LU_SOLVE = Solver("lu_solve", "lu(n,n), piv(n):int32, b(n,k?) -> x(n,k?)", bad_pivots)
+cdef Solver SOLVE = Solver("solve", SYSTEM), SOLVE_POSITIVE = Solver("solve", SYSTEM, singular_or_not_positive)
+cdef Solver INV = Solver("inv", INVERSE), INV_POSITIVE = Solver("inv", INVERSE, singular_or_not_positive)
+cdef Solver SOLVE_EX = Solver("solve_ex", SYSTEM + WITH_INFO), INV_EX = Solver("inv_ex", INVERSE + WITH_INFO)
+
+
+cdef inline SolveOptions substituting(Method method, bint lower, trans, bint overwrite_b, bint check_finite) except *:
+    transposition = trans if trans is UNTRANSPOSED else TRANSPOSITIONS.get(trans)
+    if transposition is None:
+        raise ValueError(f"trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
+    cdef int code = transposition
+    return SolveOptions(
+        CommonOptions(check_finite, False, overwrite_b), method, FULL, code > 0, code == 2, lower != (code > 0),
+        False, False, False,
     )
 
 
-cdef object solve_call(Call* call, a, b, bint overwrite_a, bint overwrite_b, out, domain, stream, wait):
-    """For an inverse, `b` is `a`. The caller has begun the call and set its options."""
-    cdef Operand* matrix
-    cdef Operand* right
-    cdef Operand* solution = NULL
-    cdef Py_ssize_t shape[MAX_DIMS]
-    cdef int ndim
-    try:
-        configure(call, domain, stream, wait)
-        right = matrix = add_operand(call, a, "a", READS)
-        if call.options.inverts:
-            overwrite_a, overwrite_b = False, overwrite_a
-        else:
-            right = add_operand(call, b, "b", READS)
-        call.options.dtype_id = matrix.dtype_id
-        if right.dtype_id != matrix.dtype_id or not is_lapack_dtype(matrix.dtype_id):
-            call.options.dtype_id = promoted_dtype(lapack_dtype(matrix.dtype_id), lapack_dtype(right.dtype_id))
-        if out is not None:
-            solution = add_operand(call, out, "out", WRITES)
-        elif overwrite_b and is_reusable(call, right, b):
-            solution = add_operand(call, b, "b", WRITES)
-        if (
-            overwrite_a and right.layout.ndim <= 2 and is_reusable(call, matrix, a)
-            and not may_share(&matrix.layout, &right.layout)
-        ):
-            matrix.mode |= WRITES
-        admit(call)
-        ndim = solution_shape(call, matrix, right, shape)
-        call.options.vector = right.layout.ndim == 1
-        solution = result_or_out(
-            call, solution, call.options.dtype_id, shape, ndim,
-            ndim == 2 and not call.options.vector and order_of(right, MATRIX) == BY_COLUMNS
-        )
-        run(call, run_solve, shortcut)
-        return hand_over(solution)
-    finally:
-        end(call)
-
-
-cdef inline void begin_solve(
-    Call* call, str name, int method, bint lower, int transposition, bint check_finite
-) noexcept:
-    begin(call, name)
-    call.options.method, call.options.lower, call.options.transposition = method, lower, transposition
-    call.options.check_finite = check_finite
-    call.options.unit_diagonal = call.options.inverts = False
+cdef inline SolveOptions factoring(CommonOptions common, assume_a, bint lower, bint transposed, bint inverts) except *:
+    cdef SolveOptions options = SolveOptions(common, GENERAL, FULL, transposed, False, False, False, inverts, True)
+    if assume_a is not None:
+        assumption = ASSUMPTIONS.get(assume_a.strip().lower() if isinstance(assume_a, str) else assume_a)
+        if assumption is None:
+            known = ", ".join([repr(name) for name in ASSUMPTIONS if name])
+            raise ValueError(f"{assume_a} is not a recognized matrix structure. assume_a may be {known}.")
+        options.method, options.structure, triangle = assumption
+        options.lower = (lower if triangle is None else triangle) != transposed
+    return options
 
 
 def solve_triangular(
@@ -105,14 +129,9 @@ def solve_triangular(
     >>> linalg.solve_triangular(buf, [6, 3]).numpy()
     array([1., 1.])
     """
-    cdef Call call
-    cdef bint unit = unit_diagonal
-    transposition = trans if trans is UNTRANSPOSED else TRANSPOSITIONS.get(trans)
-    if transposition is None:
-        raise ValueError(f"trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
-    begin_solve(&call, "solve_triangular", TRIANGULAR, lower, transposition, check_finite)
-    call.options.unit_diagonal = unit
-    return solve_call(&call, a, b, False, overwrite_b, out, domain, stream, wait)
+    cdef SolveOptions options = substituting(TRIANGULAR, lower, trans, overwrite_b, check_finite)
+    options.unit_diagonal = unit_diagonal
+    return perform(SOLVE_TRIANGULAR, a, b, None, &options, out, domain, stream, wait)
 
 
 def cho_solve(c_and_lower, b, overwrite_b=False, check_finite=True, *, out=None, domain=None, stream=None, wait=False):
@@ -121,7 +140,6 @@ def cho_solve(c_and_lower, b, overwrite_b=False, check_finite=True, *, out=None,
     >>> linalg.cho_solve(linalg.cho_factor(buf), [6, 5]).numpy()
     array([1., 1.])
     """
-    cdef Call call
     if not isinstance(c_and_lower, (tuple, list)) or len(c_and_lower) != 2:
         raise TypeError("cho_solve takes the pair (factor, lower) that cho_factor returns")
     c, lower = c_and_lower
@@ -129,23 +147,26 @@ def cho_solve(c_and_lower, b, overwrite_b=False, check_finite=True, *, out=None,
         if np.any(lower) != np.all(lower) and np.size(lower):
             raise ValueError("the factors of a batch must be all lower or all upper")
         lower = np.any(lower)
-    begin_solve(&call, "cho_solve", FACTORED, lower, 0, check_finite)
-    return solve_call(&call, c, b, False, overwrite_b, out, domain, stream, wait)
+    cdef SolveOptions options = substituting(FACTORED, lower, UNTRANSPOSED, overwrite_b, check_finite)
+    return perform(CHO_SOLVE, c, b, None, &options, out, domain, stream, wait)
 
 
-cdef object choose_method(a, assume_a, stream):
-    """Our method, or None for a structure that SciPy has a routine for."""
-    shape = getattr(a, "shape", ()) if assume_a is None and stream is None else ()
-    if len(shape) == 2 and shape[0] == shape[1] > LANES_UP_TO:
-        # Like SciPy, we exploit structure that nobody named. Its corners tell whether a matrix may have any.
-        last = shape[0] - 1
-        if isinstance(a, cnp.ndarray) or (is_buffer(a) and not a.freed and a.kind != "device"):
-            # Unguarded, so a race could cost time, but the gate still comes before any result.
-            corners = leased_array(new_lease(a), False) if is_buffer(a) else a
-            below, above = corners[last, 0], corners[0, last]
-            if below == 0 or above == 0 or below == above or below == above.conjugate():
-                return None
-    return METHODS.get(assume_a)
+def lu_solve(
+    lu_and_piv, b, trans=0, overwrite_b=False, check_finite=True, *, out=None, domain=None, stream=None, wait=False
+):
+    """Solves `a @ x = b`, given the pair `(lu, piv)` that `lu_factor(a)` returns.
+
+    With `trans` it solves for the transpose of `a` (1) or its adjoint (2). Raises ValueError for pivots that
+    `lu_factor` could not have given.
+
+    >>> linalg.lu_solve(linalg.lu_factor(buf), [6, 5]).numpy()
+    array([1., 1.])
+    """
+    if not isinstance(lu_and_piv, (tuple, list)) or len(lu_and_piv) != 2:
+        raise TypeError("lu_solve takes the pair (lu, piv) that lu_factor returns")
+    lu, piv = lu_and_piv
+    cdef SolveOptions options = substituting(PIVOTED, False, trans, overwrite_b, check_finite)
+    return perform(LU_SOLVE, lu, piv, b, &options, out, domain, stream, wait)
 
 
 cdef bint scales_by_one_number(a, b) except -1:
@@ -157,44 +178,77 @@ cdef bint scales_by_one_number(a, b) except -1:
     return size == 1 and np.shape(b)[max(np.ndim(b) - 2, 0):][:1] != (1,)
 
 
+cdef object solve_system(Solver routine, a, b, SolveOptions* options, out, domain, stream, wait):
+    if options.transposed and (np.iscomplexobj(a) or np.iscomplexobj(b)):
+        raise NotImplementedError("solve does not transpose complex matrices, as in SciPy. Pass a.mT or a.conj().mT.")
+    if routine is SOLVE_EX or not scales_by_one_number(a, b):
+        return perform(routine, a, b, None, options, out, domain, stream, wait)
+    a, b = [each if is_buffer(each) else np.asarray(each) for each in (a, b)]
+    options.common.overwrite_first = options.common.overwrite_last = False
+    target = None if out is None else out[..., None, None]
+    x = perform(routine, a.reshape(1, 1), b[..., None, None], None, options, target, domain, stream, wait)
+    return x[..., 0, 0] if out is None else out
+
+
 def solve(
     a, b, lower=False, overwrite_a=False, overwrite_b=False, check_finite=True, assume_a=None, transposed=False, *,
     out=None, domain=None, stream=None, wait=False,
 ):
-    """Solves `a @ x = b`, with partial pivoting or, for `assume_a="pos"`, by Cholesky from one triangle.
+    """Solves `a @ x = b`, or `a.T @ x = b` if `transposed`.
 
-    Raises SingularMatrixError, which names the matrices, and warns of ill-conditioned ones.
+    `assume_a` names a structure, as in SciPy, and then only its elements are read: "diagonal", "tridiagonal",
+    "banded", "upper triangular", "lower triangular", "sym", "her", "pos" or "gen". For "sym", "her" and "pos",
+    `lower` names the triangle. Raises SingularMatrixError, which names the matrices, and gives SciPy's
+    LinAlgWarning for those whose condition is past 1 / eps.
 
     >>> linalg.solve(buf, [6, 5]).numpy()
     array([1., 1.])
     """
-    cdef Call call
-    method = choose_method(a, assume_a, stream)
-    if method is None or (transposed and (np.iscomplexobj(a) or np.iscomplexobj(b))) or scales_by_one_number(a, b):
-        return through_scipy("solve")(
-            a, b, lower, overwrite_a, overwrite_b, check_finite, assume_a, transposed,
-            out=out, domain=domain, stream=stream, wait=wait,
-        )
-    begin_solve(&call, "solve", method, lower, 1 if transposed else 0, check_finite)
-    return solve_call(&call, a, b, overwrite_a, overwrite_b, out, domain, stream, wait)
+    cdef CommonOptions common = CommonOptions(check_finite, overwrite_a, overwrite_b)
+    cdef SolveOptions options = factoring(common, assume_a, lower, transposed, False)
+    return solve_system(SOLVE_POSITIVE if options.method == POSITIVE else SOLVE, a, b, &options, out, domain, stream, wait)
+
+
+def solve_ex(
+    a, b, lower=False, overwrite_a=False, overwrite_b=False, check_finite=True, assume_a=None, transposed=False, *,
+    out=None, domain=None, stream=None, wait=False,
+):
+    """Like `solve`, but returns `(x, info)`, so that one singular matrix does not end a batch.
+
+    `info` is int32 with the batch's shape: 0, or the number from 1 of the first pivot that failed. The solution
+    for such a matrix is all NaN. The condition is not checked.
+
+    >>> linalg.solve_ex([np.eye(2), np.ones((2, 2))], [1, 2])[1].tolist()
+    [0, 2]
+    """
+    cdef CommonOptions common = CommonOptions(check_finite, overwrite_a, overwrite_b)
+    cdef SolveOptions options = factoring(common, assume_a, lower, transposed, False)
+    options.checks_condition = False
+    return solve_system(SOLVE_EX, a, b, &options, out, domain, stream, wait)
 
 
 def inv(
     a, overwrite_a=False, check_finite=True, *, assume_a=None, lower=False, out=None, domain=None, stream=None,
-    wait=False
+    wait=False,
 ):
-    """The inverse of a matrix, or of each in a batch. It fails and warns as `solve` does.
+    """The inverse of a matrix, or of each in a batch. It takes `assume_a`, fails and warns as `solve` does.
 
     >>> linalg.inv(buf)[0].numpy()
     array([ 0.375, -0.25 ])
     """
-    cdef Call call
-    method = choose_method(a, assume_a, stream)
-    if method is None:
-        return through_scipy("inv")(
-            a, overwrite_a, check_finite, assume_a=assume_a, lower=lower,
-            out=out, domain=domain, stream=stream, wait=wait,
-        )
-    begin_solve(&call, "inv", method, lower, 0, check_finite)
-    call.options.inverts = True
-    return solve_call(&call, a, a, overwrite_a, False, out, domain, stream, wait)
+    cdef SolveOptions options = factoring(CommonOptions(check_finite, overwrite_a, False), assume_a, lower, False, True)
+    return perform(INV_POSITIVE if options.method == POSITIVE else INV, a, None, None, &options, out, domain, stream, wait)
+
+
+def inv_ex(
+    a, overwrite_a=False, check_finite=True, *, assume_a=None, lower=False, out=None, domain=None, stream=None,
+    wait=False,
+):
+    """Like `inv`, but returns `(inverse, info)`, with `info` as in `solve_ex`.
+
+    >>> linalg.inv_ex([np.eye(2), np.zeros((2, 2))])[1].tolist()
+    [0, 1]
+    """
+    cdef SolveOptions options = factoring(CommonOptions(check_finite, overwrite_a, False), assume_a, lower, False, True)
+    options.checks_condition = False
+    return perform(INV_EX, a, None, None, &options, out, domain, stream, wait)

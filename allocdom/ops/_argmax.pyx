@@ -2,14 +2,16 @@
 
 import numpy as np
 
+cimport cython
 cimport numpy as cnp
 
 from allocdom._core.array.dtypes cimport functions_of
 from allocdom._core.array.layout cimport Layout, element_count, is_packed, read_plain_int
 from allocdom._core.array.strided_loop cimport FEW_ELEMENTS
 from allocdom._core.base.threads cimport run_items
-from allocdom._core.dispatch.call cimport READS, Call, add_operand, begin, configure, end, hand_over
-from allocdom._core.dispatch.gate cimport add_result, admit, run
+from allocdom._core.dispatch.call cimport READS, Call, add_operand
+from allocdom._core.dispatch.operation cimport Operation
+from allocdom._core.dispatch.gate cimport add_result, perform
 from allocdom._core.numpy.guarded cimport Guarded
 from allocdom._core.ownership.view cimport View, is_buffer, layout_of
 
@@ -41,17 +43,32 @@ cdef inline Search plan_search(Call* call) noexcept:
     return Search(find, rows.data, <Py_ssize_t*>found.data, element_count(found), length, length * rows.itemsize)
 
 
-cdef bint shortcut(Call* call) noexcept:
-    cdef Search search = plan_search(call)
-    if search.count * search.length > FEW_ELEMENTS:
-        return False
-    search_rows(&search, 0, search.count, NULL)
-    return True
+@cython.final
+cdef class Argmax(Operation):
+    """Its option says whether the whole array is one row."""
+
+    cdef bint add_operands(self, Call* call, a, b, c, out) except -1:
+        add_operand(call, a, "a", READS)
+        return True
+
+    cdef int add_results(self, Call* call) except -1:
+        cdef Layout* rows = &call.operands[0].layout
+        add_result(call, cnp.NPY_INTP, rows.shape, 0 if (<bint*>call.options)[0] else rows.ndim - 1, False, None)
+        return 0
+
+    cdef bint run_small(self, Call* call) noexcept:
+        cdef Search search = plan_search(call)
+        if search.count * search.length > FEW_ELEMENTS:
+            return False
+        search_rows(&search, 0, search.count, NULL)
+        return True
+
+    cdef int run(self, Call* call) except -1:
+        cdef Search search = plan_search(call)
+        return run_items(search_rows, &search, search.count, 10 + 0.01 * search.stride, 1, True)
 
 
-cdef int run_search(Call* call) except -1:
-    cdef Search search = plan_search(call)
-    return run_items(search_rows, &search, search.count, 10 + 0.01 * search.stride, 1)
+cdef Argmax ARGMAX = Argmax("argmax", host_only=True)
 
 
 cdef bint has_plain_rows(View a, object axis) noexcept:
@@ -69,18 +86,7 @@ def argmax(a, axis=None, out=None, *, keepdims=False, domain=None, stream=None, 
     >>> ops.argmax(buf, axis=1).numpy()
     array([0, 1])
     """
-    cdef Call call
-    cdef Layout* rows
+    cdef bint flattened = axis is None
     if keepdims or out is not None or not (is_buffer(a) and has_plain_rows(<View>a, axis)):
         return GENERAL.call((a, axis), {"keepdims": True} if keepdims else {}, out, domain, stream, wait)
-    begin(&call, "argmax")
-    try:
-        configure(&call, domain, stream, wait)
-        call.host_only = True
-        rows = &add_operand(&call, a, "a", READS).layout
-        admit(&call)
-        found = add_result(&call, cnp.NPY_INTP, rows.shape, 0 if axis is None else rows.ndim - 1, False, None)
-        run(&call, run_search, shortcut)
-        return hand_over(found)
-    finally:
-        end(&call)
+    return perform(ARGMAX, a, None, None, &flattened, None, domain, stream, wait)

@@ -1,12 +1,13 @@
 cimport cython
 from cpython.object cimport PyObject
 
+from allocdom._core.dispatch.operation cimport Operation
 from allocdom._core.numpy.guarded cimport Guarded
 from allocdom.ops._loops cimport INPUT_KINDS
 
 
 @cython.final
-cdef class Elementwise:
+cdef class Elementwise(Operation):
     cdef object ufunc
     cdef Guarded general
     cdef list kept

@@ -10,14 +10,21 @@ from allocdom._core.array.strided_loop cimport (
     FEW_ELEMENTS, MAX_LOOP_OPERANDS, StridedLoop, plan_loop, report_exceptions, run_small_loop, run_strided_loop,
 )
 from allocdom._core.dispatch.call cimport (
-    READS, WRITES, Call, Operand, add_number, add_operand, begin, configure, end, hand_over, operands_may_share,
+    READS, WRITES, Call, Operand, add_number, add_operand, hand_over_or_number, operands_may_share,
 )
-from allocdom._core.dispatch.gate cimport add_result, admit, run
+from allocdom._core.dispatch.gate cimport add_result, perform
 from allocdom._core.objects.operators cimport ABSENT
 from allocdom._core.ownership.view cimport View, is_buffer
 from allocdom.ops._loops cimport INPUT_KINDS, PYTHON_COMPLEX, PYTHON_FLOAT, PYTHON_INT, Loop, find_loop
 
 cnp.import_array()
+
+# What one call works out on its way through the gate. A queued call needs none of it.
+cdef struct Arguments:
+    Element numbers[2]  # inputs that are Python numbers
+    int exceptions      # of floating point
+    int ndim
+    Py_ssize_t shape[MAX_DIMS]
 
 
 cdef inline int dtype_of_input(object value) except -1:
@@ -47,23 +54,6 @@ cdef inline void plan_call(Call* call, StridedLoop* strided) noexcept:
     strided.line, strided.context, strided.computes = (<Loop>call.payload).line, (<Loop>call.payload).context, True
 
 
-cdef bint shortcut(Call* call) noexcept:
-    cdef StridedLoop strided
-    plan_call(call, &strided)
-    if strided.total > FEW_ELEMENTS:
-        return False
-    run_small_loop(&strided)
-    call.options.exceptions = strided.exceptions  # It cannot warn here, nor decline: an input may be overwritten.
-    return True
-
-
-cdef int run_loop(Call* call) except -1:
-    cdef StridedLoop strided
-    plan_call(call, &strided)
-    run_strided_loop(&strided, (<Loop>call.payload).nanoseconds)
-    return report_exceptions((<Loop>call.payload).name, strided.exceptions) if strided.exceptions else 0
-
-
 cdef inline Operand* add_input(Call* call, object value, int dtype_id, Element* storage, str role) except NULL:
     if is_buffer(value) or cnp.PyArray_CheckExact(value):
         return add_operand(call, value, role, READS)
@@ -81,35 +71,12 @@ cdef inline bint is_usable_in_place(Call* call, Operand* out, int dtype_id, Py_s
     return out.dtype_id == dtype_id and same_shape(&out.layout, shape, ndim)
 
 
-cdef inline Operand* run_directly(Call* call, Loop loop, out) except? NULL:
-    """The result, or NULL if NumPy's machinery is needed after all."""
-    cdef Py_ssize_t shape[MAX_DIMS]
-    cdef Operand* first = &call.operands[0]
-    cdef Operand* last = &call.operands[call.count - 1]
-    cdef Operand* result = NULL if out is None else add_operand(call, out, "out", WRITES)
-    cdef int ndim = broadcast_into(shape, 0, first.layout.shape, first.layout.ndim), i
-    ndim = broadcast_into(shape, ndim, last.layout.shape, last.layout.ndim)
-    if ndim < 0 or (result != NULL and not is_usable_in_place(call, result, loop.result_dtype, shape, ndim)):
-        return NULL
-    for i in range(call.count):
-        if call.operands[i].allocation == NULL and not is_aligned(&call.operands[i].layout, call.operands[i].dtype_id):
-            return NULL
-    admit(call)
-    if result == NULL:
-        fortran = is_only_fortran(&first.layout if first.layout.ndim == ndim else &last.layout)
-        result = add_result(call, loop.result_dtype, shape, ndim, fortran, None)
-    call.payload, call.options.exceptions = <PyObject*>loop, 0
-    run(call, run_loop, shortcut)
-    if call.options.exceptions:
-        report_exceptions(loop.name, call.options.exceptions)
-    return result
-
-
 @cython.final
-cdef class Elementwise:
+cdef class Elementwise(Operation):
     """One of NumPy's own ufuncs, with one or two inputs and one output."""
 
-    def __cinit__(self, ufunc):
+    def __init__(self, ufunc):
+        Operation.__init__(self, ufunc.__name__, host_only=True)
         self.ufunc, self.general, self.kept = ufunc, Guarded(ufunc), []
 
     cdef PyObject* loop_for(self, a, b) except? NULL:
@@ -123,26 +90,61 @@ cdef class Elementwise:
             self.loops[first][second] = <PyObject*>loop
         return NULL if self.loops[first][second] == <PyObject*>None else self.loops[first][second]
 
+    cdef bint add_operands(self, Call* call, a, b, loop, out) except -1:
+        """False if NumPy's machinery is needed after all."""
+        cdef Arguments* arguments = <Arguments*>call.options
+        cdef int i
+        call.payload = <PyObject*>loop
+        cdef Layout* layout = &add_input(call, a, (<Loop>loop).dtype_ids[0], &arguments.numbers[0], "a").layout
+        arguments.ndim = broadcast_into(arguments.shape, 0, layout.shape, layout.ndim)
+        if b is not ABSENT:
+            layout = &add_input(call, b, (<Loop>loop).dtype_ids[1], &arguments.numbers[1], "b").layout
+            arguments.ndim = broadcast_into(arguments.shape, arguments.ndim, layout.shape, layout.ndim)
+        if arguments.ndim < 0 or (out is not None and not is_usable_in_place(
+            call, add_operand(call, out, "out", WRITES), (<Loop>loop).result_dtype, arguments.shape, arguments.ndim
+        )):
+            return False
+        for i in range(call.count):
+            if call.operands[i].allocation == NULL and not is_aligned(&call.operands[i].layout, call.operands[i].dtype_id):
+                return False
+        return True
+
+    cdef int add_results(self, Call* call) except -1:
+        cdef Arguments* arguments = <Arguments*>call.options
+        cdef Operand* first = &call.operands[0]
+        cdef Operand* last = &call.operands[call.count - 1]
+        arguments.exceptions = 0
+        if not last.mode & WRITES:
+            fortran = is_only_fortran(&first.layout if first.layout.ndim == arguments.ndim else &last.layout)
+            add_result(call, (<Loop>call.payload).result_dtype, arguments.shape, arguments.ndim, fortran, None)
+        return 0
+
+    cdef bint run_small(self, Call* call) noexcept:
+        cdef StridedLoop strided
+        plan_call(call, &strided)
+        if strided.total > FEW_ELEMENTS:
+            return False
+        run_small_loop(&strided)
+        (<Arguments*>call.options).exceptions = strided.exceptions  # A warning would run Python code, so it waits.
+        return True
+
+    cdef int run(self, Call* call) except -1:
+        cdef StridedLoop strided
+        plan_call(call, &strided)
+        run_strided_loop(&strided, (<Loop>call.payload).nanoseconds)
+        return report_exceptions((<Loop>call.payload).name, strided.exceptions) if strided.exceptions else 0
+
+    cdef object results(self, Call* call):
+        if (<Arguments*>call.options).exceptions:
+            report_exceptions((<Loop>call.payload).name, (<Arguments*>call.options).exceptions)
+        return hand_over_or_number(&call.operands[call.count - 1])
+
     cdef object apply(self, a, b, out, domain, stream, wait):
         """`b` is ABSENT if there is one input."""
         cdef PyObject* loop = self.loop_for(a, b) if out is None or dtype_of_input(out) != UNSTORABLE else NULL
-        cdef PyObject* name = <PyObject*>self.general.name
-        cdef Element numbers[2]
-        cdef Operand* result
-        cdef Call call
+        cdef Arguments arguments
         if loop:
-            begin(&call, <str>name)
-            try:
-                configure(&call, domain, stream, wait)
-                call.host_only = True
-                add_input(&call, a, (<Loop>loop).dtype_ids[0], &numbers[0], "a")
-                if b is not ABSENT:
-                    add_input(&call, b, (<Loop>loop).dtype_ids[1], &numbers[1], "b")
-                result = run_directly(&call, <Loop>loop, out)
-                if result != NULL and (result.layout.ndim or call.domain or out is not None):
-                    return hand_over(result)
-                if result:
-                    return hand_over(result)[()]
-            finally:
-                end(&call)
+            result = perform(self, a, b, <object>loop, &arguments, out, domain, stream, wait)
+            if result is not NotImplemented:
+                return result
         return self.general.call((a,) if b is ABSENT else (a, b), {}, out, domain, stream, wait)

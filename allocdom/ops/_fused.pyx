@@ -1,7 +1,10 @@
 """Activations and normalizations, each in one pass over memory."""
 
+import operator
+
 import numpy as np
 
+cimport cython
 cimport numpy as cnp
 
 from allocdom._core.array.dtypes cimport descr_of, dtype_table
@@ -11,19 +14,29 @@ from allocdom._core.array.layout cimport (
 )
 from allocdom._core.base.threads cimport WORKSPACE_BYTES, run_items
 from allocdom._core.dispatch.call cimport (
-    FRESH, READS, WRITES, Call, Operand, add_operand, begin, configure, end, hand_over, new_scratch,
+    FRESH, READS, WRITES, Call, Operand, add_operand, new_scratch,
 )
-from allocdom._core.dispatch.gate cimport admit, result_or_out, run
+from allocdom._core.dispatch.operation cimport Operation
+from allocdom._core.dispatch.gate cimport perform, result_or_out
 from allocdom._core.ownership.host_copy cimport copy_elements
-from allocdom._cpu.kernels cimport (
-    AS_COMPUTED, BFLOAT16, FLOAT16, GELU, GELU_TANH, LAYER_NORM, RELU, RMS_NORM, SILU, SOFTMAX, STRIP, Kernels, Rows,
+from allocdom._cpu.options.rows cimport (
+    AS_COMPUTED, BFLOAT16, FLOAT16, GELU, GELU_TANH, LAYER_NORM, RELU, RMS_NORM, SILU, SOFTMAX, STRIP, RowKernel, Rows,
 )
-from allocdom._cpu.variants cimport kernels_for
+from allocdom._cpu.variants cimport KernelModule, vector_bytes
+from allocdom._core.array.strided_loop cimport Axis, merge_axes
+from allocdom._core.array.layout cimport MAX_DIMS
 
 from allocdom._core.numpy.guarded import Guarded
 
 cnp.import_array()
 
+cdef struct RowOptions:
+    int function
+    int axis  # the first of a row's
+    bint has_weight, has_bias
+    double epsilon
+
+cdef KernelModule ROWS = KernelModule("rows.driver")
 cdef Py_ssize_t PIECE = 4096  # elements that an activation handles at a time
 
 
@@ -32,17 +45,13 @@ cdef bint split_into_rows(Layout* layout, int first, Py_ssize_t* stride) noexcep
     cdef Layout row = Layout(
         layout.data, layout.shape + first, layout.strides + first, layout.ndim - first, layout.itemsize
     )
-    cdef Py_ssize_t rows = 1
+    cdef Axis axes[MAX_DIMS]
     cdef int axis
-    stride[0] = element_count(&row) * layout.itemsize
-    for axis in range(first - 1, -1, -1):
-        if layout.shape[axis] > 1:
-            if rows == 1:
-                stride[0] = layout.strides[axis]
-            elif layout.strides[axis] != rows * stride[0]:
-                return False
-            rows *= layout.shape[axis]
-    return is_packed(&row, False) and not (<size_t>layout.data | stride[0]) % layout.itemsize
+    for axis in range(first):
+        axes[axis].length, axes[axis].strides[0] = layout.shape[first - 1 - axis], layout.strides[first - 1 - axis]
+    cdef int ndim = merge_axes(axes, first, 1)
+    stride[0] = axes[0].strides[0] if ndim else element_count(&row) * layout.itemsize
+    return ndim <= 1 and is_packed(&row, False) and not (<size_t>layout.data | stride[0]) % layout.itemsize
 
 
 cdef char* packed_input(Call* call, Operand* operand, int dtype_id) except NULL:
@@ -72,11 +81,12 @@ cdef int run_fused(Call* call) except -1:
     """The operands are x, any weight, any bias and the result. Rows run from `options.axis`."""
     cdef Operand* x = &call.operands[0]
     cdef Operand* out = &call.operands[call.count - 1]
+    cdef RowOptions* options = <RowOptions*>call.options
     cdef Layout target = out.layout
-    cdef int function = call.options.method, first = call.options.axis, axis
-    cdef int computed = cnp.NPY_DOUBLE if dtype_table[call.options.dtype_id].itemsize > 4 else cnp.NPY_FLOAT, stored
+    cdef int function = options.function, first = options.axis, axis
+    cdef int computed = cnp.NPY_DOUBLE if dtype_table[call.dtype_id].itemsize > 4 else cnp.NPY_FLOAT, stored
     cdef Rows rows
-    rows.function, rows.epsilon, rows.total = function, call.options.alpha[0], element_count(&x.layout)
+    rows.function, rows.epsilon, rows.total = function, options.epsilon, element_count(&x.layout)
     if rows.total == 0:
         return 0
     cdef bint flat = function < SOFTMAX and not (is_packed(&x.layout, False) or is_packed(&target, False))
@@ -92,8 +102,8 @@ cdef int run_fused(Call* call) except -1:
     if rows.columns > 1:
         first = 0  # Strips are cut from packed memory.
     cdef bint in_pieces = function < SOFTMAX and (first == 0 or flat)
-    rows.storage = storage_of(call.options.dtype_id, PIECE if in_pieces else rows.length, rows.columns)
-    stored = computed if rows.storage == AS_COMPUTED else call.options.dtype_id
+    rows.storage = storage_of(call.dtype_id, PIECE if in_pieces else rows.length, rows.columns)
+    stored = computed if rows.storage == AS_COMPUTED else call.dtype_id
 
     rows.source = x.layout.data
     if not flat and not (x.dtype_id == stored and split_into_rows(&x.layout, first, &rows.source_stride)):
@@ -108,13 +118,14 @@ cdef int run_fused(Call* call) except -1:
     if in_pieces:
         rows.length = PIECE
         rows.source_stride = rows.target_stride = PIECE * target.itemsize
-    rows.weight = packed_input(call, &call.operands[1], computed) if call.options.has_weight else NULL
-    rows.bias = packed_input(call, &call.operands[call.count - 2], computed) if call.options.has_bias else NULL
+    rows.weight = packed_input(call, &call.operands[1], computed) if options.has_weight else NULL
+    rows.bias = packed_input(call, &call.operands[call.count - 2], computed) if options.has_bias else NULL
 
-    cdef Kernels* kernels = kernels_for(computed == cnp.NPY_DOUBLE)
+    cdef RowKernel kernel = <RowKernel>ROWS.load(computed == cnp.NPY_DOUBLE)
+    cdef int width = vector_bytes() // dtype_table[computed].itemsize
     cdef Py_ssize_t size = rows.length * rows.columns
     cdef Py_ssize_t count = (rows.total + size - 1) // size * ((rows.columns + STRIP - 1) // STRIP)
-    run_items(kernels.transform_rows, &rows, count, 10 + 2.0 * rows.total / count / kernels.width, 1)
+    run_items(kernel, &rows, count, 10 + 2.0 * rows.total / count / width, 1, rows.source != rows.target)
     return copy_elements(&out.layout, out.dtype_id, &target, stored) if staged else 0
 
 
@@ -130,7 +141,8 @@ cdef int result_dtype(Call* call, int dtype_id) except -1:
 cdef int first_normalized_axis(Call* call) except -1:
     """A norm covers the axes that its weight or bias has, or the last."""
     cdef Layout* x = &call.operands[0].layout
-    cdef int count = call.options.has_weight + call.options.has_bias, i
+    cdef RowOptions* options = <RowOptions*>call.options
+    cdef int count = options.has_weight + options.has_bias, i
     cdef int first = x.ndim - (call.operands[1].layout.ndim if count else 1)
     cdef Operand* operand
     for i in range(count):
@@ -145,39 +157,51 @@ cdef int first_normalized_axis(Call* call) except -1:
     return max(first, 0)
 
 
-cdef object fused(str name, int function, x, weight, bias, axis, double eps, out, domain, stream, wait):
-    cdef Call call
-    cdef Operand* source
-    cdef Operand* result = NULL
-    cdef Layout* layout
-    if not eps >= 0:
-        raise ValueError(f"eps must not be negative, but is {eps}")
-    begin(&call, name)
-    try:
-        configure(&call, domain, stream, wait)
-        call.host_only = True
-        call.options.method, call.options.alpha[0] = function, eps
-        call.options.has_weight, call.options.has_bias = weight is not None, bias is not None
-        source = add_operand(&call, x, "x", READS)
-        layout = &source.layout
+@cython.final
+cdef class RowFunction(Operation):
+    cdef int function
+
+    def __init__(self, str name, int function):
+        Operation.__init__(self, name, sizeof(RowOptions), host_only=True)
+        self.function = function
+
+    cdef bint add_operands(self, Call* call, x, weight, bias, out) except -1:
+        add_operand(call, x, "x", READS)
         if weight is not None:
-            add_operand(&call, weight, "weight", READS)
+            add_operand(call, weight, "weight", READS)
         if bias is not None:
-            add_operand(&call, bias, "bias", READS)
+            add_operand(call, bias, "bias", READS)
         if out is not None:
-            result = add_operand(&call, out, "out", WRITES)
-        admit(&call)
-        call.options.dtype_id = result_dtype(&call, source.dtype_id)
-        if function == SOFTMAX:
-            call.options.axis = parse_axis(axis, max(layout.ndim, 1))
-        elif function > SOFTMAX:
-            call.options.axis = first_normalized_axis(&call)
-        fortran = function < SOFTMAX and is_only_fortran(layout)
-        result = result_or_out(&call, result, call.options.dtype_id, layout.shape, layout.ndim, fortran)
-        run(&call, run_fused, NULL)
-        return hand_over(result)
-    finally:
-        end(&call)
+            add_operand(call, out, "out", WRITES)
+        return True
+
+    cdef int add_results(self, Call* call) except -1:
+        cdef RowOptions* options = <RowOptions*>call.options
+        cdef Layout* x = &call.operands[0].layout
+        cdef Operand* last = &call.operands[call.count - 1]
+        call.dtype_id = result_dtype(call, call.operands[0].dtype_id)
+        if self.function == SOFTMAX:
+            options.axis = parse_axis(options.axis, max(x.ndim, 1))
+        elif self.function > SOFTMAX:
+            options.axis = first_normalized_axis(call)
+        fortran = self.function < SOFTMAX and is_only_fortran(x)
+        result_or_out(call, last if last.mode & WRITES else NULL, call.dtype_id, x.shape, x.ndim, fortran)
+        return 0
+
+    cdef int run(self, Call* call) except -1:
+        return run_fused(call)
+
+    cdef object apply(self, x, weight, bias, int axis, double eps, out, domain, stream, wait):
+        cdef RowOptions options = RowOptions(self.function, axis, weight is not None, bias is not None, eps)
+        if not eps >= 0:
+            raise ValueError(f"eps must not be negative, but is {eps}")
+        return perform(self, x, weight, bias, &options, out, domain, stream, wait)
+
+
+cdef RowFunction RELU_ROWS = RowFunction("relu", RELU), SILU_ROWS = RowFunction("silu", SILU)
+cdef RowFunction GELU_ROWS = RowFunction("gelu", GELU), GELU_TANH_ROWS = RowFunction("gelu", GELU_TANH)
+cdef RowFunction SOFTMAX_ROWS = RowFunction("softmax", SOFTMAX)
+cdef RowFunction LAYER_NORM_ROWS = RowFunction("layer_norm", LAYER_NORM), RMS_NORM_ROWS = RowFunction("rms_norm", RMS_NORM)
 
 
 def relu(x, *, out=None, domain=None, stream=None, wait=False):
@@ -188,7 +212,7 @@ def relu(x, *, out=None, domain=None, stream=None, wait=False):
     """
     if getattr(x, "dtype", None) is not None and x.dtype.kind in "iu":
         return maximum(x, 0, out=out, domain=domain, stream=stream, wait=wait)
-    return fused("relu", RELU, x, None, None, 0, 0, out, domain, stream, wait)
+    return RELU_ROWS.apply(x, None, None, 0, 0, out, domain, stream, wait)
 
 
 def silu(x, *, out=None, domain=None, stream=None, wait=False):
@@ -197,7 +221,7 @@ def silu(x, *, out=None, domain=None, stream=None, wait=False):
     >>> ops.silu([0.0, 1.0]).round(3)
     array([0.   , 0.731])
     """
-    return fused("silu", SILU, x, None, None, 0, 0, out, domain, stream, wait)
+    return SILU_ROWS.apply(x, None, None, 0, 0, out, domain, stream, wait)
 
 
 def gelu(x, approximate="none", *, out=None, domain=None, stream=None, wait=False):
@@ -208,9 +232,8 @@ def gelu(x, approximate="none", *, out=None, domain=None, stream=None, wait=Fals
     """
     if approximate not in ("none", "tanh", False, True):
         raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
-    return fused(
-        "gelu", GELU_TANH if approximate in ("tanh", True) else GELU, x, None, None, 0, 0, out, domain, stream, wait
-    )
+    cdef RowFunction form = GELU_TANH_ROWS if approximate in ("tanh", True) else GELU_ROWS
+    return form.apply(x, None, None, 0, 0, out, domain, stream, wait)
 
 
 def softmax(x, axis=-1, *, out=None, domain=None, stream=None, wait=False):
@@ -219,7 +242,7 @@ def softmax(x, axis=-1, *, out=None, domain=None, stream=None, wait=False):
     >>> ops.softmax([1, 1, -np.inf])
     array([0.5, 0.5, 0. ])
     """
-    return fused("softmax", SOFTMAX, x, None, None, axis, 0, out, domain, stream, wait)
+    return SOFTMAX_ROWS.apply(x, None, None, operator.index(axis), 0, out, domain, stream, wait)
 
 
 def layer_norm(x, weight, bias=None, double eps=1e-5, *, out=None, domain=None, stream=None, wait=False):
@@ -228,7 +251,7 @@ def layer_norm(x, weight, bias=None, double eps=1e-5, *, out=None, domain=None, 
     >>> ops.layer_norm([1, 3], [1, 2], eps=0)
     array([-1.,  2.])
     """
-    return fused("layer_norm", LAYER_NORM, x, weight, bias, 0, eps, out, domain, stream, wait)
+    return LAYER_NORM_ROWS.apply(x, weight, bias, 0, eps, out, domain, stream, wait)
 
 
 def rms_norm(x, weight, double eps=1e-6, *, out=None, domain=None, stream=None, wait=False):
@@ -237,7 +260,7 @@ def rms_norm(x, weight, double eps=1e-6, *, out=None, domain=None, stream=None, 
     >>> ops.rms_norm([2, -2], [1, 3], eps=0)
     array([ 1., -3.])
     """
-    return fused("rms_norm", RMS_NORM, x, weight, None, 0, eps, out, domain, stream, wait)
+    return RMS_NORM_ROWS.apply(x, weight, None, 0, eps, out, domain, stream, wait)
 
 
 maximum = Guarded(np.maximum)

@@ -4,6 +4,7 @@ import operator
 
 import numpy as np
 
+cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_GetIndicesEx
@@ -11,14 +12,15 @@ from cpython.slice cimport PySlice_GetIndicesEx
 from allocdom._core.array.dtypes cimport descr_of, dtype_id_of
 from allocdom._core.array.indexing cimport parse_axis
 from allocdom._core.array.layout cimport (
-    MAX_DIMS, Dims, Layout, add_overflows, as_tuple, element_count, is_only_fortran, pack_strides, parse_shape,
+    MAX_DIMS, Dims, Layout, add_overflows, as_tuple, broadcast_into, element_count, is_only_fortran, pack_strides, parse_shape,
 )
 from allocdom._core.array.strided_loop cimport FEW_ELEMENTS
 from allocdom._core.dispatch.call cimport (
-    FRESH, READS, WRITES, Call, Operand, add_operand, begin, configure, end, hand_over, make_room, new_scratch,
+    FRESH, READS, WRITES, Call, Operand, add_operand, make_room, new_scratch,
     operands_may_share,
 )
-from allocdom._core.dispatch.gate cimport admit, result_or_out, run
+from allocdom._core.dispatch.operation cimport Operation
+from allocdom._core.dispatch.gate cimport perform, result_or_out
 from allocdom._core.ownership.host_copy cimport copy_elements, copy_few
 from allocdom._core.ownership.view cimport is_buffer
 
@@ -26,6 +28,11 @@ cnp.import_array()
 
 cdef enum:
     FLATTENED = -1
+
+cdef struct JoinOptions:
+    int axis
+    PyObject* dtype  # These two are borrowed, and not needed once the result exists.
+    PyObject* casting
 
 cdef object SAME_KIND = "same_kind"
 
@@ -49,7 +56,7 @@ cdef inline int join_parts(Call* call, Layout* whole, int dtype_id, bint few) ex
     cdef Operand* operand
     cdef Layout part
     cdef Dims dims
-    cdef int i, axis = call.options.axis
+    cdef int i, axis = (<JoinOptions*>call.options).axis
     for i in range(call.count - 1):
         operand = &call.operands[i]
         part = part_of(whole, &operand.layout, axis, start, &dims)
@@ -61,29 +68,10 @@ cdef inline int join_parts(Call* call, Layout* whole, int dtype_id, bint few) ex
     return True
 
 
-cdef bint join_few(Call* call) noexcept:
-    cdef Operand* out = &call.operands[call.count - 1]
-    return out.mode & FRESH and element_count(&out.layout) <= FEW_ELEMENTS and join_parts(
-        call, &out.layout, out.dtype_id, True
-    )
-
-
-cdef int run_join(Call* call) except -1:
-    cdef Operand* out = &call.operands[call.count - 1]
-    cdef Layout staging
-    cdef int i
-    for i in range(call.count - 1):
-        if operands_may_share(&call.operands[i], out):
-            new_scratch(call, out.dtype_id, out.layout.shape, out.layout.ndim, False, &staging)
-            join_parts(call, &staging, out.dtype_id, False)
-            return copy_elements(&out.layout, out.dtype_id, &staging, out.dtype_id)
-    return join_parts(call, &out.layout, out.dtype_id, False)
-
-
 cdef int joined_shape(Call* call, int count, Py_ssize_t* shape) except -1:
     cdef Layout* first = &call.operands[0].layout
     cdef Layout* other
-    cdef int axis = call.options.axis, i, j
+    cdef int axis = (<JoinOptions*>call.options).axis, i, j
     cdef Py_ssize_t total = 0
     for i in range(count):
         other = &call.operands[i].layout
@@ -117,55 +105,107 @@ cdef int joined_dtype(Call* call, int count, Operand* out, object dtype, object 
     return dtype_id
 
 
+@cython.final
+cdef class Concatenate(Operation):
+    cdef bint add_operands(self, Call* call, parts, axis, c, out) except -1:
+        make_room(call, len(<tuple>parts) + 1)
+        for part in <tuple>parts:
+            add_operand(call, part, "arrays", READS)
+        if out is not None:
+            add_operand(call, out, "out", WRITES)
+        (<JoinOptions*>call.options).axis = FLATTENED if axis is None else parse_axis(axis, call.operands[0].layout.ndim)
+        return True
+
+    cdef int add_results(self, Call* call) except -1:
+        cdef JoinOptions* options = <JoinOptions*>call.options
+        cdef Operand* out = &call.operands[call.count - 1] if call.operands[call.count - 1].mode & WRITES else NULL
+        cdef Py_ssize_t shape[MAX_DIMS]
+        cdef int count = call.count - (out != NULL), i
+        cdef bint fortran = options.axis != FLATTENED
+        for i in range(count):
+            fortran &= is_only_fortran(&call.operands[i].layout)
+        dtype_id = joined_dtype(call, count, out, <object>options.dtype, <object>options.casting)
+        result_or_out(call, out, dtype_id, shape, joined_shape(call, count, shape), fortran)
+        return 0
+
+    cdef bint run_small(self, Call* call) noexcept:
+        cdef Operand* out = &call.operands[call.count - 1]
+        if not out.mode & FRESH or element_count(&out.layout) > FEW_ELEMENTS:
+            return False
+        return join_parts(call, &out.layout, out.dtype_id, True)
+
+    cdef int run(self, Call* call) except -1:
+        cdef Operand* out = &call.operands[call.count - 1]
+        cdef Layout staging
+        cdef int i
+        for i in range(call.count - 1):
+            if operands_may_share(&call.operands[i], out):
+                new_scratch(call, out.dtype_id, out.layout.shape, out.layout.ndim, False, &staging)
+                join_parts(call, &staging, out.dtype_id, False)
+                return copy_elements(&out.layout, out.dtype_id, &staging, out.dtype_id)
+        return join_parts(call, &out.layout, out.dtype_id, False)
+
+
+cdef Concatenate CONCATENATE = Concatenate("concatenate", sizeof(JoinOptions), host_only=True)
+
+
 def concatenate(arrays, axis=0, out=None, *, dtype=None, casting="same_kind", domain=None, stream=None, wait=False):
     """Joins buffers and arrays along an axis, as `numpy.concatenate` does.
 
     >>> ops.concatenate([buf, buf]).shape
     (4, 2)
     """
-    cdef Call call
-    cdef Operand* result = NULL
-    cdef Py_ssize_t shape[MAX_DIMS]
+    cdef JoinOptions options = JoinOptions(0, <PyObject*>dtype, <PyObject*>casting)
     cdef tuple parts = tuple(arrays)
-    cdef bint fortran = axis is not None
     if not parts:
         raise ValueError("concatenate needs at least one array")
-    begin(&call, "concatenate")
-    try:
-        configure(&call, domain, stream, wait)
-        call.host_only = True
-        make_room(&call, len(parts) + 1)
-        for part in parts:
-            fortran &= is_only_fortran(&add_operand(&call, part, "arrays", READS).layout)
-        if out is not None:
-            result = add_operand(&call, out, "out", WRITES)
-        admit(&call)
-        call.options.axis = FLATTENED if axis is None else parse_axis(axis, call.operands[0].layout.ndim)
-        dtype_id = joined_dtype(&call, len(parts), result, dtype, casting)
-        result = result_or_out(&call, result, dtype_id, shape, joined_shape(&call, len(parts), shape), fortran)
-        run(&call, run_join, join_few)
-        return hand_over(result)
-    finally:
-        end(&call)
+    return perform(CONCATENATE, parts, axis, None, &options, out, domain, stream, wait)
 
 
-cdef int run_split(Call* call) except -1:
-    """The operands are the whole and its parts. The payload lists where each starts."""
-    cdef Operand* whole = &call.operands[0]
-    cdef Layout source = whole.layout, part
-    cdef Operand* operand
-    cdef Dims dims
-    cdef int i
-    for i in range(1, call.count):
-        if operands_may_share(whole, &call.operands[i]):
-            new_scratch(call, whole.dtype_id, source.shape, source.ndim, False, &source)
-            copy_elements(&source, whole.dtype_id, &whole.layout, whole.dtype_id)
-            break
-    for i in range(1, call.count):
-        operand = &call.operands[i]
-        part = part_of(&source, &operand.layout, call.options.axis, (<list>call.payload)[i - 1], &dims)
-        copy_elements(&operand.layout, operand.dtype_id, &part, whole.dtype_id)
-    return 0
+@cython.final
+cdef class Split(Operation):
+    """The operands are the whole and its parts. The option is the axis, and the payload each part's bounds."""
+
+    cdef bint add_operands(self, Call* call, whole, bounds, c, out) except -1:
+        call.payload = <PyObject*>bounds
+        make_room(call, len(bounds) + 1)
+        add_operand(call, whole, "ary", READS)
+        for part in out or ():
+            add_operand(call, part, "out", WRITES)
+        return True
+
+    cdef int add_results(self, Call* call) except -1:
+        cdef Operand* whole = &call.operands[0]
+        cdef Py_ssize_t shape[MAX_DIMS]
+        cdef int ndim = broadcast_into(shape, 0, whole.layout.shape, whole.layout.ndim), i = 0
+        for _, length in <list>call.payload:
+            shape[(<int*>call.options)[0]], i = length, i + 1
+            result_or_out(call, &call.operands[i] if i < call.count else NULL, whole.dtype_id, shape, ndim, False)
+        return 0
+
+    cdef int run(self, Call* call) except -1:
+        cdef Operand* whole = &call.operands[0]
+        cdef Layout source = whole.layout, part
+        cdef Operand* operand
+        cdef Dims dims
+        cdef int i
+        for i in range(1, call.count):
+            if operands_may_share(whole, &call.operands[i]):
+                new_scratch(call, whole.dtype_id, source.shape, source.ndim, False, &source)
+                copy_elements(&source, whole.dtype_id, &whole.layout, whole.dtype_id)
+                break
+        for i in range(1, call.count):
+            operand = &call.operands[i]
+            part = part_of(&source, &operand.layout, (<int*>call.options)[0], (<list>call.payload)[i - 1][0], &dims)
+            copy_elements(&operand.layout, operand.dtype_id, &part, whole.dtype_id)
+        return 0
+
+    cdef object results(self, Call* call):
+        cdef int i
+        return [<object>call.operands[i].source for i in range(1, call.count)]
+
+
+cdef Split SPLIT = Split("split", sizeof(int), host_only=True)
 
 
 cdef list cuts(object indices_or_sections, Py_ssize_t length):
@@ -184,32 +224,17 @@ def split(ary, indices_or_sections, axis=0, *, out=None, domain=None, stream=Non
     >>> [part.shape for part in ops.split(buf, 2)]
     [(1, 2), (1, 2)]
     """
-    cdef Call call
     cdef Py_ssize_t shape[MAX_DIMS]
-    cdef Py_ssize_t start, stop, step, i
+    cdef Py_ssize_t start, stop, step, taken, i
     if not (is_buffer(ary) or isinstance(ary, cnp.ndarray)):
         ary = np.asarray(ary)
     cdef int ndim = parse_shape(ary.shape, shape), along = parse_axis(axis, ndim)
     cdef Py_ssize_t length = shape[along]
-    cdef list ends = [0, *cuts(indices_or_sections, length), length], starts = [], parts = []
+    cdef list ends = [0, *cuts(indices_or_sections, length), length], bounds = []
     out = None if out is None else tuple(out)
     if out is not None and len(out) != len(ends) - 1:
         raise ValueError(f"split gives {len(ends) - 1} results, but there are {len(out)} in out")
-    begin(&call, "split")
-    try:
-        configure(&call, domain, stream, wait)
-        call.host_only, call.options.axis, call.payload = True, along, <PyObject*>starts
-        make_room(&call, len(ends))
-        dtype_id = add_operand(&call, ary, "ary", READS).dtype_id
-        for i in range(0 if out is None else len(ends) - 1):
-            add_operand(&call, out[i], "out", WRITES)
-        admit(&call)
-        for i in range(len(ends) - 1):
-            PySlice_GetIndicesEx(slice(ends[i], ends[i + 1]), length, &start, &stop, &step, &shape[along])
-            starts.append(start)
-            part = result_or_out(&call, NULL if out is None else &call.operands[i + 1], dtype_id, shape, ndim, False)
-            parts.append(<object>part.source)
-        run(&call, run_split, NULL)
-        return parts
-    finally:
-        end(&call)
+    for i in range(len(ends) - 1):
+        PySlice_GetIndicesEx(slice(ends[i], ends[i + 1]), length, &start, &stop, &step, &taken)
+        bounds.append((start, taken))
+    return perform(SPLIT, ary, bounds, None, &along, out, domain, stream, wait)

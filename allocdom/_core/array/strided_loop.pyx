@@ -27,14 +27,6 @@ cdef enum:
     TILE_BYTES = 8192
 
 
-cdef inline bint continues(Axis* inner, Axis* outer, int count) noexcept:
-    cdef int i
-    for i in range(count):
-        if outer.strides[i] != inner.strides[i] * inner.length:
-            return False
-    return True
-
-
 cdef void plan_loop(StridedLoop* loop, Layout** layouts, int count) noexcept:
     """In the memory order of the last layout, to whose shape the others must broadcast."""
     cdef Layout* target = layouts[count - 1]
@@ -57,12 +49,8 @@ cdef void plan_loop(StridedLoop* loop, Layout** layouts, int count) noexcept:
         for i in range(count):
             own = axis + layouts[i].ndim - target.ndim
             axes[place].strides[i] = layouts[i].strides[own] if own >= 0 and layouts[i].shape[own] > 1 else 0
-    for axis in range(1, found):
-        if continues(&axes[loop.ndim - 1], &axes[axis], count):
-            axes[loop.ndim - 1].length *= axes[axis].length
-        else:
-            axes[loop.ndim] = axes[axis]
-            loop.ndim += 1
+    if found > 1:
+        loop.ndim = merge_axes(axes, found, count)
 
 
 cdef inline void advance(StridedLoop* loop, char** data, int axis, Py_ssize_t steps) noexcept nogil:
@@ -152,7 +140,10 @@ cdef int run_strided_loop(StridedLoop* loop, double nanoseconds) except -1:
     cdef int repeated = repeated_input(loop)
     if repeated >= 0:
         lengthen_lines(loop, repeated, <char*>cache_aligned(room))
-    return run_items(loop_over_range, loop, loop.total, nanoseconds + 3.0 / max(loop.axes[0].length, 1), 1024)
+    nanoseconds += 3.0 / max(loop.axes[0].length, 1)
+    # Half of `a += b` could be neither used nor undone, so Ctrl-C waits for a loop that works in place.
+    cdef bint in_place = loop.data[loop.count - 1] in (loop.data[0], loop.data[loop.count - 2])
+    return run_items(loop_over_range, loop, loop.total, nanoseconds, 1024, not in_place)
 
 
 cdef int report_exceptions(const char* name, int exceptions) except -1:

@@ -2,6 +2,8 @@
 
 import os
 
+from cpython.exc cimport PyErr_CheckSignals
+
 from allocdom._core.base.system cimport (
     atomic_add, atomic_get, atomic_set, atomic_swap, call_in_forked_child, cpu_relax, precise_seconds,
     sleep_while_equal, start_thread, thread_workspace, wake_sleepers,
@@ -26,7 +28,7 @@ cdef struct Team:
     int share_count
     int chunks_each
     Py_ssize_t chunk_items
-    Py_ssize_t count
+    Py_ssize_t start, stop
     Body body
     void* context
     Share shares[MOST_SHARES]
@@ -34,6 +36,8 @@ cdef struct Team:
 cdef double RELEASE_GIL_NANOSECONDS = 20e3  # below this, taking the GIL back may cost more than the job
 cdef double SHARE_NANOSECONDS = 12e3
 cdef double CHUNK_NANOSECONDS = 3e3
+# A long job runs in stages, and Ctrl-C is seen between them. The first goes by a guess, so it is shorter.
+cdef double FIRST_STAGE_NANOSECONDS = 8e6, STAGE_SECONDS = 0.03
 cdef double SPIN_SECONDS = 100e-6
 
 cdef Team team
@@ -73,10 +77,10 @@ cdef void take_chunks(int member, void* workspace) noexcept nogil:
         share = (member + turn) % team.share_count
         while True:
             chunk = atomic_add(&team.shares[share].next_chunk, 1)
-            start = (<Py_ssize_t>share * team.chunks_each + chunk) * team.chunk_items
-            if chunk >= team.chunks_each or start >= team.count:
+            start = team.start + (<Py_ssize_t>share * team.chunks_each + chunk) * team.chunk_items
+            if chunk >= team.chunks_each or start >= team.stop:
                 break
-            team.body(team.context, start, min(start + team.chunk_items, team.count), workspace)
+            team.body(team.context, start, min(start + team.chunk_items, team.stop), workspace)
 
 
 cdef void await_change(int* word, int seen) noexcept nogil:
@@ -110,13 +114,13 @@ cdef void* serve(void* member) noexcept nogil:
     return NULL
 
 
-cdef void share(Body body, void* context, Py_ssize_t count, Py_ssize_t chunk_items, void* workspace) noexcept nogil:
+cdef void share(Body body, void* context, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t chunk_items, void* workspace) noexcept nogil:
     cdef int i
     while team.workers < team_size - 1 and start_thread(serve, <void*><Py_ssize_t>(team.workers + 1)):
         team.workers += 1
-    team.body, team.context, team.count, team.chunk_items = body, context, count, chunk_items
+    team.body, team.context, team.start, team.stop, team.chunk_items = body, context, start, stop, chunk_items
     team.share_count = min(team_size, MOST_SHARES)
-    team.chunks_each = (count - 1) // (chunk_items * team.share_count) + 1
+    team.chunks_each = (stop - start - 1) // (chunk_items * team.share_count) + 1
     for i in range(team.share_count):
         team.shares[i].next_chunk = 0
     atomic_add(&team.job, 1)
@@ -130,29 +134,56 @@ cdef void share(Body body, void* context, Py_ssize_t count, Py_ssize_t chunk_ite
         inside = atomic_get(&team.inside)
 
 
-cdef int run_items(Body body, void* context, Py_ssize_t count, double item_nanoseconds, Py_ssize_t multiple) except -1:
-    """Runs `body` over [0, count), in chunks that are multiples of `multiple`, on the threads that pay."""
-    cdef void* workspace = thread_workspace(WORKSPACE_BYTES)
-    if workspace == NULL:
-        raise MemoryError("no memory is left for this thread's workspace")
-    if count * item_nanoseconds < RELEASE_GIL_NANOSECONDS:
-        spread(body, context, count, item_nanoseconds, multiple, workspace)
+cdef void spread_range(
+    Body body, void* context, Py_ssize_t start, Py_ssize_t stop, double item_nanoseconds, Py_ssize_t multiple,
+    void* workspace,
+) noexcept nogil:
+    cdef Py_ssize_t count = stop - start, chunk_items
+    if multiple == ONE_THREAD or count <= multiple or count * item_nanoseconds < SHARE_NANOSECONDS or team_size == 1:
+        body(context, start, stop, workspace)
+    elif atomic_swap(&team.taken, 1):
+        body(context, start, stop, workspace)
     else:
-        with nogil:
-            spread(body, context, count, item_nanoseconds, multiple, workspace)
-    return 0
+        chunk_items = max(<Py_ssize_t>(CHUNK_NANOSECONDS / item_nanoseconds), count // (8 * team_size), 1)
+        share(body, context, start, stop, (chunk_items + multiple - 1) // multiple * multiple, workspace)
+        atomic_set(&team.taken, 0)
 
 
 cdef void spread(
     Body body, void* context, Py_ssize_t count, double item_nanoseconds, Py_ssize_t multiple, void* workspace
 ) noexcept nogil:
-    """The same from inside a kernel, which lends its workspace. Inside a job that is shared already, it works alone."""
-    cdef Py_ssize_t chunk_items
-    if count <= multiple or count * item_nanoseconds < SHARE_NANOSECONDS or team_size == 1:
-        body(context, 0, count, workspace)
-    elif atomic_swap(&team.taken, 1):
-        body(context, 0, count, workspace)
+    """`run_items` from inside a kernel, which lends its workspace. Inside a shared job, it works alone."""
+    spread_range(body, context, 0, count, item_nanoseconds, multiple, workspace)
+
+
+cdef int run_in_stages(
+    Body body, void* context, Py_ssize_t count, double item_nanoseconds, Py_ssize_t multiple, void* workspace
+) except -1:
+    cdef Py_ssize_t unit = max(multiple * team_size, 1), start = 0, stop
+    cdef double items = FIRST_STAGE_NANOSECONDS / item_nanoseconds, began
+    while start < count:
+        stop = min(start + (<Py_ssize_t>min(items, <double>count) // unit + 1) * unit, count)
+        with nogil:
+            began = precise_seconds()
+            spread_range(body, context, start, stop, item_nanoseconds, multiple, workspace)
+            items = (stop - start) * min(STAGE_SECONDS / (precise_seconds() - began), 8.0)
+        start = stop
+        PyErr_CheckSignals()
+    return 0
+
+
+cdef int run_items(
+    Body body, void* context, Py_ssize_t count, double item_nanoseconds, Py_ssize_t multiple, bint interruptible
+) except -1:
+    """Runs `body` over [0, count), in chunks that are multiples of `multiple`, on the threads that pay."""
+    cdef void* workspace = thread_workspace(WORKSPACE_BYTES)
+    if workspace == NULL:
+        raise MemoryError("no memory is left for this thread's workspace")
+    if count * item_nanoseconds < RELEASE_GIL_NANOSECONDS:
+        spread_range(body, context, 0, count, item_nanoseconds, multiple, workspace)
+    elif interruptible and count * item_nanoseconds > FIRST_STAGE_NANOSECONDS:
+        run_in_stages(body, context, count, item_nanoseconds, multiple, workspace)
     else:
-        chunk_items = max(<Py_ssize_t>(CHUNK_NANOSECONDS / item_nanoseconds), count // (8 * team_size), 1)
-        share(body, context, count, (chunk_items + multiple - 1) // multiple * multiple, workspace)
-        atomic_set(&team.taken, 0)
+        with nogil:
+            spread_range(body, context, 0, count, item_nanoseconds, multiple, workspace)
+    return 0

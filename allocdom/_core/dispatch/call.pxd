@@ -7,7 +7,7 @@ from allocdom._core.array.dtypes cimport UNSTORABLE, Element, array_dtype_id, dt
 from allocdom._core.array.layout cimport Layout, may_share
 from allocdom._core.base.waiting cimport deadline_of
 from allocdom._core.dispatch.queue cimport Queue
-from allocdom._core.memory.places cimport DEVICE_ONLY, Place, host_place
+from allocdom._core.memory.places cimport DEVICE_ONLY, SHARED, Place, host_place
 from allocdom._core.ownership.allocation cimport ADOPTED, Allocation, borrowed_place
 from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.holds cimport Hold
@@ -31,28 +31,17 @@ cdef struct Operand:
     int mode
     Allocation* allocation  # NULL unless it is a View
 
-# The settings of all operations. Each reads the ones that it has set.
-cdef struct Options:
-    int dtype_id  # the dtype to compute in
-    int method, transposition, axis
-    int exceptions  # of floating point, which a shortcut leaves to be reported
-    bint lower, check_finite, unit_diagonal, raises, inverts, vector, has_weight, has_bias
-    double alpha[2]
-    double beta[2]
-
-cdef struct Call
-
-ctypedef int (*Runner)(Call* call) except -1
-ctypedef bint (*Shortcut)(Call* call) noexcept
-
 cdef struct Call:
-    PyObject* name     # borrowed
+    PyObject* operation  # borrowed
+    PyObject* name     # the operation's; borrowed
     PyObject* domain   # the acting domain, or NULL; borrowed
     PyObject* queue    # or NULL
     PyObject* scratch  # a list, or NULL
-    PyObject* payload  # for the runner, or NULL; borrowed
+    PyObject* payload  # an object that the operation needs when it runs, or NULL; borrowed
+    void* options      # the operation's own struct
+    int dtype_id       # the dtype to compute in
     double deadline
-    bint host_only     # it has no CUDA form
+    bint host_only     # no accelerator can run it
     bint any_domain    # it may join unrelated domains
     bint any_kind      # it only moves data, so it can reach all memory
     bint borrows       # a result has a block that earlier work on the queue still uses
@@ -61,7 +50,6 @@ cdef struct Call:
     bint counted       # in the domains' reads and writes
     int count
     Operand* operands
-    Options options
     Operand storage[INLINE_OPERANDS]
 
 
@@ -78,7 +66,7 @@ cdef void release_resources(Call* call) noexcept
 cdef inline void begin(Call* call, str name) noexcept:
     """Must be followed by `end`, whatever happens in between."""
     call.name = <PyObject*>name
-    call.domain = call.queue = call.scratch = call.payload = NULL
+    call.domain = call.queue = call.scratch = call.payload = call.operation = NULL
     call.deadline = 0
     call.any_domain = call.any_kind = call.borrows = call.host_only = False
     call.holds = NULL
@@ -140,6 +128,13 @@ cdef inline object hand_over(Operand* result):
     return steal(source)
 
 
+cdef inline object hand_over_or_number(Operand* result):
+    """As in NumPy, a new plain array with no axes becomes a scalar."""
+    if result.layout.ndim or result.allocation or not result.mode & FRESH:
+        return hand_over(result)
+    return (<object>result.source)[()]
+
+
 cdef inline Operand* add_operand(Call* call, object value, str role, int mode) except NULL:
     """The caller keeps `value` alive until the call ends."""
     if is_buffer(value):
@@ -162,7 +157,7 @@ cdef inline Operand* add_number(Call* call, object value, int dtype_id, Element*
 
 
 cdef inline PyObject* result_place(Call* call) noexcept:
-    """Borrowed."""
+    """Where results go; borrowed. Shared memory costs a file for each allocation, so no result gets it unasked."""
     cdef PyObject* first = NULL
     cdef Allocation* allocation
     cdef int i
@@ -174,11 +169,11 @@ cdef inline PyObject* result_place(Call* call) noexcept:
             if first == NULL:
                 first = borrowed_place(allocation)
     if first:
-        return first
+        return <PyObject*>host_place if (<Place>first).allocation_flags & SHARED else first
     if call.queue and (<Queue>call.queue).device_place is not None:
         return <PyObject*>(<Queue>call.queue).device_place
     first = <PyObject*>(<Owner>call.domain).default_place
-    return first if (<Place>first).host_maps else <PyObject*>host_place
+    return <PyObject*>host_place if (<Place>first).allocation_flags & (DEVICE_ONLY | SHARED) else first
 
 
 cdef inline PyObject* new_memory(

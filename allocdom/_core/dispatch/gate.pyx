@@ -1,6 +1,6 @@
 """The gate that every operation goes through.
 
-An operation begins a call, adds its operands, has them admitted, checks shapes, adds its result, and runs.
+`perform` adds an operation's operands, checks them, allocates its results, and runs it or queues it.
 """
 
 import numpy as np
@@ -11,7 +11,9 @@ from cpython.object cimport PyObject
 from allocdom._core.array.dtypes cimport descr_of
 from allocdom._core.array.layout cimport as_tuple, same_shape
 from allocdom._core.base.system cimport bookkeeping_lock
-from allocdom._core.dispatch.call cimport add_holds
+from allocdom._core.dispatch.call cimport READS, add_holds, begin, configure, end
+from allocdom._core.ownership.allocation cimport Allocation, ledger_of
+from allocdom._core.ownership.budget cimport count_mapping, descends_from
 from allocdom._core.dispatch.queue cimport Queue, check_reach
 from allocdom._core.dispatch.queued_call cimport enqueue
 from allocdom._core.memory.places cimport DEVICE_ONLY
@@ -29,6 +31,54 @@ from allocdom.errors import ForeignDomainError, NotHostAccessibleError
 
 RESULT = "result"
 cdef str ON_THE_GPU = "Use CuPy or PyTorch through DLPack, or a cuda.Kernel"
+
+
+cdef inline bint choose_domain(Call* call) noexcept:
+    """Unless one was given, the deepest operand's domain acts. Returns whether any operand is a buffer."""
+    cdef PyObject* deepest = NULL
+    cdef Allocation* allocation
+    cdef int i
+    for i in range(call.count):
+        allocation = call.operands[i].allocation
+        if allocation and (deepest == NULL or (<Owner>allocation.domain).depth > (<Owner>deepest).depth):
+            deepest = allocation.domain
+    if call.domain == NULL:
+        call.domain = deepest
+    return deepest != NULL
+
+
+cdef inline bint is_owned(Call* call, Allocation* allocation) noexcept:
+    return (
+        allocation.domain == call.domain or call.any_domain
+        or descends_from(&(<Owner>call.domain).ledger, ledger_of(allocation))
+    )
+
+
+cdef inline bint is_plainly_usable(Call* call, Operand* operand) noexcept:
+    """The usual case, in which no check could fail."""
+    cdef Allocation* allocation = operand.allocation
+    return allocation == NULL or operand.mode & FRESH or (
+        allocation.buffers and is_owned(call, allocation) and allocation.holds == NULL
+        and not (allocation.flags & (DEVICE_ONLY | HAS_FAILED_WRITES) or is_watched(allocation))
+        and not (operand.mode & WRITES and (<View>operand.source).flags & READONLY)
+    )
+
+
+cdef inline bint is_plain(Call* call) noexcept:
+    cdef bint plain = True
+    cdef int i
+    for i in range(call.count):
+        plain &= is_plainly_usable(call, &call.operands[i])
+    return plain
+
+
+cdef inline void count_mappings(Call* call) noexcept:
+    cdef Operand* operand
+    cdef int i
+    for i in range(call.count if call.counted else 0):
+        operand = &call.operands[i]
+        if operand.allocation:
+            count_mapping(ledger_of(operand.allocation), operand.mode & READS, operand.mode & WRITES != 0)
 
 
 cdef int refuse_foreign(Call* call, Operand* operand) except -1:
@@ -104,9 +154,15 @@ cdef int hold_operands(Call* call) except -1:
     return 0
 
 
-cdef int admit_unusual(Call* call) except -1:
-    check_operands(call)
-    return 0 if call.queue else hold_operands(call)
+cdef inline int admit_operands(Call* call) except -1:
+    """Checks every buffer operand, before anything is mapped or allocated."""
+    if choose_domain(call):
+        with cython.critical_section(bookkeeping_lock):
+            if call.queue or not is_plain(call):
+                check_operands(call)
+                if call.queue == NULL:
+                    hold_operands(call)
+    return 0
 
 
 cdef Operand* check_out(Call* call, Operand* out, int dtype_id, Py_ssize_t* shape, int ndim) except NULL:
@@ -114,27 +170,26 @@ cdef Operand* check_out(Call* call, Operand* out, int dtype_id, Py_ssize_t* shap
         given = as_tuple(out.layout.shape, out.layout.ndim)
         raise ValueError(f"{<str>call.name} gives shape {as_tuple(shape, ndim)}, but {<str>out.role} has shape {given}")
     if out.dtype_id != dtype_id and not np.can_cast(descr_of(dtype_id), descr_of(out.dtype_id), "same_kind"):
-        raise TypeError(
-            f"{<str>call.name} gives {descr_of(dtype_id)}, which {<str>out.role} of {descr_of(out.dtype_id)} cannot hold"
-        )
+        given = descr_of(out.dtype_id)
+        raise TypeError(f"{<str>call.name} gives {descr_of(dtype_id)}, which {<str>out.role} of {given} cannot hold")
     return out
 
 
-cdef int run_fully(Call* call, Runner runner) except -1:
+cdef int run_with_holds(Call* call) except -1:
     cdef Operand* operand
     cdef int i
     if call.queue:
         if call.host_only and (<Queue>call.queue).device_place is not None:
             raise TypeError(f"{<str>call.name} does not run on a CUDA stream. {ON_THE_GPU}.")
-        return enqueue(call, runner)
+        return enqueue(call)
     if call.domain == NULL:
-        return runner(call)
+        return (<Operation>call.operation).run(call)
     with cython.critical_section(bookkeeping_lock):
         if call.holds == NULL:
             if not is_plain(call):  # Allocating the result may have let other code run.
                 check_operands(call)
             hold_operands(call)
-    runner(call)
+    (<Operation>call.operation).run(call)
     with cython.critical_section(bookkeeping_lock):
         count_mappings(call)
         for i in range(call.hold_count):
@@ -144,3 +199,53 @@ cdef int run_fully(Call* call, Runner runner) except -1:
             ].allocation != NULL and operand.mode & WRITES and operand.allocation.flags & HAS_FAILED_WRITES:
                 note_overwritten(<View>operand.source, &call.holds[i].layout)
     return 0
+
+
+cdef inline bint run_without_holds(Operation operation, Call* call) noexcept:
+    cdef bint done = False
+    if call.queue == NULL and call.holds == NULL:
+        with cython.critical_section(bookkeeping_lock):
+            done = (call.domain == NULL or is_plain(call)) and operation.run_small(call)
+            if done and call.domain:
+                count_mappings(call)
+    return done
+
+
+cdef object perform(Operation operation, a, b, c, void* options, out, domain, stream, wait):
+    """Calls an operation on up to three arguments, with None for those that it does not take."""
+    cdef PyObject* name = <PyObject*>operation.name
+    cdef Call call
+    begin(&call, <str>name)
+    call.operation, call.options = <PyObject*>operation, options
+    call.host_only, call.any_domain, call.any_kind = operation.host_only, operation.any_domain, operation.any_kind
+    try:
+        configure(&call, domain, stream, wait)
+        if not operation.add_operands(&call, a, b, c, out):
+            return NotImplemented
+        admit_operands(&call)
+        operation.add_results(&call)
+        if not run_without_holds(operation, &call):
+            run_with_holds(&call)
+        return operation.results(&call)
+    finally:
+        end(&call)
+
+
+# The rest of this file serves `guarded`, which still takes the steps itself.
+cdef class RunnerOperation(Operation):
+    cdef Runner runner
+
+    cdef int run(self, Call* call) except -1:
+        return self.runner(call)
+
+
+cdef RunnerOperation RUNNER = RunnerOperation("guarded")
+
+
+cdef int admit(Call* call) except -1:
+    return admit_operands(call)
+
+
+cdef int run(Call* call, Runner runner, void* unused) except -1:
+    RUNNER.runner, call.operation = runner, <PyObject*>RUNNER
+    return run_with_holds(call)

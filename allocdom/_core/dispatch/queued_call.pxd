@@ -1,4 +1,5 @@
-from allocdom._core.dispatch.call cimport Call, Runner
+from allocdom._core.dispatch.call cimport Call
+from allocdom._core.dispatch.operation cimport MAX_OPTIONS_BYTES, Operation
 from allocdom._core.dispatch.queue cimport Work
 from allocdom._core.memory.places cimport Place
 from allocdom._core.ownership.view cimport View
@@ -6,9 +7,10 @@ from allocdom._core.ownership.view cimport View
 
 cdef class Task(Work):
     cdef Call call
-    cdef Runner runner
+    cdef Operation operation
+    cdef char options[MAX_OPTIONS_BYTES]
     cdef object domain, name, payload
 
 
 cdef View borrow_block(Call* call, int dtype_id, Py_ssize_t* shape, int ndim, bint fortran, Place place)
-cdef int enqueue(Call* call, Runner runner) except -1
+cdef int enqueue(Call* call) except -1

@@ -3,6 +3,7 @@
 cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport UINT64_MAX, uint64_t
+from libc.string cimport memcpy
 
 from allocdom._core.array.dtypes cimport descr_of
 from allocdom._core.array.layout cimport Dims, Layout, checked_nbytes, element_count, pack_strides
@@ -21,7 +22,7 @@ cdef Py_ssize_t RECENT_WORK = 16
 
 
 cdef class Task(Work):
-    """A queued call. Its operands are shadow views."""
+    """A queued call. Its operands are uncounted views."""
 
     def __cinit__(self):
         begin(&self.call, "task")
@@ -30,7 +31,7 @@ cdef class Task(Work):
         end(&self.call)
 
     cdef int execute(self) except -1:
-        return self.runner(&self.call)
+        return self.operation.run(&self.call)
 
     cdef int deliver(self, object error) except -1:
         end(&self.call)
@@ -49,7 +50,7 @@ cdef View guardable_copy(Call* call, Operand* operand):
     return copy
 
 
-cdef int enqueue(Call* call, Runner runner) except -1:
+cdef int enqueue(Call* call) except -1:
     cdef Task task = Task()
     cdef Operand* operand
     cdef list reads = [], writes = []
@@ -62,10 +63,13 @@ cdef int enqueue(Call* call, Runner runner) except -1:
                 f"with stream=, {<str>call.operands[i].role} must be a buffer: an ndarray cannot be guarded"
             )
     make_room(&task.call, call.count)
-    task.runner, task.domain = runner, <object>call.domain
+    task.operation, task.domain = <Operation>call.operation, <object>call.domain
     task.name, task.payload = <object>call.name, <object>call.payload if call.payload else None
     task.call.payload = call.payload
-    task.call.name, task.call.domain, task.call.options = call.name, call.domain, call.options
+    task.call.operation, task.call.name, task.call.domain = call.operation, call.name, call.domain
+    task.call.dtype_id, task.call.options = call.dtype_id, task.options
+    if task.operation.options_size:
+        memcpy(task.options, call.options, task.operation.options_size)
     for i in range(call.count):
         operand = &call.operands[i]
         if call.any_kind and not operand.allocation and element_count(&operand.layout) == 1:

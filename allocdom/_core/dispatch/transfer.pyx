@@ -11,15 +11,16 @@ from allocdom._core.array.dtypes cimport Element, descr_of, dtype_table, pack_nu
 from allocdom._core.array.layout cimport Layout, as_tuple, element_count
 from allocdom._core.base.system cimport bookkeeping_lock
 from allocdom._core.dispatch.call cimport (
-    FRESH, READS, WRITES, Call, Operand, add_number, add_operand, append_new, begin, configure, end, hand_over,
+    FRESH, READS, WRITES, Call, Operand, add_number, add_operand, append_new,
     new_scratch, operands_may_share, place_of_operand,
 )
-from allocdom._core.dispatch.gate cimport add_result, admit, run
+from allocdom._core.dispatch.gate cimport add_result, perform
+from allocdom._core.dispatch.operation cimport Operation
 from allocdom._core.memory.places cimport DEVICE_ONLY, host_place
 from allocdom._core.ownership.access cimport check_mappable, check_no_failed_write, is_obstructed, note_overwritten
 from allocdom._core.ownership.allocation cimport HOST_READ, HOST_WRITE, ledger_of
 from allocdom._core.ownership.budget cimport count_mapping
-from allocdom._core.ownership.host_copy cimport copy_elements, copy_few
+from allocdom._core.ownership.host_copy cimport copy_elements, copy_few, needs_staging
 from allocdom._core.ownership.leases cimport new_lease
 from allocdom._core.ownership.view cimport new_array
 
@@ -60,38 +61,108 @@ cdef int copy_unmapped(Call* call, Operand* target, Operand* source) except -1:
     )
 
 
-cdef int run_copy(Call* call) except -1:
-    cdef Operand* source = &call.operands[0]
-    cdef Operand* target = &call.operands[1]
-    if element_count(&target.layout) == 0:
+cdef class Copy(Operation):
+    """From the first operand into the second."""
+
+    cdef bint add_operands(self, Call* call, src, b, c, dst) except -1:
+        add_operand(call, src, "src", READS)
+        add_operand(call, dst, "dst", WRITES)
+        return True
+
+    cdef int add_results(self, Call* call) except -1:
+        cdef int given = call.operands[0].dtype_id, wanted = call.operands[1].dtype_id
+        check_broadcast(call)
+        if given != wanted and not np.can_cast(descr_of(given), descr_of(wanted), "same_kind"):
+            raise TypeError(f"copying {descr_of(given)} into {descr_of(wanted)} would lose data: use astype() first")
         return 0
-    if place_of_operand(source).host_maps and place_of_operand(target).host_maps:
-        return copy_elements(&target.layout, target.dtype_id, &source.layout, source.dtype_id)
-    return copy_unmapped(call, target, source)
+
+    cdef bint run_small(self, Call* call) noexcept:
+        cdef Operand* source = &call.operands[0]
+        cdef Operand* target = &call.operands[1]
+        if (target.allocation != NULL and target.allocation.flags & DEVICE_ONLY) or operands_may_share(source, target):
+            return False
+        return copy_few(&target.layout, target.dtype_id, &source.layout, source.dtype_id)
+
+    cdef int run(self, Call* call) except -1:
+        cdef Operand* source = &call.operands[0]
+        cdef Operand* target = &call.operands[1]
+        cdef Layout current = source.layout
+        if element_count(&target.layout) == 0:
+            return 0
+        if not (place_of_operand(source).host_maps and place_of_operand(target).host_maps):
+            return copy_unmapped(call, target, source)
+        if needs_staging(&target.layout, target.dtype_id, &current, source.dtype_id):
+            new_scratch(call, source.dtype_id, current.shape, current.ndim, False, &current)
+            copy_elements(&current, source.dtype_id, &source.layout, source.dtype_id)
+        return copy_elements(&target.layout, target.dtype_id, &current, source.dtype_id)
 
 
-cdef bint shortcut(Call* call) noexcept:
-    cdef Operand* source = &call.operands[0]
-    cdef Operand* target = &call.operands[1]
-    if (target.allocation != NULL and target.allocation.flags & DEVICE_ONLY) or operands_may_share(source, target):
-        return False
-    return copy_few(&target.layout, target.dtype_id, &source.layout, source.dtype_id)
-
-
-cdef inline int copy_into(Call* call, object target, Operand* src, bint any_cast) except -1:
-    cdef Operand* dst = add_operand(call, target, "dst", WRITES)
-    admit(call)
-    if not broadcasts(&src.layout, &dst.layout):
-        shapes = as_tuple(src.layout.shape, src.layout.ndim), as_tuple(dst.layout.shape, dst.layout.ndim)
+cdef int check_broadcast(Call* call) except -1:
+    cdef Layout* source = &call.operands[0].layout
+    cdef Layout* target = &call.operands[1].layout
+    call.dtype_id = call.operands[1].dtype_id
+    if not broadcasts(source, target):
+        shapes = as_tuple(source.shape, source.ndim), as_tuple(target.shape, target.ndim)
         raise ValueError(f"cannot copy shape {shapes[0]} into shape {shapes[1]}")
-    if src.dtype_id != dst.dtype_id and not (
-        any_cast or np.can_cast(descr_of(src.dtype_id), descr_of(dst.dtype_id), "same_kind")
-    ):
-        raise TypeError(
-            f"copying {descr_of(src.dtype_id)} into {descr_of(dst.dtype_id)} would lose data: use astype() first"
-        )
-    call.options.dtype_id = dst.dtype_id
-    return run(call, run_copy, shortcut)
+    return 0
+
+
+cdef struct AssignOptions:
+    bint counted
+    Element number
+
+
+@cython.final
+cdef class Assignment(Copy):
+    """A copy that casts to any dtype."""
+
+    cdef bint add_operands(self, Call* call, value, b, c, target) except -1:
+        cdef AssignOptions* options = <AssignOptions*>call.options
+        call.counted = options.counted
+        if type(value) is float or type(value) is int:
+            add_number(call, value, (<View>target).dtype_id, &options.number, "src")
+        else:
+            add_operand(call, value, "src", READS)
+        add_operand(call, target, "dst", WRITES)
+        return True
+
+    cdef int add_results(self, Call* call) except -1:
+        return check_broadcast(call)
+
+
+cdef struct DuplicateOptions:
+    PyObject* domain  # or None, for an ndarray
+    PyObject* place
+    int dtype_id
+    bint fortran
+
+
+@cython.final
+cdef class Duplicate(Copy):
+    """A copy into a new buffer or ndarray."""
+
+    cdef bint add_operands(self, Call* call, source, b, c, out) except -1:
+        add_operand(call, source, "src", READS)
+        return True
+
+    cdef int add_results(self, Call* call) except -1:
+        cdef DuplicateOptions* options = <DuplicateOptions*>call.options
+        cdef Layout* like = &call.operands[0].layout
+        cdef int dtype_id = options.dtype_id
+        call.dtype_id = dtype_id
+        if options.domain == <PyObject*>None:
+            array = new_array(dtype_id, like.shape, like.ndim, options.fortran)
+            append_new(call, array, False, dtype_id, None, WRITES | FRESH)
+        else:
+            call.domain = options.domain
+            add_result(call, dtype_id, like.shape, like.ndim, options.fortran, <Place>options.place)
+        return 0
+
+
+# No options are kept for a queued copy, which needs only its operands.
+cdef Copy COPY = Copy("copy", any_domain=True, any_kind=True)
+cdef Copy ASSIGN = Assignment("copy", any_kind=True)
+cdef Copy DUPLICATE = Duplicate("copy", any_domain=True, any_kind=True)
 
 
 def copy(dst, src, *, stream=None, wait=False):
@@ -99,58 +170,25 @@ def copy(dst, src, *, stream=None, wait=False):
 
     >>> ad.copy(buf[0], [1, 2])
     """
-    cdef Call call
-    begin(&call, "copy")
-    try:
-        configure(&call, None, stream, wait)
-        call.any_domain = call.any_kind = True
-        if type(src) in (int, float, complex) and hasattr(dst, "dtype"):
-            src = np.array(src, np.result_type(dst.dtype, src))
-        copy_into(&call, dst, add_operand(&call, src, "src", READS), False)
-    finally:
-        end(&call)
+    if type(src) in (int, float, complex) and hasattr(dst, "dtype"):
+        src = np.array(src, np.result_type(dst.dtype, src))
+    perform(COPY, src, None, None, NULL, dst, None, stream, wait)
 
 
 cdef int assign(View target, object value, bint counted, object stream, object wait) except -1:
     """`target[...] = value`."""
-    cdef Call call
-    cdef Element element
-    cdef PyObject* domain = target.allocation.domain
-    cdef bint is_number = type(value) is float or type(value) is int
-    if not (is_number or isinstance(value, (View, cnp.ndarray))):
+    cdef AssignOptions options
+    if not (type(value) is float or type(value) is int or isinstance(value, (View, cnp.ndarray))):
         return assign(target, np.array(value, descr_of(target.dtype_id)), counted, stream, wait)
-    begin(&call, "copy")
-    try:
-        configure(&call, <object>domain, stream, wait)
-        call.any_kind, call.counted = True, counted
-        if is_number:
-            return copy_into(&call, target, add_number(&call, value, target.dtype_id, &element, "src"), True)
-        return copy_into(&call, target, add_operand(&call, value, "src", READS), True)
-    finally:
-        end(&call)
+    options.counted = counted
+    perform(ASSIGN, value, None, None, &options, target, <object>target.allocation.domain, stream, wait)
+    return 0
 
 
 cdef object duplicate(object source, Owner domain, Place place, int dtype_id, bint fortran, object stream, object wait):
     """A copy in the domain, or an ndarray if that is None."""
-    cdef Call call
-    cdef Operand* operand
-    begin(&call, "copy")
-    try:
-        configure(&call, None, stream, wait)
-        call.any_domain = call.any_kind = True
-        operand = add_operand(&call, source, "src", READS)
-        admit(&call)
-        shape, ndim = operand.layout.shape, operand.layout.ndim
-        if domain is None:
-            result = append_new(&call, new_array(dtype_id, shape, ndim, fortran), False, dtype_id, None, WRITES | FRESH)
-        else:
-            call.domain = <PyObject*>domain
-            result = add_result(&call, dtype_id, shape, ndim, fortran, place)
-        call.options.dtype_id = dtype_id
-        run(&call, run_copy, shortcut)
-        return hand_over(result)
-    finally:
-        end(&call)
+    cdef DuplicateOptions options = DuplicateOptions(<PyObject*>domain, <PyObject*>place, dtype_id, fortran)
+    return perform(DUPLICATE, source, None, None, &options, None, None, stream, wait)
 
 
 cdef inline void copy_element(void* target, void* source, int size) noexcept:

@@ -1,15 +1,15 @@
 """Copies between layouts that the host can map."""
 
 cimport numpy as cnp
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memmove
 
 from allocdom._core.array.casts cimport cast_between
 from allocdom._core.array.dtypes cimport is_aligned
-from allocdom._core.array.layout cimport may_share
+from allocdom._core.array.layout cimport element_count, is_packed, may_share, same_elements, same_shape
 from allocdom._core.array.strided_loop cimport (
     FEW_ELEMENTS, StridedLoop, plan_loop, report_exceptions, run_small_loop, run_strided_loop,
 )
-from allocdom._core.ownership.view cimport array_over
+from allocdom._core.ownership.view cimport array_over, layout_of_array
 
 cnp.import_array()
 
@@ -67,7 +67,7 @@ cdef inline bint plan_copy(
 
 
 cdef bint copy_few(Layout* target, int target_dtype, Layout* source, int source_dtype) noexcept:
-    """For shortcuts, on layouts that do not overlap. If it declines, `copy_elements` has to follow."""
+    """For `run_small`, on layouts that do not overlap. If it declines, `copy_elements` has to follow."""
     cdef StridedLoop loop
     if not (plan_copy(&loop, target, target_dtype, source, source_dtype) and loop.total <= FEW_ELEMENTS):
         return False
@@ -75,10 +75,34 @@ cdef bint copy_few(Layout* target, int target_dtype, Layout* source, int source_
     return not loop.exceptions
 
 
+cdef inline bint is_shift(Layout* target, int target_dtype, Layout* source, int source_dtype) noexcept:
+    """Whether the copy moves one packed run of bytes."""
+    return target_dtype == source_dtype and same_shape(target, source.shape, source.ndim) and (
+        (is_packed(target, False) and is_packed(source, False)) or (is_packed(target, True) and is_packed(source, True))
+    )
+
+
+cdef bint needs_staging(Layout* target, int target_dtype, Layout* source, int source_dtype) noexcept:
+    """Whether the source must be set aside first, because the copy could overwrite what it has yet to read."""
+    return may_share(target, source) and not (
+        is_shift(target, target_dtype, source, source_dtype)
+        or (target_dtype == source_dtype and same_elements(target, source))
+    )
+
+
 cdef int copy_elements(Layout* target, int target_dtype, Layout* source, int source_dtype) except -1:
     """Casts as NumPy's assignment does. The source must broadcast to the target, and may overlap it."""
     cdef StridedLoop loop
-    if may_share(target, source) or not plan_copy(&loop, target, target_dtype, source, source_dtype):
+    cdef Layout aside
+    if may_share(target, source):
+        if needs_staging(target, target_dtype, source, source_dtype):
+            copy = array_over(source, source_dtype, False, None).copy("K")
+            aside = layout_of_array(copy)
+            return copy_elements(target, target_dtype, &aside, source_dtype)
+        if target.data != source.data:
+            memmove(target.data, source.data, element_count(target) * target.itemsize)
+        return 0
+    if not plan_copy(&loop, target, target_dtype, source, source_dtype):
         target_array = array_over(target, target_dtype, True, None)
         return cnp.PyArray_CopyInto(target_array, array_over(source, source_dtype, False, None))
     cdef bint strided = loop.computes or loop.axes[0].strides[0] not in (0, source.itemsize)

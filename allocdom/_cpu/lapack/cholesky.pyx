@@ -1,7 +1,12 @@
 """The Cholesky kernel for large matrices. `load_lapack` comes first."""
 
-from allocdom._cpu.kernels cimport by_rows, matrix_at
-from allocdom._cpu.lapack.routines cimport Flag, Scalar, leading, routines_for, scalar
+from allocdom._cpu.kernels cimport by_rows, matrix_at, report
+from allocdom._cpu.options.cholesky cimport CholeskyOptions
+from allocdom._cpu.lapack.routines cimport Flag, Scalar, leading, Variants, declare, for_job, Syrk, Trsm, scalar
+
+cdef Variants HERK, TRSM
+declare(&HERK, "syrk", "herk")
+declare(&TRSM, "trsm", "trsm")
 
 
 cdef inline Stack block_of(Job* job, Stack* a, int row, int column, int size) noexcept nogil:
@@ -11,20 +16,9 @@ cdef inline Stack block_of(Job* job, Stack* a, int row, int column, int size) no
     return block
 
 
-cdef int factor_diagonal(Job* job, Stack* a, void* workspace) noexcept nogil:
-    cdef int info = 0
-    cdef Stack stacks[3]
-    cdef Job own = job[0]
-    own.check_finite = False
-    stacks[0] = stacks[1] = a[0]
-    stacks[2] = Stack(&info, 1, 1, 1, 1, 0)
-    job.kernels.cholesky_blocked(&own, stacks, 1, workspace)
-    return info
-
-
-cdef int factor_in_panels(Job* job, Stack* a, void* workspace) noexcept nogil:
+cdef int factor_in_panels(Job* job, Stack* a, bint lower, void* workspace) noexcept nogil:
     """Right-looking over BLAS. One potrf is slower: it spends long on the diagonal blocks, and on waking threads."""
-    cdef bint upper = job.lower == by_rows(a, job.reals_per_element)  # to LAPACK
+    cdef bint upper = lower == by_rows(a, job.reals_per_element)  # to LAPACK
     cdef Flag triangle = "U" if upper else "L"
     cdef Scalar one = scalar(job, 1, 0), minus_one = scalar(job, -1, 0)
     cdef int ld = leading(job, a), done = 0, width, rest, info
@@ -34,28 +28,29 @@ cdef int factor_in_panels(Job* job, Stack* a, void* workspace) noexcept nogil:
         width = min(widest, a.rows - done)
         rest = a.rows - done - width
         diagonal = block_of(job, a, done, done, width)
-        info = factor_diagonal(job, &diagonal, workspace)
+        info = job.kernels.factor_cholesky(job, diagonal, diagonal, lower, workspace)
         if info or rest == 0:
             return done + info if info else 0
-        panel = block_of(job, a, done + width * job.lower, done + width * (not job.lower), 0)
+        panel = block_of(job, a, done + width * lower, done + width * (not lower), 0)
         done += width
         trailing = block_of(job, a, done, done, rest)
         if upper:
-            routines_for(job).trsm("L", "U", "C", "N", &width, &rest, &one, diagonal.data, &ld, panel.data, &ld)
+            (<Trsm>for_job(job, &TRSM))("L", "U", "C", "N", &width, &rest, &one, diagonal.data, &ld, panel.data, &ld)
         else:
-            routines_for(job).trsm("R", "L", "C", "N", &rest, &width, &one, diagonal.data, &ld, panel.data, &ld)
-        routines_for(job).herk(
+            (<Trsm>for_job(job, &TRSM))("R", "L", "C", "N", &rest, &width, &one, diagonal.data, &ld, panel.data, &ld)
+        (<Syrk>for_job(job, &HERK))(
             triangle, "C" if upper else "N", &rest, &width, &minus_one, panel.data, &ld, &one, trailing.data, &ld
         )
     return 0
 
 
 cdef void lapack_cholesky(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil:
-    cdef Stack pair[2]
+    cdef bint lower = (<CholeskyOptions*>job.options).lower
+    cdef Stack factor
     cdef Py_ssize_t i
     for i in range(count):
-        pair[0], pair[1] = matrix_at(job, &stacks[0], i), matrix_at(job, &stacks[1], i)
-        job.kernels.copy_triangle(job, pair, 1, NULL)
+        factor = matrix_at(job, &stacks[1], i)
+        job.kernels.copy_triangle(job, matrix_at(job, &stacks[0], i), factor, lower)
         if job.saw_nonfinite:
             return
-        job.kernels.report(job, &stacks[1], &stacks[2], i, factor_in_panels(job, &pair[1], workspace))
+        report(job, stacks, i, factor_in_panels(job, &factor, lower, workspace))

@@ -1,8 +1,18 @@
 """The product kernel for large matrices. `load_lapack` comes first."""
 
 from allocdom._core.base.threads cimport spread
+from allocdom._cpu.options.matmul cimport factors_of, with_result_by_rows
 from allocdom._cpu.kernels cimport as_stored, by_rows, flip, matrix_at
-from allocdom._cpu.lapack.routines cimport Flag, Scalar, leading, routines_for, scalar
+from allocdom._cpu.lapack.routines cimport Flag, Scalar, leading, Variants, declare, for_job, Syrk, scalar
+
+ctypedef void (*Gemm)(Flag, Flag, int*, int*, int*, void*, void*, int*, void*, int*, void*, void*, int*) noexcept nogil
+ctypedef void (*Gemv)(Flag, int*, int*, void*, void*, int*, void*, int*, void*, void*, int*) noexcept nogil
+
+cdef Variants DOT, GEMM, GEMV, SYRK
+declare(&DOT, "dot", "dotu")
+declare(&GEMM, "gemm", "gemm")
+declare(&GEMV, "gemv", "gemv")
+declare(&SYRK, "syrk", "syrk")
 
 ctypedef float (*Sdot)(int*, void*, int*, void*, int*) noexcept nogil
 ctypedef double (*Ddot)(int*, void*, int*, void*, int*) noexcept nogil
@@ -46,15 +56,15 @@ cdef void apply_matrix(Application* work, Stack a, Stack y) noexcept nogil:
         work.x.row_stride // job.reals_per_element, 1
     ), y_step = max(y.row_stride // job.reals_per_element, 1)
     cdef int a_step = max(a.column_stride, 1)
-    cdef void* dot = routines_for(job).dot
+    cdef void* dot = for_job(job, &DOT)
     cdef void* x = work.x.data
-    if a.rows == 1 and job.reals_per_element == 1 and job.beta[0] == 0:
+    if a.rows == 1 and job.reals_per_element == 1 and factors_of(job).beta[0] == 0:
         if job.double_precision:
             (<double*>y.data)[0] = work.alpha.double_[0] * (<Ddot>dot)(&depth, a.data, &a_step, x, &x_step)
         else:
             (<float*>y.data)[0] = work.alpha.single[0] * (<Sdot>dot)(&depth, a.data, &a_step, x, &x_step)
     else:
-        routines_for(job).gemv(
+        (<Gemv>for_job(job, &GEMV))(
             "T" if by_rows(&a, job.reals_per_element) else "N", &m, &n, work.alpha, a.data, &lda, x, &x_step, work.beta,
             y.data,
             &y_step,
@@ -83,7 +93,7 @@ cdef void matrix_times_vector(Application work, void* workspace) noexcept nogil:
 
 
 cdef void multiply(Job* job, Stack a, Stack b, Stack c, void* workspace) noexcept nogil:
-    cdef Scalar alpha = scalar(job, job.alpha[0], job.alpha[1]), beta = scalar(job, job.beta[0], job.beta[1])
+    cdef Scalar alpha = scalar(job, factors_of(job).alpha[0], factors_of(job).alpha[1]), beta = scalar(job, factors_of(job).beta[0], factors_of(job).beta[1])
     cdef int m = c.rows, n = c.columns, k = a.columns
     cdef int lda = leading(job, &a), ldb = leading(job, &b), ldc = leading(job, &c)
     cdef Flag a_flag = "N" if by_rows(&a, job.reals_per_element) else "T"
@@ -97,17 +107,19 @@ cdef void multiply(Job* job, Stack a, Stack b, Stack c, void* workspace) noexcep
         matrix_times_vector(Application(job, b, a, c, &alpha, &beta), workspace)
     elif (
         a.data == b.data and m == n and a.row_stride == b.column_stride and a.column_stride == b.row_stride
-        and job.beta[0] == job.beta[1] == 0
+        and factors_of(job).beta[0] == factors_of(job).beta[1] == 0
     ):
-        routines_for(job).syrk("U", b_flag, &n, &k, &alpha, a.data, &lda, &beta, c.data, &ldc)
+        (<Syrk>for_job(job, &SYRK))("U", b_flag, &n, &k, &alpha, a.data, &lda, &beta, c.data, &ldc)
         mirror_lower(job, &c)
     else:
-        routines_for(job).gemm(b_flag, a_flag, &n, &m, &k, &alpha, b.data, &ldb, a.data, &lda, &beta, c.data, &ldc)
+        (<Gemm>for_job(job, &GEMM))(b_flag, a_flag, &n, &m, &k, &alpha, b.data, &ldb, a.data, &lda, &beta, c.data, &ldc)
 
 
 cdef void blas_matmul(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil:
-    """stacks[2], stored by rows, = alpha * stacks[0] @ stacks[1] + beta * stacks[2]."""
+    """stacks[2] = alpha * stacks[0] @ stacks[1] + beta * stacks[2]."""
     cdef Py_ssize_t i
+    cdef Stack transposed_product[3]
+    stacks = with_result_by_rows(job, stacks, transposed_product)
     for i in range(count):
         multiply(
             job, matrix_at(job, &stacks[0], i), matrix_at(job, &stacks[1], i), matrix_at(job, &stacks[2], i), workspace

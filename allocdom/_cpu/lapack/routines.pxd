@@ -1,31 +1,12 @@
 from allocdom._cpu.kernels cimport Job, Stack, as_stored
 
 ctypedef const char* Flag
-ctypedef void (*Gemm)(Flag, Flag, int*, int*, int*, void*, void*, int*, void*, int*, void*, void*, int*) noexcept nogil
-ctypedef void (*Gemv)(Flag, int*, int*, void*, void*, int*, void*, int*, void*, void*, int*) noexcept nogil
 ctypedef void (*Syrk)(Flag, Flag, int*, int*, void*, void*, int*, void*, void*, int*) noexcept nogil
 ctypedef void (*Trsm)(Flag, Flag, Flag, Flag, int*, int*, void*, void*, int*, void*, int*) noexcept nogil
-ctypedef void (*Trsv)(Flag, Flag, Flag, int*, void*, int*, void*, int*) noexcept nogil
-ctypedef void (*Getrf)(int*, int*, void*, int*, int*, int*) noexcept nogil
-ctypedef void (*Getrs)(Flag, int*, int*, void*, int*, int*, void*, int*, int*) noexcept nogil
-ctypedef void (*Getri)(int*, void*, int*, int*, void*, int*, int*) noexcept nogil
-ctypedef void (*Estimator)(Flag, int*, void*, int*, void*, void*, void*, void*, int*) noexcept nogil
 
-cdef struct Routines:
-    Gemm gemm
-    Gemv gemv
-    Syrk syrk
-    Syrk herk
-    Trsm trsm
-    Trsv trsv
-    Getrf getrf
-    Getrs getrs
-    Getri getri
-    Estimator gecon
-    Estimator pocon
-    void* dot  # From here on, the result has the routine's precision.
-    void* lange
-    void* lanhe
+# One routine of BLAS or LAPACK, for each of the four dtypes.
+cdef struct Variants:
+    void* by_type[4]
 
 # A scalar of any of the four types.
 cdef union Scalar:
@@ -33,8 +14,12 @@ cdef union Scalar:
     double double_[2]
 
 
+cdef int declare(Variants* variants, str real_name, str complex_name) except -1
 cdef int load_lapack() except -1
-cdef Routines* routines_for(Job* job) noexcept nogil
+
+
+cdef inline void* for_job(Job* job, Variants* variants) noexcept nogil:
+    return variants.by_type[2 * (job.reals_per_element - 1) + job.double_precision]
 
 
 cdef inline Scalar scalar(Job* job, double real, double imaginary) noexcept nogil:
@@ -56,3 +41,30 @@ cdef inline int leading(Job* job, Stack* stack) noexcept nogil:
         as_stored(stack, job.reals_per_element).row_stride // job.reals_per_element,
         as_stored(stack, job.reals_per_element).columns
     )
+
+
+cdef inline void set_real_at(Job* job, void* data, Py_ssize_t offset, double value) noexcept nogil:
+    if job.double_precision:
+        (<double*>data)[offset] = value
+    else:
+        (<float*>data)[offset] = <float>value
+
+
+cdef inline void* element_at(Job* job, Stack* stack, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    return <char*>stack.data + (row * stack.row_stride + column * stack.column_stride) * (4 << job.double_precision)
+
+
+cdef inline double complex number_at(Job* job, Stack* stack, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    cdef void* element = element_at(job, stack, row, column)
+    cdef double complex value
+    value.real, value.imag = real_at(job, element, 0), real_at(job, element, 1) if job.reals_per_element == 2 else 0
+    return value
+
+
+cdef inline void set_number_at(
+    Job* job, Stack* stack, Py_ssize_t row, Py_ssize_t column, double complex value
+) noexcept nogil:
+    cdef void* element = element_at(job, stack, row, column)
+    set_real_at(job, element, 0, value.real)
+    if job.reals_per_element == 2:
+        set_real_at(job, element, 1, value.imag)

@@ -4,12 +4,13 @@ They are column-major, and a matrix stored by rows is its own transpose to them:
 operands swapped, and nothing is transposed.
 """
 
+import contextlib
+
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 
 from allocdom._core.base.loading import load
 
-cdef Routines routines[4]
-cdef bint loaded = False
+cdef list waiting = []  # for `load_lapack`: the address of a `Variants`, and its two names
 
 
 cdef void* pointer_to(dict table, str name) except NULL:
@@ -20,35 +21,25 @@ cdef void* pointer_to(dict table, str name) except NULL:
     return PyCapsule_GetPointer(capsule, signature)
 
 
-cdef int load_lapack() except -1:
-    global loaded
-    cdef int i
-    if loaded:
-        return 0
-    table = {
-        **load("scipy.linalg.cython_blas").__pyx_capi__,
-        **load("scipy.linalg.cython_lapack").__pyx_capi__,
-    }
-    for i, prefix in enumerate("sdcz"):
-        routines[i] = Routines(
-            gemm=<Gemm>pointer_to(table, f"{prefix}gemm"),
-            gemv=<Gemv>pointer_to(table, f"{prefix}gemv"),
-            syrk=<Syrk>pointer_to(table, f"{prefix}syrk"),
-            herk=<Syrk>pointer_to(table, f"{prefix}syrk" if prefix in "sd" else f"{prefix}herk"),
-            trsm=<Trsm>pointer_to(table, f"{prefix}trsm"),
-            trsv=<Trsv>pointer_to(table, f"{prefix}trsv"),
-            getrf=<Getrf>pointer_to(table, f"{prefix}getrf"),
-            getrs=<Getrs>pointer_to(table, f"{prefix}getrs"),
-            getri=<Getri>pointer_to(table, f"{prefix}getri"),
-            gecon=<Estimator>pointer_to(table, f"{prefix}gecon"),
-            pocon=<Estimator>pointer_to(table, f"{prefix}pocon"),
-            dot=pointer_to(table, f"{prefix}dot" if prefix in "sd" else f"{prefix}dotu"),
-            lange=pointer_to(table, f"{prefix}lange"),
-            lanhe=pointer_to(table, f"{prefix}lansy" if prefix in "sd" else f"{prefix}lanhe"),
-        )
-    loaded = True
+cdef int declare(Variants* variants, str real_name, str complex_name) except -1:
+    """Has `load_lapack` fill the variants in. The names lack their first letter, as in "gemm".
+
+    With no complex name, complex dtypes get the real routine, for use on their parts.
+    """
+    waiting.append((<size_t>variants, real_name, complex_name))
     return 0
 
 
-cdef Routines* routines_for(Job* job) noexcept nogil:
-    return &routines[2 * (job.reals_per_element - 1) + job.double_precision]
+cdef int load_lapack() except -1:
+    cdef int i
+    if not waiting:
+        return 0
+    table = {**load("scipy.linalg.cython_blas").__pyx_capi__, **load("scipy.linalg.cython_lapack").__pyx_capi__}
+    for entry in list(waiting):
+        address, real_name, complex_name = entry
+        names = [f"s{real_name}", f"d{real_name}"]
+        for i, name in enumerate(names + ([f"c{complex_name}", f"z{complex_name}"] if complex_name else names)):
+            (<Variants*><size_t>address).by_type[i] = pointer_to(table, name)
+        with contextlib.suppress(ValueError):  # Another thread was faster.
+            waiting.remove(entry)
+    return 0

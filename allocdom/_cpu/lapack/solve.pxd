@@ -1,20 +1,25 @@
-from allocdom._cpu.kernels cimport GENERAL, KERNEL_BYTES, Job, Stack, beats_lapack
-
-
-cdef enum:
-    SPARE_PER_ROW = 2048  # bytes of `Job.spare`
-    SPARE_WITHOUT_GETRI = 80  # of those
+from allocdom._cpu.kernels cimport Job, Stack, beats_lapack, by_rows, element_bytes
+from allocdom._cpu.lapack.lu cimport pivot_bytes
+from allocdom._cpu.options.solve cimport solving
 
 
 cdef void lapack_solve(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil
 
 
 cdef inline bint inverts_in_place(Job* job, Py_ssize_t n) noexcept nogil:
-    """Then it needs no `job.factor`."""
-    return job.inverts and job.method == GENERAL and not beats_lapack(job, n)
+    return solving(job).inverts and not beats_lapack(job, n)
 
 
-cdef inline bint fits_workspace(Job* job, Py_ssize_t n) noexcept nogil:
-    """Whether a factor and the spare room fit in its upper half. The kernels keep to the lower at such an order."""
-    cdef Py_ssize_t row_bytes = n * job.reals_per_element << (2 + job.double_precision)
-    return beats_lapack(job, n) and n * (row_bytes + SPARE_WITHOUT_GETRI) <= KERNEL_BYTES // 2
+cdef inline bint factors_in_place(Job* job, Stack* a) noexcept nogil:
+    return job.overwrites_first and by_rows(a, job.reals_per_element) == solving(job).transposed
+
+
+cdef inline Py_ssize_t work_elements(Job* job, Py_ssize_t n) noexcept nogil:
+    """For LAPACK's inverses and estimates."""
+    return (64 if inverts_in_place(job, n) else 6) * ((n + 3) // 4 * 4)
+
+
+cdef inline Py_ssize_t room_to_solve(Job* job, Stack* a) noexcept nogil:
+    """Pivots, work, and the factors unless they have a place."""
+    cdef Py_ssize_t factors = 0 if inverts_in_place(job, a.rows) or factors_in_place(job, a) else a.rows * a.rows
+    return pivot_bytes(a.rows) + (work_elements(job, a.rows) + factors) * element_bytes(job)

@@ -1,250 +1,243 @@
-"""The solving kernel for large matrices."""
+"""Linear systems and inverses, one matrix at a time. Like SciPy, it makes use of structure that nobody named."""
 
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
-from libc.math cimport fabs
-from libc.string cimport memset
 
-from allocdom._core.base.threads cimport spread
-from allocdom._cpu.kernels cimport (
-    FACTORED, GENERAL, ILL_CONDITIONED, KERNEL_BYTES, POSITIVE, TRIANGULAR, beats_lapack, by_rows, flip, matrix_at,
-)
+from allocdom._cpu.kernels cimport by_columns_at, flip, matrix_at, report, room_of
 from allocdom._cpu.lapack.cholesky cimport factor_in_panels
-from allocdom._cpu.lapack.routines cimport Flag, Scalar, leading, real_at, routines_for, scalar
+from allocdom._cpu.lapack.lu cimport factor_general
+from allocdom._cpu.lapack.routines cimport (
+    Flag, Scalar, Variants, declare, element_at, for_job, leading, number_at, real_at, scalar, set_number_at,
+)
+from allocdom._cpu.lapack.structure cimport (
+    Band, band_of, bring_into_range, fill_in, is_hermitian, largest_line_sum, multiply_all,
+)
+from allocdom._cpu.lapack.substitution cimport apply_inverse, first_zero_pivot, set_identity
+from allocdom._cpu.options.solve cimport (
+    FULL, GENERAL, HERMITIAN, ILL_CONDITIONED, POSITIVE, TRIANGULAR, SolveOptions, probe, probe_margin,
+)
 
+ctypedef void (*Estimator)(Flag, int*, void*, int*, void*, void*, void*, void*, int*) noexcept nogil
+ctypedef void (*Gbcon)(Flag, int*, int*, int*, void*, int*, int*, void*, void*, void*, void*, int*) noexcept nogil
+ctypedef void (*Gbtrf)(int*, int*, int*, int*, void*, int*, int*, int*) noexcept nogil
+ctypedef void (*Gbtrs)(Flag, int*, int*, int*, int*, void*, int*, int*, void*, int*, int*) noexcept nogil
+ctypedef void (*Getri)(int*, void*, int*, int*, void*, int*, int*) noexcept nogil
+ctypedef void (*Potri)(Flag, int*, void*, int*, int*) noexcept nogil
+ctypedef void (*Trcon)(Flag, Flag, Flag, int*, void*, int*, void*, void*, void*, int*) noexcept nogil
+ctypedef void (*Trtri)(Flag, Flag, int*, void*, int*, int*) noexcept nogil
 
+cdef Variants GBCON, GBTRF, GBTRS, GECON, GETRI, POCON, POTRI, TRCON, TRTRI
+declare(&GBCON, "gbcon", "gbcon")
+declare(&GBTRF, "gbtrf", "gbtrf")
+declare(&GBTRS, "gbtrs", "gbtrs")
+declare(&GECON, "gecon", "gecon")
+declare(&GETRI, "getri", "getri")
+declare(&POCON, "pocon", "pocon")
+declare(&POTRI, "potri", "potri")
+declare(&TRCON, "trcon", "trcon")
+declare(&TRTRI, "trtri", "trtri")
+
+cdef enum:
+    STRUCTURE_PAYS_FROM = 48
+
+# One system. It has a job of its own, because each matrix may get its own method.
 cdef struct System:
-    Job* job
-    Stack stacks[3]
-
-ctypedef double (*DoubleNorm)(Flag, void*, int*, void*, int*, void*) noexcept nogil
-ctypedef float (*SingleNorm)(Flag, void*, int*, void*, int*, void*) noexcept nogil
-
-
-cdef void substitute(Job* job, Stack* t, bint lower, bint conjugate, bint unit, Stack* x) noexcept nogil:
-    """x = t^-1 x, where `conjugate` is applied to t."""
-    cdef Scalar one = scalar(job, 1, 0)
-    cdef bint t_by_rows = by_rows(t, job.reals_per_element), from_right = by_rows(
-        x, job.reals_per_element
-    ) and x.columns > 1
-    cdef int n = t.rows, columns = x.columns, ld = leading(job, t), x_ld = leading(job, x)
-    cdef int step = max(x.row_stride // job.reals_per_element, 1)
-    cdef Flag triangle = "U" if lower == t_by_rows else "L"
-    cdef Flag diagonal = "U" if unit else "N"
-    # BLAS can conjugate only together with a transposition, so otherwise x is conjugated instead.
-    cdef bint transposes = t_by_rows != from_right, around = conjugate and job.reals_per_element == 2 and not transposes
-    cdef Flag operation = "N" if not transposes else "C" if conjugate else "T"
-    if around:
-        conjugate_matrix(job, x)
-    if columns == 1:
-        routines_for(job).trsv(triangle, operation, diagonal, &n, t.data, &ld, x.data, &step)
-    elif from_right:
-        routines_for(job).trsm("R", triangle, operation, diagonal, &columns, &n, &one, t.data, &ld, x.data, &x_ld)
-    else:
-        routines_for(job).trsm("L", triangle, operation, diagonal, &n, &columns, &one, t.data, &ld, x.data, &x_ld)
-    if around:
-        conjugate_matrix(job, x)
+    Job job
+    SolveOptions options
+    Stack factors  # by columns
+    Band band
+    bint banded
+    double norm
+    int* pivots
+    char* work
+    void* workspace
 
 
-cdef void conjugate_matrix(Job* job, Stack* x) noexcept nogil:
-    cdef Stack stored = x[0]
-    cdef Py_ssize_t i, j, at
-    if not by_rows(x, 2):
-        flip(&stored)
-    for i in range(stored.rows):
-        for j in range(stored.columns):
-            at = i * stored.row_stride + 2 * j + 1
-            if job.double_precision:
-                (<double*>x.data)[at] *= -1
-            else:
-                (<float*>x.data)[at] *= -1
+cdef inline void* band_storage(System* system) noexcept nogil:
+    """With a leading dimension that is longer by one, a full matrix is in LAPACK's band storage already."""
+    return element_at(&system.job, &system.factors, -system.band.below - system.band.above, 0)
 
 
-cdef void solve_with_factor(Job* job, Stack* factor, Stack* x) noexcept nogil:
-    cdef Stack below = factor[0]
-    if not job.lower:
-        flip(&below)
-    substitute(job, &below, True, not job.lower, False, x)
-    flip(&below)
-    substitute(job, &below, False, job.lower, False, x)
+cdef bint try_cholesky(System* system) noexcept nogil:
+    """If a Hermitian matrix turns out not to be positive definite, its other triangle restores it."""
+    cdef Job* job = &system.job
+    cdef Stack diagonal = system.factors, kept = by_columns_at(job, system.work, system.factors.rows, 1)
+    cdef Py_ssize_t i
+    for i in range(diagonal.rows):
+        set_number_at(job, &kept, i, 0, number_at(job, &diagonal, i, i))
+    if factor_in_panels(job, &system.factors, True, system.workspace) == 0:
+        return True
+    for i in range(diagonal.rows):
+        set_number_at(job, &diagonal, i, i, number_at(job, &kept, i, 0))
+    fill_in(job, system.factors, HERMITIAN, False)
+    return False
 
 
-cdef int first_zero_pivot(Job* job, Stack* t) noexcept nogil:
-    cdef Py_ssize_t j, at
-    cdef double size
-    for j in range(t.rows):
-        at = j * (t.row_stride + t.column_stride)
-        size = real_at(job, t.data, at)
-        size = size if size or job.reals_per_element == 1 else real_at(job, t.data, at + 1)
-        if not (size > 0 or size < 0):
-            return j + 1
-    return 0
+cdef int factor(System* system) noexcept nogil:
+    """Chooses the method, if the caller left it open. Returns LAPACK's info."""
+    cdef Job* job = &system.job
+    cdef Stack* a = &system.factors
+    cdef Band* band = &system.band
+    cdef int n = a.rows, ld = leading(job, a) + 1, info
+    band[0], system.banded = Band(n, n), False
+    if system.options.method == POSITIVE:
+        return factor_in_panels(job, a, system.options.lower, system.workspace)
+    if system.options.method == GENERAL and n >= STRUCTURE_PAYS_FROM:
+        band[0] = band_of(job, a[0])
+        system.banded = 4 * (2 * band.below + band.above) < n and not inverts_in_place(job, n)
+        if system.banded:
+            (<Gbtrf>for_job(job, &GBTRF))(&n, &n, &band.below, &band.above, band_storage(system), &ld, system.pivots, &info)
+        elif band.below == 0 or band.above == 0:
+            system.options.method, system.options.lower = TRIANGULAR, band.above == 0
+        elif n >= 4 * STRUCTURE_PAYS_FROM and is_hermitian(job, a[0]) and try_cholesky(system):
+            system.options.method, system.options.lower = POSITIVE, True
+    if system.options.method == GENERAL and not system.banded:
+        factor_general(job, a, system.pivots, system.workspace)
+    return first_zero_pivot(job, a)
 
 
-cdef void set_identity(Job* job, Stack* x) noexcept nogil:
-    cdef Py_ssize_t size = 4 << job.double_precision, line = max(x.row_stride, x.column_stride), i
-    for i in range(x.rows):
-        memset(<char*>x.data + i * line * size, 0, x.rows * job.reals_per_element * size)
-        if job.double_precision:
-            (<double*>x.data)[i * (line + job.reals_per_element)] = 1
-        else:
-            (<float*>x.data)[i * (line + job.reals_per_element)] = 1
-
-
-cdef inline Scalar norm_of(Job* job, Stack* a, Stack* factors, Flag triangle) noexcept nogil:
-    """The 1-norm of `a` as LAPACK sees it in the factors' order. It is Hermitian if a triangle is named."""
-    cdef Flag kind = "1" if by_rows(a, job.reals_per_element) == by_rows(factors, job.reals_per_element) else "I"
-    cdef int n = a.rows, ld = leading(job, a)
-    cdef void* routine = routines_for(job).lanhe if triangle else routines_for(job).lange
-    cdef void* second = <void*>triangle if triangle else <void*>&n
-    if job.double_precision:
-        return scalar(job, (<DoubleNorm>routine)(kind, second, &n, a.data, &ld, job.spare), 0)
-    return scalar(job, (<SingleNorm>routine)(kind, second, &n, a.data, &ld, job.spare), 0)
-
-
-cdef bint looks_ill_conditioned(Job* job, Stack* factors, Flag triangle) noexcept nogil:
-    """One substitution with scattered signs. It errs towards doubt, and costs far less than LAPACK's estimate."""
-    cdef int n = factors.rows, ld = leading(job, factors), step = 1
-    cdef Py_ssize_t i, diagonal = factors.row_stride + factors.column_stride
-    cdef double largest = 0, growth = 0, sign
-    for i in range(n * job.reals_per_element):
-        sign = (<unsigned int>i * 2654435761U >> 8) / 16777216.0 - 0.4
-        if job.double_precision:
-            (<double*>job.spare)[i] = sign
-        else:
-            (<float*>job.spare)[i] = <float>sign
-    routines_for(job).trsv(triangle, "N", "N", &n, factors.data, &ld, job.spare, &step)
-    for i in range(n * job.reals_per_element):
-        growth += fabs(real_at(job, job.spare, i))
-        largest = max(
-            largest, fabs(real_at(job, factors.data, i // job.reals_per_element * diagonal + i % job.reals_per_element))
+cdef void solve_banded(System* system, Stack x) noexcept nogil:
+    """In x's place. LAPACK needs columns that are contiguous, so any others go through the work."""
+    cdef Job* job = &system.job
+    cdef int n = x.rows, ld = leading(job, &system.factors) + 1, one = 1, info, j
+    cdef Stack column = x, packed
+    column.columns = 1
+    for j in range(x.columns):
+        column.data = element_at(job, &x, 0, j)
+        packed = column if x.row_stride == job.reals_per_element else by_columns_at(job, system.work, n, 1)
+        job.kernels.copy_matrix(job, column, packed)
+        (<Gbtrs>for_job(job, &GBTRS))(
+            "N", &n, &system.band.below, &system.band.above, &one, band_storage(system), &ld, system.pivots,
+            packed.data, &n, &info,
         )
-    growth *= largest
-    return not (growth * growth if job.method == POSITIVE else growth) * 32 * epsilon(job) < 1
+        job.kernels.copy_matrix(job, packed, column)
+
+
+cdef void solve_factored(System* system, Stack x) noexcept nogil:
+    if not system.banded:
+        apply_inverse(&system.job, system.factors, system.pivots, x, x, system.workspace)
+        return
+    if system.options.inverts:
+        set_identity(&system.job, x)
+    solve_banded(system, x)
+
+
+cdef void invert_factors(System* system) noexcept nogil:
+    cdef Job* job = &system.job
+    cdef Stack* a = &system.factors
+    cdef int n = a.rows, ld = leading(job, a), length = work_elements(job, n), one = 1, info, i
+    cdef Flag triangle = "L" if system.options.lower else "U"
+    if system.band.below == system.band.above == 0:
+        for i in range(n):
+            (<Trtri>for_job(job, &TRTRI))(triangle, "N", &one, element_at(job, a, i, i), &ld, &info)
+    elif system.options.method == TRIANGULAR:
+        (<Trtri>for_job(job, &TRTRI))(triangle, "N", &n, a.data, &ld, &info)
+    elif system.options.method == POSITIVE:
+        (<Potri>for_job(job, &POTRI))(triangle, &n, a.data, &ld, &info)
+        fill_in(job, a[0], HERMITIAN, system.options.lower)
+    else:
+        (<Getri>for_job(job, &GETRI))(&n, a.data, &ld, system.pivots, system.work, &length, &info)
 
 
 cdef inline double epsilon(Job* job) noexcept nogil:
     return DBL_EPSILON if job.double_precision else FLT_EPSILON
 
 
-cdef int factor_and_solve(Job* job, Stack* original, Stack* a, Stack* x, int* pivots, void* workspace) noexcept nogil:
-    """`a` is the original or a copy, and is overwritten. For getrs, x is stored by columns."""
-    cdef int n = a.rows, ld = leading(job, a), columns = x.columns, x_ld = max(
-        x.column_stride // job.reals_per_element, n
-    ), info
-    cdef int ignored, work_length = SPARE_PER_ROW * n // 32
-    cdef bint positive = job.method == POSITIVE, in_place = a.data == original.data
-    cdef Flag triangle = "L" if positive and job.lower != by_rows(a, job.reals_per_element) else "U"
-    cdef Scalar norm, reciprocal = scalar(job, 1, 0)
-    cdef Stack system[3]
-    cdef char* second = <char*>job.spare + 32 * n
-    if in_place:
-        norm = norm_of(job, original, a, triangle if positive else NULL)
-    if positive:
-        info = factor_in_panels(job, a, workspace)
-    else:
-        if beats_lapack(job, n):
-            job.kernels.factor_lu(job, a, pivots, workspace)
-        else:
-            routines_for(job).getrf(&n, &n, a.data, &ld, pivots, &info)
-        info = first_zero_pivot(job, a)
-    if info:
-        return info
+cdef bint probes_raise_doubt(System* system) noexcept nogil:
+    """A solve with each costs far less than LAPACK's estimate."""
+    cdef Job* job = &system.job
+    cdef Py_ssize_t n = system.factors.rows, turn, i
+    cdef Stack x = by_columns_at(job, system.work, n, 1)
+    for turn in range(1 if job.double_precision else 2):  # The wide margin in double precision makes one enough.
+        for i in range(n):
+            set_number_at(job, &x, i, 0, system.norm * probe(2 * i + turn))
+        solve_factored(system, x)
+        if largest_line_sum(job, x) * probe_margin(job) * epsilon(job) > 1:
+            return True
+    return False
 
-    if looks_ill_conditioned(job, a, triangle):
-        if not in_place:
-            norm = norm_of(job, original, a, triangle if positive else NULL)
-        if positive:
-            routines_for(job).pocon(triangle, &n, a.data, &ld, &norm, &reciprocal, job.spare, second, &ignored)
-        else:
-            routines_for(job).gecon("1", &n, a.data, &ld, &norm, &reciprocal, job.spare, second, &ignored)
-    if beats_lapack(job, n) and columns > 1 and (positive or not by_rows(a, job.reals_per_element)):
-        system[0], system[1], system[2] = a[0], x[0], x[0]
-        job.kernels.substitute_many(job, system, NULL if positive else pivots, workspace)
-    elif positive:
-        if job.inverts:
-            set_identity(job, x)
-        solve_with_factor(job, a, x)
-    elif job.inverts:
-        routines_for(job).getri(&n, a.data, &ld, pivots, job.spare, &work_length, &ignored)
-    else:
-        routines_for(job).getrs(
-            "T" if by_rows(a, job.reals_per_element) else "N", &n, &columns, a.data, &ld, pivots, x.data, &x_ld,
-            &ignored
+
+cdef bint is_ill_conditioned(System* system) noexcept nogil:
+    cdef Job* job = &system.job
+    cdef int n = system.factors.rows, ld = leading(job, &system.factors), info
+    cdef void* a = system.factors.data
+    cdef char* work = system.work
+    cdef char* second = work + 3 * n * element_bytes(job)
+    cdef Scalar norm = scalar(job, system.norm, 0), reciprocal = scalar(job, 0, 0)
+    cdef Flag triangle = "L" if system.options.lower else "U"
+    if not probes_raise_doubt(system):
+        return False
+    if system.banded:
+        ld += 1
+        (<Gbcon>for_job(job, &GBCON))(
+            "1", &n, &system.band.below, &system.band.above, band_storage(system), &ld, system.pivots, &norm,
+            &reciprocal, work, second, &info,
         )
-    return 0 if real_at(job, &reciprocal, 0) >= epsilon(job) else ILL_CONDITIONED
+    elif system.options.method == TRIANGULAR:
+        (<Trcon>for_job(job, &TRCON))("1", triangle, "N", &n, a, &ld, &reciprocal, work, second, &info)
+    elif system.options.method == POSITIVE:
+        (<Estimator>for_job(job, &POCON))(triangle, &n, a, &ld, &norm, &reciprocal, work, second, &info)
+    else:
+        second += n * element_bytes(job)
+        (<Estimator>for_job(job, &GECON))("1", &n, a, &ld, &norm, &reciprocal, work, second, &info)
+    return not real_at(job, &reciprocal, 0) >= epsilon(job)
 
 
-cdef inline void copy_matrix(Job* job, Stack* target, Stack* source) noexcept nogil:
-    cdef Stack pair[2]
-    pair[0], pair[1] = source[0], target[0]
-    if target.data != source.data:
-        job.kernels.pack(job, pair, 1, NULL)
-
-
-cdef void scan_inputs(Job* job, Stack* system) noexcept nogil:
-    if job.check_finite:
-        job.kernels.scan(job, &system[0], 1, NULL)
-        if not job.inverts:
-            job.kernels.scan(job, &system[1], 1, NULL)
-
-
-cdef void substitute_and_scan(void* context, Py_ssize_t start, Py_ssize_t stop, void* workspace) noexcept nogil:
-    """Two items, which two threads can take."""
-    cdef System* system = <System*>context
-    cdef Job* job = system.job
-    cdef Stack* a = &system.stacks[0]
-    cdef Stack* x = &system.stacks[2]
-    if start == 0 and x.columns > 1 and beats_lapack(job, a.rows):
-        job.kernels.substitute_many(job, system.stacks, NULL, workspace)
-    elif start == 0:
-        copy_matrix(job, x, &system.stacks[1])
-        if job.method == TRIANGULAR:
-            substitute(job, a, job.lower, job.conjugate, job.unit_diagonal, x)
-        else:
-            solve_with_factor(job, a, x)
-    if stop == 2:
-        scan_inputs(job, system.stacks)
-
-
-cdef int solve_unfactored(Job* shared, Stack a, Stack b, Stack x, void* workspace) noexcept nogil:
-    cdef Job own = shared[0]
-    cdef Job* job = &own
-    if job.spare == NULL:
-        job.factor = <char*>workspace + KERNEL_BYTES // 2
-        job.spare = <char*>workspace + KERNEL_BYTES - SPARE_WITHOUT_GETRI * a.rows
-    cdef int* pivots = <int*>job.spare
-    job.spare = <char*>job.spare + 16 * a.rows
-    if not job.inverts:
-        copy_matrix(job, &x, &b)
-    elif job.method == GENERAL and by_rows(&x, job.reals_per_element):  # Then it is the transpose that is inverted.
+cdef int solve_one(System* system, Stack a, Stack b, Stack x) noexcept nogil:
+    cdef Job* job = &system.job
+    cdef SolveOptions* options = &system.options
+    cdef Py_ssize_t n = a.rows
+    cdef double b_scale = 1, b_norm
+    cdef bint in_place = factors_in_place(job, &a), ill
+    if options.transposed:
+        flip(&a)
+    if options.inverts and by_rows(&x, job.reals_per_element):  # Then it is the transpose that is inverted.
         flip(&a)
         flip(&x)
-    cdef Stack factor = x if inverts_in_place(job, a.rows) else a
-    if job.keeps_matrix:
-        factor = Stack(job.factor, a.rows, a.rows, a.rows * job.reals_per_element, job.reals_per_element, 0)
-        if not by_rows(&a, job.reals_per_element) or job.method == GENERAL:
-            flip(&factor)
-    copy_matrix(job, &factor, &a)
-    return factor_and_solve(job, &a, &factor, &x, pivots, workspace)
+        options.lower = not options.lower
+    if inverts_in_place(job, n):
+        system.factors = x
+    else:
+        room = system.work + work_elements(job, n) * element_bytes(job)
+        system.factors = a if in_place else by_columns_at(job, room, n, n)
+    job.kernels.copy_matrix(job, a, system.factors)
+    if options.structure != FULL:
+        fill_in(job, system.factors, options.structure, options.lower)
+    cdef double scale = bring_into_range(job, system.factors, &system.norm)
+    cdef int info = factor(system)
+    if info:
+        return info
+    if not options.inverts:
+        job.kernels.copy_matrix(job, b, x)
+        b_scale = bring_into_range(job, x, &b_norm)
+    if inverts_in_place(job, n):
+        invert_factors(system)
+    else:
+        solve_factored(system, x)
+    if options.inverts:
+        ill = options.checks_condition and not system.norm * largest_line_sum(job, x) * epsilon(job) < 1
+    else:
+        ill = options.checks_condition and is_ill_conditioned(system)
+    multiply_all(job, x, scale / b_scale)
+    return ILL_CONDITIONED if ill else 0
 
 
 cdef void lapack_solve(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil:
+    cdef int inputs = job.signature.inputs, slot
+    cdef Stack current[3]
     cdef System system
-    cdef Py_ssize_t n = stacks[0].rows, i
-    cdef int info = 0, slot
-    # With several right-hand sides, BLAS wants the other threads for itself.
-    cdef double nanoseconds = 0.1 * n * n if job.check_finite and stacks[2].columns == 1 else 0
-    system.job = job
+    cdef Py_ssize_t i
+    # Other threads write to the job's last fields, so those are not copied.
+    system.job.kernels, system.job.options, system.job.check_finite = job.kernels, &system.options, False
+    system.job.reals_per_element, system.job.double_precision = job.reals_per_element, job.double_precision
+    system.job.overwrites_first, system.job.signature = job.overwrites_first, job.signature
+    system.pivots, system.workspace = <int*>room_of(job, workspace), workspace
+    system.work = <char*>system.pivots + pivot_bytes(stacks[0].rows)
     for i in range(count):
-        for slot in range(3):
-            system.stacks[slot] = matrix_at(job, &stacks[slot], i)
-        if job.method == TRIANGULAR or job.method == FACTORED:
-            spread(substitute_and_scan, &system, 2, nanoseconds, 1, workspace)
-            info = 0 if job.unit_diagonal else first_zero_pivot(job, &system.stacks[0])
-        else:
-            scan_inputs(job, system.stacks)
-            if not job.saw_nonfinite:
-                info = solve_unfactored(job, system.stacks[0], system.stacks[1], system.stacks[2], workspace)
+        for slot in range(inputs + 1):
+            current[slot] = matrix_at(job, &stacks[slot], i)
+            if job.check_finite and slot < inputs:
+                job.kernels.scan(job, &current[slot], 1, NULL)
         if job.saw_nonfinite:
             return
-        job.kernels.report(job, &stacks[2], &stacks[3], i, info)
+        system.options = solving(job)[0]
+        report(job, stacks, i, solve_one(&system, current[0], current[inputs - 1], current[inputs]))

@@ -38,6 +38,9 @@ typedef uint64_t whole;
 #define TYPED(name) X86(name##_pd)
 #endif
 
+/* Several threads may set one flag. */
+#define set_flag(flag) __atomic_store_n(flag, 1, __ATOMIC_RELAXED)
+
 #define WIDTH (VECTOR_BYTES * 8 / REAL_BITS)
 #define HELPER static inline __attribute__((always_inline))
 
@@ -146,6 +149,19 @@ HELPER vec larger(vec a, vec b) {
 #endif
 }
 
+/* a == b ? yes : no, in each lane. */
+HELPER vec if_equal(vec a, vec b, vec yes, vec no) {
+#if defined(__AVX512F__) && REAL_BITS == 32
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ), no, yes);
+#elif defined(__AVX512F__)
+    return _mm512_mask_blend_pd(_mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ), no, yes);
+#elif defined(__AVX2__)
+    return TYPED(blendv)(no, yes, (vec)(a == b));
+#else
+    return (vec)(((ivec)yes & (ivec)(a == b)) | ((ivec)no & ~(ivec)(a == b)));
+#endif
+}
+
 HELPER vec smaller(vec a, vec b) {
 #if defined(X86)
     return TYPED(min)(b, a);
@@ -165,6 +181,7 @@ HELPER vec magnitude_up_to(vec v, vec limit) {
 
 /* Adding this rounds a number of moderate size to a whole one, which is then found in the low bits. */
 #define MANTISSA_BITS (REAL_BITS == 32 ? 23 : 52)
+#define MAX_EXPONENT (REAL_BITS == 32 ? 127 : 1023)
 #define ROUNDER ((real)(3LL << (MANTISSA_BITS - 1)))
 
 /* a < b ? 0 : v. In this form the compiler makes it part of the instruction that gives v. */

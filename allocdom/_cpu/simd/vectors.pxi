@@ -1,11 +1,17 @@
-from libc.math cimport exp2l, fabs, log
+# What every SIMD module starts with: the vector types, and moving and summing vectors.
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.math cimport exp2l, fabs, ldexp, log
 from libc.stdint cimport uint16_t
 from libc.string cimport memcpy, memmove, memset
+
+from allocdom._core.dispatch.signature cimport *  # no-cython-lint
+from allocdom._cpu.kernels cimport *  # no-cython-lint
 
 
 # Cython takes the vector types for numbers, and the C compiler gives their operators meaning.
 cdef extern from "vector.h" nogil:
-    enum: WIDTH, REGISTERS, REAL_BITS, CONVERTS_HALVES
+    enum: WIDTH, REGISTERS, REAL_BITS, MANTISSA_BITS, MAX_EXPONENT, CONVERTS_HALVES
     const double INFINITY
     const double NAN
     ctypedef double real
@@ -28,6 +34,7 @@ cdef extern from "vector.h" nogil:
     vec even_blocks(vec a, vec b, int span)
     vec odd_blocks(vec a, vec b, int span)
     vec if_less(vec a, vec b, vec yes, vec no)
+    vec if_equal(vec a, vec b, vec yes, vec no)
     bint any_less(vec a, vec b)
     vec larger(vec a, vec b)
     vec smaller(vec a, vec b)
@@ -44,6 +51,10 @@ cdef extern from "vector.h" nogil:
     ivec truncated(vec v)
     vec vec_sqrt(vec v)
     void prefetch "__builtin_prefetch"(const void* address)
+
+cdef extern from "vector.h" nogil:
+    int* replace_pointer "__sync_val_compare_and_swap"(int** place, int* expected, int* replacement)
+    void set_flag(bint* flag)
 
 ctypedef Py_ssize_t index
 
@@ -118,3 +129,35 @@ cdef inline void store_square(real* target, index stride, vec* square, int rows,
     for i in range(<int>WIDTH):
         if i < rows:
             store_first(target + i * stride, square[i], columns)
+
+
+cdef inline vec nan_unless_finite(const real* line, index length, vec taint) noexcept nogil:
+    """Adds zero for each finite number, and NaN for any other."""
+    cdef vec zero = splat(0), second = zero, third = zero, fourth = zero
+    cdef index i = 0
+    while i + 4 * WIDTH <= length:
+        taint += load(line + i) * zero
+        second += load(line + i + WIDTH) * zero
+        third += load(line + i + 2 * WIDTH) * zero
+        fourth += load(line + i + 3 * WIDTH) * zero
+        i += 4 * WIDTH
+    while i < length:
+        second += load_first(line + i, lanes_in(length - i)) * zero
+        i += WIDTH
+    return taint + (second + (third + fourth))
+
+
+cdef inline vec power_of_two(vec exponent) noexcept nogil:
+    """For whole exponents in the range of normal numbers."""
+    return from_bits(shifted_left(bits_of(exponent + splat(ROUNDER + MAX_EXPONENT)), MANTISSA_BITS))
+
+
+cdef inline vec unit_scale(vec size) noexcept nogil:
+    """The power of two that takes a size to [1, 2), or as near to that as a normal number can."""
+    size = smaller(larger(size, power_of_two(splat(1 - MAX_EXPONENT))), power_of_two(splat(MAX_EXPONENT - 1)))
+    return from_bits(bits_of(power_of_two(splat(MAX_EXPONENT))) - (bits_of(size) & bits_of(splat(<real>INFINITY))))
+
+
+cdef inline vec exponent_of(vec power) noexcept nogil:
+    """Undoes `power_of_two`."""
+    return from_bits(shifted_right(bits_of(power), MANTISSA_BITS) | bits_of(splat(ROUNDER))) - splat(ROUNDER + MAX_EXPONENT)

@@ -1,7 +1,6 @@
-# Across a batch: one matrix in each lane, so that an algorithm reads like its scalar form.
+# What an algorithm across a batch starts with. One matrix is in each lane, so that it reads like its scalar form.
 
-cdef enum:
-    MOST_GROUPS = 4
+include "../vectors.pxi"
 
 cdef struct cvec:
     vec re
@@ -11,10 +10,34 @@ ctypedef fused number:
     vec
     cvec
 
-# Up to WIDTH matrices, interleaved. Strides count `number`s.
+# One operand of a group. Strides count its elements: `number`s, or `vec`s if it is real or of integers.
+# A `:double` result is one `number`, and then a `vec` with the power of two that it is to be multiplied by.
 cdef struct Lanes:
     void* data
+    index rows, columns
     index row, column
+
+# Up to WIDTH problems. The algorithm may overwrite the inputs, and must fill the outputs.
+cdef struct Group:
+    vec info      # as for `report`; it starts as 0
+    vec* scratch  # as many vectors as the plan asked for
+    Lanes operands[MAX_OPERANDS]
+    Stack* stacks  # with `first` and `count`, where the matrices are stored
+    index first
+    int count
+    void (*load_again)(Job* job, Group* group, int slot) noexcept nogil  # an input that was overwritten
+
+# A module's entry has the form `void algorithm(Job* job, Group* groups, int count)`.
+ctypedef void (*Algorithm)(Job* job, Group* groups, int count) noexcept nogil
+
+
+cdef inline Lanes transposed(Lanes a) noexcept nogil:
+    return Lanes(a.data, a.columns, a.rows, a.column, a.row)
+
+
+cdef inline index span_of(Lanes a) noexcept nogil:
+    """Elements from the first to the last. Any padding between an input's lines holds zeros."""
+    return (a.rows - 1) * a.row + (a.columns - 1) * a.column + 1
 
 
 cdef inline number less_product(number total, number a, number b, bint conjugate_b) noexcept nogil:
@@ -48,134 +71,50 @@ cdef inline void set_real(number* target, vec value) noexcept nogil:
         target[0] = cvec(value, splat(0))
 
 
-cdef inline Lanes lanes_like(Stack* stack, int reals, void* memory, int gap) noexcept nogil:
-    """`gap` numbers follow each line."""
-    if by_rows(stack, reals):
-        return Lanes(memory, stack.columns + gap, 1)
-    return Lanes(memory, 1, stack.rows + gap)
-
-
-cdef inline Lanes transposed(Lanes a) noexcept nogil:
-    return Lanes(a.data, a.column, a.row)
-
-
-cdef inline void move_lanes(
-    vec* lanes, int gap, Stack* stack, int reals, index first, int count, bint inward
-) noexcept nogil:
-    """Between `count` matrices of the stack, from `first` on, and their interleaved form."""
-    cdef Stack stored = as_stored(stack, reals)
-    cdef real* line = <real*>stored.data + first * stored.step
-    cdef index length = stored.columns * reals, lines = stored.rows, _line, j
-    cdef vec square[WIDTH]
-    cdef int i
-    if stored.row_stride == length and not gap:
-        length, lines = length * lines, 1
-    for _line in range(lines):
-        j = 0
-        while j < length:
-            if inward:
-                load_transposed(square, WIDTH, line + j, stored.step, count, lanes_in(length - j))
-                for i in range(<int>WIDTH):
-                    lanes[j + i] = square[i]
-            else:
-                for i in range(<int>WIDTH):
-                    square[i] = lanes[j + i]
-                transpose_square(square, WIDTH)
-                store_square(line + j, stored.step, square, count, lanes_in(length - j))
-            j += WIDTH
-        for i in range(gap * reals if inward else 0):
-            lanes[length + i] = splat(0)
-        lanes += length + gap * reals
-        line += stored.row_stride
-
-
-cdef void load_interleaved(Lanes lanes, int gap, Stack source, index first, int count) noexcept nogil:
-    """From a real batch whose matrices are one number apart, as in Fortran order, which needs no transposition."""
-    cdef vec* target = <vec*>lanes.data
-    cdef real* line
-    cdef index i, j
-    for i in range(source.rows * gap):
-        target[(i + 1) * (source.rows + gap) - 1] = splat(0)
-    if source.row_stride < source.column_stride:
-        flip(&source)
-        lanes = transposed(lanes)
-    for i in range(source.rows):
-        line = <real*>source.data + first + i * source.row_stride
-        for j in range(source.columns):
-            prefetch(line + 2 * WIDTH)
-            target[i * lanes.row + j * lanes.column] = (
-                load(line) if count == WIDTH else load_or(line, count, splat(line[count - 1]))
-            )
-            line += source.column_stride
-
-
-cdef void gather(Job* job, Lanes lanes, int gap, Stack* stack, index first, index count) noexcept nogil:
-    """The group from `first`, of a stack of `count`, checked if the job says so.
-
-    Unless it is interleaved already, the stack is stored like the lanes. Spare lanes repeat the last matrix.
-    Up to WIDTH vectors past the end of the lanes are overwritten. Only square matrices may have a `gap`, of 1.
-    """
-    cdef void* memory = lanes.data
-    if is_interleaved(stack, job.reals_per_element):
-        load_interleaved(lanes, gap, stack[0], first, lanes_in(count - first))
-    elif first + WIDTH <= count:
-        move_lanes(<vec*>memory, gap, stack, job.reals_per_element, first, WIDTH, True)
+cdef inline vec magnitude(number a) noexcept nogil:
+    if number is vec:
+        return absolute(a)
     else:
-        move_lanes(<vec*>memory, gap, stack, job.reals_per_element, first, count - first, True)
-    if job.check_finite:
-        if sum_lanes(
-            nan_unless_finite(
-                <real*>memory, (stack.rows + gap) * stack.columns * job.reals_per_element * WIDTH, splat(0)
-            )
-        ) != 0:
-            job.saw_nonfinite = True
+        return absolute(a.re) + absolute(a.im)
 
 
-cdef void scatter(Job* job, void* memory, int gap, Stack* stack, index first, index count) noexcept nogil:
-    if first + WIDTH <= count:
-        move_lanes(<vec*>memory, gap, stack, job.reals_per_element, first, WIDTH, False)
+cdef inline number conjugated(number a, bint conjugate) noexcept nogil:
+    if number is cvec:
+        if conjugate:
+            a.im = -a.im
+    return a
+
+
+cdef inline vec largest_part(number a) noexcept nogil:
+    """Unlike `magnitude`, this cannot overflow."""
+    if number is vec:
+        return absolute(a)
     else:
-        move_lanes(<vec*>memory, gap, stack, job.reals_per_element, first, count - first, False)
+        return larger(absolute(a.re), absolute(a.im))
 
 
-cdef inline int groups_for(index vectors, index count) noexcept nogil:
-    """How many groups to advance in turn, so that one's divisions overlap another's, within the first cache."""
-    return max(1, min(<index>MOST_GROUPS, 256 // vectors, (count + WIDTH - 1) // WIDTH))
+cdef inline number product(number a, number b) noexcept nogil:
+    if number is vec:
+        return a * b
+    else:
+        return cvec(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re)
 
 
-cdef inline void prefetch_part(
-    Stack* stack, index first, index count, index size, index part, index part_count
-) noexcept nogil:
-    """Asks for one part of some packed matrices, so that memory works while the arithmetic does."""
-    cdef index length = count * size // part_count, i = 0
-    cdef real* start = <real*>stack.data + first * size + part * length
+cdef inline number divided(number a, number b) noexcept nogil:
+    cdef vec scale
+    if number is vec:
+        return a / b
+    else:
+        scale = unit_scale(largest_part(b))  # so that the squares stay in range
+        b = scaled(b, scale)
+        return product(scaled(a, scale), scaled(conjugated(b, True), splat(1) / (b.re * b.re + b.im * b.im)))
+
+
+cdef inline void prefetch_part(Group* group, int slot, int ahead, int groups, int reals, index part, index part_count) noexcept nogil:
+    """Asks for one part of some packed groups, `ahead` of this one, so that memory works while the arithmetic does."""
+    cdef Stack* stack = &group.stacks[slot]
+    cdef index size = stack.rows * stack.columns * reals, length = groups * WIDTH * size // part_count, i = 0
+    cdef real* start = <real*>stack.data + (group.first + ahead * WIDTH) * size + part * length
     while i < length and stack.step == size:
         prefetch(start + i)
         i += 512 // REAL_BITS
-
-
-cdef inline void scan_group(Job* job, Stack* stack, index first, index count) noexcept nogil:
-    cdef Stack group = stack[0]
-    if job.check_finite:
-        group.data = <real*>stack.data + first * stack.step
-        scan(job, &group, count, NULL)
-
-
-cdef void report(Job* job, Stack* result, Stack* infos, index matrix, int info) noexcept nogil:
-    """Records LAPACK's code for one matrix. A result that failed becomes NaN, so that it cannot pass for good."""
-    (<int*>infos.data)[matrix * infos.step] = info
-    if info < 0:
-        job.saw_doubt = True
-    elif info:
-        job.saw_failure = True
-        fill_matrix(result, matrix, job.reals_per_element, <real>NAN)
-
-
-cdef inline void report_lanes(Job* job, Stack* result, Stack* infos, index first, int count, vec info) noexcept nogil:
-    cdef int lane
-    if not any_less(splat(0), absolute(info)):
-        for lane in range(count):
-            (<int*>infos.data)[(first + lane) * infos.step] = 0
-    else:
-        for lane in range(count):
-            report(job, result, infos, first + lane, <int>lane_of(info, lane))

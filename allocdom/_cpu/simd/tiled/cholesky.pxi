@@ -1,4 +1,4 @@
-# Cholesky of one matrix at a time, as an upper factor in aligned rows. The stacks are as for `cholesky_lanes`.
+# Cholesky of one matrix at a time, as an upper factor in aligned rows.
 # Each finished complex row is followed by i times itself, which makes the updates real products.
 
 cdef inline void subtract_rows(
@@ -140,49 +140,52 @@ cdef inline void store_factor(real* a, index a_row, const real* u, index stride,
         i += WIDTH if mirrored else 1
 
 
-cdef void factor_complex(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
-    cdef index n = stacks[0].rows, width = padded(2 * n, WIDTH), stride = width | WIDTH, matrix, i
+cdef int factor_complex(Job* job, Stack source, Stack target, bint lower, void* workspace) noexcept nogil:
+    cdef index n = source.rows, width = padded(2 * n, WIDTH), stride = width | WIDTH, i
     cdef Stack factor = Stack(workspace, n, n, 2 * stride, 2, 0)
-    cdef int info
-    if job.lower:
+    if lower:
         flip(&factor)
-    for matrix in range(count):
-        scan_group(job, &stacks[0], matrix, 1)
-        for i in range(n):  # Lanes past the last column must be finite.
-            store(<real*>workspace + 2 * i * stride + width - WIDTH, splat(0))
-        pack_one(job, matrix_at(job, &stacks[0], matrix), factor)
-        info = factor_upper(<real*>workspace, stride, n, width, 2)
-        pack_one(job, factor, matrix_at(job, &stacks[1], matrix))
-        report(job, &stacks[1], &stacks[2], matrix, info)
+    for i in range(n):  # Lanes past the last column must be finite.
+        store(<real*>workspace + 2 * i * stride + width - WIDTH, splat(0))
+    copy_matrix(job, source, factor)
+    cdef int info = factor_upper(<real*>workspace, stride, n, width, 2)
+    copy_matrix(job, factor, target)
+    return info
+
+
+cdef int factor_cholesky(Job* job, Stack source, Stack target, bint lower, void* workspace) noexcept nogil:
+    """Between two matrices that are stored the same way. Returns LAPACK's code."""
+    if job.reals_per_element == 2:
+        return factor_complex(job, source, target, lower, workspace)
+    cdef bint mirrored = lower == by_rows(&source, 1)
+    cdef index n = source.rows, size = padded(n, 4), width = padded(size, WIDTH), i, j
+    cdef index stride = width | WIDTH  # an odd number of vectors, so that a column spreads over the cache
+    cdef real* u = <real*>workspace
+    if mirrored:
+        load_upper(u, stride, <real*>source.data, as_stored(&source, 1).row_stride, n, True)
+    else:
+        load_upper(u, stride, <real*>source.data, as_stored(&source, 1).row_stride, n, False)
+    # The padding is the identity.
+    for i in range(n if width > padded(n, WIDTH) else 0):
+        store(u + i * stride + width - WIDTH, splat(0))
+    for i in range(n, size):
+        j = first_vector(size - 4)
+        while j < width:
+            store(u + i * stride + j, on_diagonal(splat(0), i - j, 1))
+            j += WIDTH
+    cdef int info = factor_upper(u, stride, size, width, 1)
+    if mirrored:
+        store_factor(<real*>target.data, as_stored(&target, 1).row_stride, u, stride, n, True)
+    else:
+        store_factor(<real*>target.data, as_stored(&target, 1).row_stride, u, stride, n, False)
+    return info
 
 
 cdef void cholesky_blocked(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
-    if job.reals_per_element == 2:
-        factor_complex(job, stacks, count, workspace)
-        return
-    cdef Stack source = as_stored(&stacks[0], 1), target = as_stored(&stacks[1], 1)
-    cdef bint mirrored = job.lower == by_rows(&stacks[0], 1)
-    cdef index n = source.rows, size = padded(n, 4), width = padded(size, WIDTH), matrix, i, j
-    cdef index stride = width | WIDTH  # an odd number of vectors, so that a column spreads over the cache
-    cdef real* u = <real*>workspace
-    cdef int info
-    for matrix in range(count):
-        scan_group(job, &stacks[0], matrix, 1)
-        if mirrored:
-            load_upper(u, stride, <real*>source.data + matrix * source.step, source.row_stride, n, True)
-        else:
-            load_upper(u, stride, <real*>source.data + matrix * source.step, source.row_stride, n, False)
-        # The padding is the identity.
-        for i in range(n if width > padded(n, WIDTH) else 0):
-            store(u + i * stride + width - WIDTH, splat(0))
-        for i in range(n, size):
-            j = first_vector(size - 4)
-            while j < width:
-                store(u + i * stride + j, on_diagonal(splat(0), i - j, 1))
-                j += WIDTH
-        info = factor_upper(u, stride, size, width, 1)
-        if mirrored:
-            store_factor(<real*>target.data + matrix * target.step, target.row_stride, u, stride, n, True)
-        else:
-            store_factor(<real*>target.data + matrix * target.step, target.row_stride, u, stride, n, False)
-        report(job, &stacks[1], &stacks[2], matrix, info)
+    cdef bint lower = (<CholeskyOptions*>job.options).lower
+    cdef Stack source
+    cdef index i
+    for i in range(count):
+        source = matrix_at(job, &stacks[0], i)
+        scan_matrix(job, source)
+        report(job, stacks, i, factor_cholesky(job, source, matrix_at(job, &stacks[1], i), lower, workspace))

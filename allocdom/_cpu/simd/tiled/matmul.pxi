@@ -214,15 +214,17 @@ cdef inline Product describe_product(Job* job, Stack* stacks) noexcept nogil:
         a_column=1 if by_rows(&stacks[0], job.reals_per_element) else stacks[0].column_stride,
         b_row=stacks[1].row_stride,
         c_row=stacks[2].row_stride, a_step=stacks[0].step, b_step=stacks[1].step, c_step=stacks[2].step,
-        alpha=<real>job.alpha[0], beta=<real>job.beta[0],
+        alpha=<real>factors_of(job).alpha[0], beta=<real>factors_of(job).beta[0],
     )
 
 
 cdef void matmul(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
     """stacks[2] = alpha * stacks[0] @ stacks[1] + beta * stacks[2], with real alpha and beta.
 
-    The result is stored by rows. The workspace must hold a copy of stacks[1].
+    The workspace must hold a copy of either input.
     """
+    cdef Stack transposed_product[3]
+    stacks = with_result_by_rows(job, stacks, transposed_product)
     cdef real* a = <real*>stacks[0].data
     cdef real* b = <real*>stacks[1].data
     cdef real* c = <real*>stacks[2].data

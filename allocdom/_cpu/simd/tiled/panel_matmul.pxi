@@ -25,7 +25,7 @@ cdef void multiply_panels(void* context, index start, index stop, void* workspac
         top, left = (start - panel * panels.blocks) * panels.rows, panel * panels.columns
         bottom = min(top + (following - start) * panels.rows, stacks[2].rows)
         right.columns = min(panels.columns, stacks[2].columns - left)
-        p.b_row, p.beta, done = padded(right.columns * reals, WIDTH), <real>panels.job.beta[0], 0
+        p.b_row, p.beta, done = padded(right.columns * reals, WIDTH), <real>factors_of(panels.job).beta[0], 0
         while done < stacks[1].rows:
             right.rows = min(PANEL_DEPTH // reals, stacks[1].rows - done)
             p.depth = right.rows * reals
@@ -41,6 +41,8 @@ cdef void multiply_panels(void* context, index start, index stop, void* workspac
 
 cdef void matmul_panels(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
     """As `matmul`, with no limit on the depth."""
+    cdef Stack transposed_product[3]
+    stacks = with_result_by_rows(job, stacks, transposed_product)
     cdef Stack current[3]
     cdef Panels panels = Panels(job, &current[0], widest_tile() * WIDTH // job.reals_per_element, 0, 0)
     cdef index rows = stacks[2].rows, across = (stacks[2].columns + panels.columns - 1) // panels.columns, matrix

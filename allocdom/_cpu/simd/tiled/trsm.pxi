@@ -65,14 +65,14 @@ cdef inline void load_panel(Substitution* s, Stack panel, index width, index lef
     cdef vec* line
     cdef vec* other
     cdef index vectors = <size_t>width // WIDTH, stride = panel.row_stride, i, v
-    if s.job.inverts:
+    if solving(s.job).inverts:
         fill_line(x, 0, panel.rows * stride)
         for i in range(panel.columns):
             x[(left + i) * stride + i * s.job.reals_per_element] = 1
         return
     for i in range(panel.rows):  # Lanes past the last column must be finite.
         store(x + i * stride + width - WIDTH, splat(0))
-    pack_one(s.job, columns_from(&s.stacks[1], left, panel.columns), panel)
+    copy_matrix(s.job, columns_from(&s.stacks[1], left, panel.columns), panel)
     for i in range(panel.rows if s.pivots else 0):
         line, other = <vec*>(x + i * stride), <vec*>(x + (s.pivots[i] - 1) * stride)
         for v in range(vectors):
@@ -91,7 +91,7 @@ cdef inline void store_panel(Substitution* s, Stack panel, index left) noexcept 
     cdef Stack* x = &s.stacks[2]
     cdef index c, i
     cdef int part
-    if s.job.inverts and s.pivots:  # The inverse of the factors has its columns in the pivots' order.
+    if solving(s.job).inverts and s.pivots:  # The inverse of the factors has its columns in the pivots' order.
         for c in range(panel.columns):
             source = <real*>panel.data + c * s.job.reals_per_element
             target = <real*>x.data + original_row(s.pivots, left + c) * x.column_stride
@@ -99,7 +99,7 @@ cdef inline void store_panel(Substitution* s, Stack panel, index left) noexcept 
                 for i in range(panel.rows):
                     target[i * x.row_stride + part] = source[i * panel.row_stride + part]
     else:
-        pack_one(s.job, panel, columns_from(x, left, panel.columns))
+        copy_matrix(s.job, panel, columns_from(x, left, panel.columns))
 
 
 cdef void substitute_panels(void* context, index start, index stop, void* workspace) noexcept nogil:
@@ -108,21 +108,21 @@ cdef void substitute_panels(void* context, index start, index stop, void* worksp
     cdef real* x = <real*>workspace
     cdef Stack t = s.stacks[0], below = t, above = t, panel
     cdef index item, left, columns, width, first
-    flip(&above if job.lower else &below)
+    flip(&above if solving(job).lower else &below)
     for item in range(start, stop):
         left = item * s.columns
         columns = min(s.columns, s.stacks[2].columns - left)
-        width, first = padded(columns * job.reals_per_element, WIDTH), left if job.inverts else 0
+        width, first = padded(columns * job.reals_per_element, WIDTH), left if solving(job).inverts else 0
         panel = Stack(x, t.rows, columns, width * job.reals_per_element, job.reals_per_element, 0)
         load_panel(s, panel, width, left)
-        if job.method == TRIANGULAR:
-            sweep_panel(job, t, job.lower, job.unit_diagonal, job.conjugate, x, width, 0)
-        elif job.method == GENERAL:
+        if solving(job).method == TRIANGULAR:
+            sweep_panel(job, t, solving(job).lower, solving(job).unit_diagonal, solving(job).conjugate, x, width, 0)
+        elif s.pivots:
             sweep_panel(job, t, True, True, False, x, width, first)
             sweep_panel(job, t, False, False, False, x, width, 0)
         else:
-            sweep_panel(job, below, True, False, not job.lower, x, width, first)
-            sweep_panel(job, above, False, False, job.lower, x, width, 0)
+            sweep_panel(job, below, True, False, not solving(job).lower, x, width, first)
+            sweep_panel(job, above, False, False, solving(job).lower, x, width, 0)
         store_panel(s, panel, left)
         if sum_lanes(nan_unless_finite(x, t.rows * panel.row_stride, splat(0))) != 0:
             s.not_finite = True

@@ -14,7 +14,7 @@ cdef struct UnusedTriangle:
 
 
 cdef inline UnusedTriangle unused_triangle(Job* job, Stack* t) noexcept nogil:
-    return UnusedTriangle(<real*>t.data, as_stored(t, 1).row_stride, t.rows, job.lower == by_rows(t, 1), splat(0))
+    return UnusedTriangle(<real*>t.data, as_stored(t, 1).row_stride, t.rows, solving(job).lower == by_rows(t, 1), splat(0))
 
 
 cdef inline void scan_band(UnusedTriangle* unused, index first) noexcept nogil:
@@ -149,17 +149,17 @@ cdef inline bint solve_triangle(Job* job, Stack* stacks, UnusedTriangle* unused,
         copy_line(line, b, n)
     for i in range(0 if b_step == 1 else n):
         line[i] = b[i * b_step]
-    if job.method == TRIANGULAR:
-        substitute_one(t, row, column, job.lower, job.unit_diagonal, line, rest, n, unused)
+    if solving(job).method == TRIANGULAR:
+        substitute_one(t, row, column, solving(job).lower, solving(job).unit_diagonal, line, rest, n, unused)
     else:
-        if not job.lower:
+        if not solving(job).lower:
             row, column = column, row
         substitute_one(t, row, column, True, False, line, rest, n, unused)
         substitute_one(t, column, row, False, False, line, rest, n, NULL)
     for i in range(0 if x_step == 1 else n):
         x[i * x_step] = line[i]
     # Every unknown goes into the last.
-    return not fabs(line[n - 1 if job.method == TRIANGULAR and job.lower else 0]) < INFINITY
+    return not fabs(line[n - 1 if solving(job).method == TRIANGULAR and solving(job).lower else 0]) < INFINITY
 
 
 cdef void solve_and_scan(void* context, index start, index stop, void* workspace) noexcept nogil:
@@ -172,16 +172,16 @@ cdef void solve_and_scan(void* context, index start, index stop, void* workspace
     for band in range(0 if start == 0 else (unused.n + 3) // 4):
         scan_band(&unused, 4 * band)
     if sum_lanes(unused.taint) != 0:
-        triangle.job.saw_nonfinite = True
+        set_flag(&triangle.job.saw_nonfinite)
 
 
 cdef int explain_nonfinite(Job* job, Stack* stacks) noexcept nogil:
     """The number of the first zero pivot, or 0."""
     cdef index i
     cdef real pivot
-    scan_group(job, &stacks[0], 0, 1)
-    scan_group(job, &stacks[1], 0, 1)
-    for i in range(0 if job.unit_diagonal else stacks[0].rows):
+    scan_matrix(job, stacks[0])
+    scan_matrix(job, stacks[1])
+    for i in range(0 if solving(job).unit_diagonal else stacks[0].rows):
         pivot = (<real*>stacks[0].data)[i * (stacks[0].row_stride + stacks[0].column_stride)]
         if not (pivot > 0 or pivot < 0):
             return i + 1
@@ -197,12 +197,14 @@ cdef void solve_triangles(Job* job, Stack* stacks, index count, void* workspace)
     for matrix in range(count):
         for slot in range(3):
             current[slot] = matrix_at(job, &stacks[slot], matrix)
+        if solving(job).transposed:
+            flip(&current[0])
         if stacks[2].columns > 1:
-            scan_group(job, &current[0], 0, 1)
+            scan_matrix(job, current[0])
             triangle.not_finite = substitute_many(job, current, NULL, workspace)
         elif not job.check_finite or n < 4:
             solve_and_scan(&triangle, 0, 1, workspace)
-            scan_group(job, &current[0], 0, 1)
+            scan_matrix(job, current[0])
         else:
             spread(solve_and_scan, &triangle, 2, 0.01 * n * n * sizeof(real), 1, workspace)
-        report(job, &stacks[2], &stacks[3], matrix, explain_nonfinite(job, current) if triangle.not_finite else 0)
+        report(job, stacks, matrix, explain_nonfinite(job, current) if triangle.not_finite else 0)

@@ -165,26 +165,12 @@ cdef void pack(Job* job, Stack* stacks, index count, void* workspace) noexcept n
         copy += target.step
 
 
-cdef inline void pack_one(Job* job, Stack source, Stack target) noexcept nogil:
+cdef void copy_matrix(Job* job, Stack source, Stack target) noexcept nogil:
+    """`pack` for one matrix, which may be in its place already."""
     cdef Stack pair[2]
     pair[0], pair[1] = source, target
-    pack(job, pair, 1, NULL)
-
-
-cdef inline vec nan_unless_finite(const real* line, index length, vec taint) noexcept nogil:
-    """Adds zero for each finite number, and NaN for any other."""
-    cdef vec zero = splat(0), second = zero, third = zero, fourth = zero
-    cdef index i = 0
-    while i + 4 * WIDTH <= length:
-        taint += load(line + i) * zero
-        second += load(line + i + WIDTH) * zero
-        third += load(line + i + 2 * WIDTH) * zero
-        fourth += load(line + i + 3 * WIDTH) * zero
-        i += 4 * WIDTH
-    while i < length:
-        second += load_first(line + i, lanes_in(length - i)) * zero
-        i += WIDTH
-    return taint + (second + (third + fourth))
+    if source.data != target.data:
+        pack(job, pair, 1, NULL)
 
 
 cdef void scan(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
@@ -200,22 +186,45 @@ cdef void scan(Job* job, Stack* stacks, index count, void* workspace) noexcept n
         for i in range(lines):
             taint = nan_unless_finite(<real*>stored.data + matrix * stored.step + i * stored.row_stride, length, taint)
     if sum_lanes(taint) != 0:
-        job.saw_nonfinite = True
+        set_flag(&job.saw_nonfinite)
 
 
-cdef void fill_matrix(Stack* stack, index matrix, int reals, real value) noexcept nogil:
-    cdef Stack stored = as_stored(stack, reals)
+cdef inline void scan_matrix(Job* job, Stack matrix) noexcept nogil:
+    if job.check_finite:
+        scan(job, &matrix, 1, NULL)
+
+
+cdef void fill_matrix(Stack matrix, int reals, real value) noexcept nogil:
+    cdef Stack stored = as_stored(&matrix, reals)
     cdef index i
     for i in range(stored.rows):
-        fill_line(<real*>stored.data + matrix * stored.step + i * stored.row_stride, value, stored.columns * reals)
+        fill_line(<real*>stored.data + i * stored.row_stride, value, stored.columns * reals)
 
 
-cdef void copy_triangle(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
-    """Copies the job's triangle of one matrix from stacks[0] to stacks[1], stored the same way. Zeroes the other."""
-    cdef Stack source = as_stored(&stacks[0], job.reals_per_element), target = as_stored(
-        &stacks[1], job.reals_per_element
-    )
-    cdef bint leading = job.lower == by_rows(&stacks[0], job.reals_per_element)
+cdef void record_info(Job* job, Stack* stacks, index matrix, int info) noexcept nogil:
+    """The rest of `report`. Most calls never get here, so the array of codes is made only now."""
+    cdef Stack* positions = &stacks[job.signature.count]
+    cdef int* codes = replace_pointer(&job.info, NULL, NULL)
+    cdef int* made
+    cdef int slot
+    if codes == NULL:
+        made = <int*>calloc(job.count, sizeof(int))
+        codes = replace_pointer(&job.info, NULL, made)
+        free(made if codes else NULL)
+        codes = codes if codes else made
+    if codes:
+        codes[<size_t>positions.data + matrix * positions.step] = info
+    set_flag(&job.saw_warning if info < 0 else &job.saw_failure)
+    for slot in range(job.signature.inputs, job.signature.count if info > 0 else 0):
+        core = &job.signature.cores[slot]
+        if core.element == COMPUTED or core.element == REAL:
+            fill_matrix(matrix_at(job, &stacks[slot], matrix), reals_in(core, job.reals_per_element), <real>NAN)
+
+
+cdef void copy_triangle(Job* job, Stack source, Stack target, bint lower) noexcept nogil:
+    """Copies one triangle to a matrix that is stored the same way, and zeroes the other. It checks as the job says."""
+    cdef bint leading = lower == by_rows(&source, job.reals_per_element)
+    source, target = as_stored(&source, job.reals_per_element), as_stored(&target, job.reals_per_element)
     cdef index length = source.columns * job.reals_per_element, i, split
     cdef real* original
     cdef real* copy
@@ -232,4 +241,4 @@ cdef void copy_triangle(Job* job, Stack* stacks, index count, void* workspace) n
             fill_line(copy, 0, split)
             copy_line(copy + split, original + split, length - split)
     if sum_lanes(taint) != 0:
-        job.saw_nonfinite = True
+        set_flag(&job.saw_nonfinite)

@@ -13,10 +13,9 @@ cdef inline vec less_multiple(vec total, vec v, real re, real im, int reals) noe
 cdef inline vec quotient(vec v, real re, real im, int reals) noexcept nogil:
     if reals == 1:
         return v / splat(re)
-    cdef real size = <real>(fabs(re) + fabs(im))
-    re, im = re / size, im / size  # so that the squares cannot overflow
-    cdef real square = re * re + im * im
-    return (v * splat(re / square) - times_i(v) * splat(im / square)) / splat(size)
+    cdef vec scale = unit_scale(splat(<real>max(fabs(re), fabs(im))))  # so that the squares stay in range
+    re, im, v = re * lane_of(scale, 0), im * lane_of(scale, 0), v * scale
+    return (v * splat(re) - times_i(v) * splat(im)) / splat(re * re + im * im)
 
 
 cdef inline real imaginary_part(const real* number, int reals) noexcept nogil:

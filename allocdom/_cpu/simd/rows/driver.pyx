@@ -1,4 +1,14 @@
-# Fused kernels on contiguous rows. The target may be the source.
+"""Fused kernels on contiguous rows. The target may be the source."""
+
+from allocdom._cpu.options.rows cimport *  # no-cython-lint
+
+include "../vectors.pxi"
+include "../lanes/transposing.pxi"
+include "elementary.pxi"
+include "float16.pxi"
+include "softmax.pxi"
+include "norms.pxi"
+
 
 cdef enum:
     SHORT_ROW = 24  # up to this length, each lane takes a row
@@ -50,15 +60,13 @@ cdef void transform_row(Rows* rows, real* target, const real* source, index leng
 cdef void transform_short_rows(Rows* rows, index start, index stop, vec* lanes) noexcept nogil:
     cdef Stack source = Stack(rows.source, 1, rows.length, rows.length, 1, rows.source_stride // <index>sizeof(real))
     cdef Stack target = Stack(rows.target, 1, rows.length, rows.length, 1, rows.target_stride // <index>sizeof(real))
-    cdef Job job
-    job.reals_per_element, job.check_finite = 1, False
     while start < stop:
-        gather(&job, Lanes(lanes, rows.length, 1), 0, &source, start, stop)
+        load_lanes(lanes, 0, &source, 1, start, lanes_in(stop - start))
         if rows.function == SOFTMAX:
             softmax_columns(<real*>lanes, <real*>lanes, WIDTH, rows.length, WIDTH)
         else:
             normalize_across(rows, lanes, rows.length)
-        scatter(&job, lanes, 0, &target, start, stop)
+        store_lanes(lanes, 0, &target, 1, start, lanes_in(stop - start))
         start += WIDTH
 
 
@@ -88,3 +96,6 @@ cdef void transform_rows(void* context, index start, index stop, void* workspace
             widen(<real*>workspace, <uint16_t*>source, length, rows.storage)
             transform_row(rows, <real*>workspace, <real*>workspace, length)
             narrow(<uint16_t*>target, <real*>workspace, length, rows.storage)
+
+
+entry = PyCapsule_New(<void*>transform_rows, NULL, NULL)

@@ -1,0 +1,6 @@
+from allocdom._core.dispatch.signature cimport CommonOptions
+
+
+cdef struct CholeskyOptions:
+    CommonOptions common
+    bint lower
