@@ -1,6 +1,7 @@
 """`HostRoutine`: a routine with kernels for the CPU. All that a routine adds is its `plan`, which chooses one."""
 
 cimport numpy as cnp
+from libc.limits cimport INT_MAX
 from libc.stdlib cimport free
 from libc.string cimport memset
 
@@ -81,6 +82,9 @@ cdef int run_plan(Batch* batch) except -1:
     if plan.algorithm:
         plan.kernel = <Kernel>LANE_DRIVER.load(job.double_precision)
         job.lanes.algorithm = (<KernelModule>plan.algorithm).load(job.double_precision)
+    for slot in range(job.signature.count if plan.uses_lapack else 0):
+        if max(batch.operands[slot].stack.rows, batch.operands[slot].stack.columns) > INT_MAX:
+            raise ValueError(f"LAPACK takes no matrix with more than {INT_MAX} rows or columns")
     if room > KERNEL_BYTES // 2:
         new_scratch(batch.call, cnp.NPY_UBYTE, &room, 1, False, &scratch)
         job.room, plan.multiple = scratch.data, ONE_THREAD
