@@ -28,3 +28,8 @@ def test_kalman_tracker():
 
 def test_gaussian_process():
     assert "agrees with SciPy" in run_python("examples/gaussian_process.py", "--points", 200).stdout
+
+
+def test_point_cloud_normals():
+    output = run_python("examples/point_cloud_normals.py", "--points", 5000).stdout
+    assert "agrees with NumPy" in output and float(re.search(r"error of (\S+)°", output)[1]) < 5

@@ -20,6 +20,7 @@ cdef struct Plan:
     double nanoseconds   # a guess for one matrix
     Py_ssize_t multiple  # threads get runs of this many matrices; 1, or ONE_THREAD where BLAS wants the cores
     PyObject* algorithm  # the KernelModule that the lane driver runs, in place of `kernel`
+    PyObject* module     # or a KernelModule whose entry is the kernel
     bint uses_lapack
     Order order          # of the first output
     bint twin_alike      # that output's twin has to be stored the same way

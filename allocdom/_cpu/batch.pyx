@@ -275,7 +275,7 @@ cdef int scan_first(Batch* batch) except -1:
     """Looks for numbers that are not finite ahead of the kernel, so that a refusal overwrites nothing."""
     cdef Plan plan = batch.plan
     cdef double nanoseconds = 0.015 * matrix_bytes(&batch.operands[0])
-    batch.plan = Plan(scan_inputs, nanoseconds, 1, NULL, False, EITHER, False, 0)
+    batch.plan = Plan(scan_inputs, nanoseconds, 1, NULL, NULL, False, EITHER, False, 0)
     run_operands(batch, batch.job.signature.inputs, False)
     batch.plan, batch.job.check_finite = plan, False
     return 0

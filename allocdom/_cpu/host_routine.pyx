@@ -31,7 +31,7 @@ cdef inline void begin_job(Job* job, Plan* plan, HostRoutine routine, Call* call
     job.overwrites_first = call.operands[0].mode & WRITES
     job.room, job.info = NULL, NULL
     job.saw_nonfinite = job.saw_failure = job.saw_warning = False
-    plan.multiple, plan.algorithm, plan.order, plan.room = 1, NULL, EITHER, 0
+    plan.multiple, plan.algorithm, plan.module, plan.order, plan.room = 1, NULL, NULL, EITHER, 0
     plan.uses_lapack = plan.twin_alike = False
 
 
@@ -82,6 +82,8 @@ cdef int run_plan(Batch* batch) except -1:
     if plan.algorithm:
         plan.kernel = <Kernel>LANE_DRIVER.load(job.double_precision)
         job.lanes.algorithm = (<KernelModule>plan.algorithm).load(job.double_precision)
+    elif plan.module:
+        plan.kernel = <Kernel>(<KernelModule>plan.module).load(job.double_precision)
     for slot in range(job.signature.count if plan.uses_lapack else 0):
         if max(batch.operands[slot].stack.rows, batch.operands[slot].stack.columns) > INT_MAX:
             raise ValueError(f"LAPACK takes no matrix with more than {INT_MAX} rows or columns")
@@ -154,6 +156,10 @@ cdef class HostRoutine(Routine):
             plan.kernel = <Kernel>LANE_DRIVER.loaded[job.double_precision]
             job.lanes.algorithm = (<KernelModule>plan.algorithm).loaded[job.double_precision]
             if plan.kernel == NULL or job.lanes.algorithm == NULL:
+                return False
+        elif plan.module:
+            plan.kernel = <Kernel>(<KernelModule>plan.module).loaded[job.double_precision]
+            if plan.kernel == NULL:
                 return False
         cdef void* workspace = thread_workspace(WORKSPACE_BYTES)
         if plan.nanoseconds > SMALL_NANOSECONDS or workspace == NULL or not suits_plan(&plan, &job, stacks):

@@ -49,6 +49,14 @@ def bad_pivots(name: str, codes: Array) -> Exception:
     return ValueError(f"{name}: {_subject(codes)} not from lu_factor: piv[{row}] is out of range")
 
 
+def not_converged(name: str, codes: Array) -> Exception:
+    return np.linalg.LinAlgError(f"{name} did not converge: {_subject(codes)} unsolved at the limit of iterations")
+
+
+def wrong_eigenvalue_count(name: str, codes: Array) -> Exception:
+    return ValueError(f"{name}: the number of eigenvalues within subset_by_value is not out's: {_subject(codes)} at fault")
+
+
 def _warn(message: str) -> None:
     warnings.warn(message, load("scipy.linalg").LinAlgWarning, stacklevel=3)
 

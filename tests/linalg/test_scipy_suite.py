@@ -7,8 +7,9 @@ from support import ROOT, run_python
 TESTS = Path(scipy.linalg.__file__).parent / "tests"
 CLASSES = {
     "test_basic.py": ["TestSolve", "TestSolveTriangular"],
-    "test_decomp.py": ["TestQR"],
+    "test_decomp.py": ["TestQR", "TestEigh"],
     "test_decomp_cholesky.py": ["TestCholesky", "TestOverwrite", "TestChoFactor"],
+    "test_matfuncs.py": ["TestExpM"],
 }
 
 
@@ -22,4 +23,4 @@ def test_scipys_own_tests_pass_on_our_routines():
     ]
     options = ["-q", "--tb=short", "-c", "/dev/null", "-p", "no:cacheprovider", "-p", "scipy_stand_in"]
     output = run_python("-m", "pytest", *options, *chosen, PYTHONPATH=str(ROOT / "tests")).stdout
-    assert "stand-ins called: 6" in output
+    assert "stand-ins called: 9" in output
