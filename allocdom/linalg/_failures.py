@@ -54,7 +54,9 @@ def not_converged(name: str, codes: Array) -> Exception:
 
 
 def wrong_eigenvalue_count(name: str, codes: Array) -> Exception:
-    return ValueError(f"{name}: the number of eigenvalues within subset_by_value is not out's: {_subject(codes)} at fault")
+    return ValueError(
+        f"{name}: the number of eigenvalues within subset_by_value is not out's: {_subject(codes)} at fault"
+    )
 
 
 def _warn(message: str) -> None:

@@ -91,7 +91,9 @@ def test_every_size(variant, dtype, batch):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@given(n=st.integers(1, 12) | st.integers(13, 36), seed=st.integers(0, 2**32), scale=st.sampled_from([-1, -0.5, 0, 0.5, 1]))
+@given(
+    n=st.integers(1, 12) | st.integers(13, 36), seed=st.integers(0, 2**32), scale=st.sampled_from([-1, -0.5, 0, 0.5, 1])
+)
 def test_hard_families_at_every_scale(dtype, n, seed, scale):
     a, facts = hard_batch(n, dtype, seed), np.finfo(dtype)
     exponent = int(scale * (facts.maxexp - 10 if scale > 0 else 12 - facts.minexp))

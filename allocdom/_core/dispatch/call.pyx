@@ -42,6 +42,10 @@ cdef int make_room(Call* call, Py_ssize_t operands) except -1:
     return 0
 
 
+class NotNumbersError(TypeError, ValueError):
+    """For an array of objects, such as a sparse matrix gives, NumPy raises the first and SciPy the second."""
+
+
 cdef cnp.ndarray plain_array(object value, str role, int mode):
     if mode & WRITES and not isinstance(value, cnp.ndarray):
         raise TypeError(f"{role} must be a buffer or an ndarray, not {type(value).__name__}")
@@ -49,7 +53,7 @@ cdef cnp.ndarray plain_array(object value, str role, int mode):
         raise ValueError(f"{role} has masked values, which would be used as if they were data: fill them first")
     array = np.asarray(value)
     if array.dtype.kind not in "biufcV":
-        raise TypeError(f"{role} must hold numbers, but this {type(value).__name__} gives dtype {array.dtype}")
+        raise NotNumbersError(f"{role} must hold numbers, but this {type(value).__name__} gives dtype {array.dtype}")
     return array if array.dtype.isnative or mode & WRITES else array.astype(array.dtype.newbyteorder())
 
 
