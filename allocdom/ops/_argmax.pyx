@@ -25,7 +25,7 @@ cdef struct Search:
     Py_ssize_t* found
     Py_ssize_t count, length, stride
 
-cdef Guarded GENERAL = Guarded(np.argmax, rehearsed=True)
+cdef Guarded GENERAL = Guarded(np.argmax)
 
 
 cdef void search_rows(void* context, Py_ssize_t start, Py_ssize_t stop, void* workspace) noexcept nogil:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from cpython.number cimport PyIndex_Check, PyNumber_AsSsize_t
+from cpython.number cimport PyNumber_AsSsize_t
 from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_GetIndicesEx
 from libc.stdint cimport uint64_t
 
 from allocdom._core.array.layout cimport (
-    MAX_DIMS, as_tuple, checked_nbytes, element_count, is_packed, pack_strides, parse_integers, parse_shape,
+    MAX_DIMS, checked_nbytes, element_count, is_packed, pack_strides, parse_integers, parse_shape,
     read_plain_int, tuple_items,
 )
 
@@ -40,11 +40,6 @@ cdef inline void begin(Layout* source, Layout* result) noexcept:
 cdef inline Py_ssize_t position(object item, Py_ssize_t length, int axis) except -1:
     cdef Py_ssize_t value = 0
     if not read_plain_int(item, &value):
-        if type(item) is bool or not PyIndex_Check(item) or getattr(item, "ndim", 0):
-            raise IndexError(
-                f"a buffer takes integers, slices, ... and None as indices, not {type(item).__name__}; "
-                "for other indexing, use the array that read() yields"
-            )
         value = PyNumber_AsSsize_t(item, IndexError)
     if not -length <= value < length:
         raise IndexError(f"index {value} is out of bounds for axis {axis} with size {length}")
@@ -112,8 +107,8 @@ cdef bint restride(Layout* source, bint fortran, Layout* result) noexcept:
     return True
 
 
-cdef int apply_reshape(Layout* source, object shape, tuple more, bint fortran, Layout* result) except -1:
-    """The shape is given whole, or as one length and `more`."""
+cdef bint apply_reshape(Layout* source, object shape, tuple more, bint fortran, Layout* result) except -1:
+    """The shape is given whole, or as one length and `more`. Returns False if no view has that shape."""
     cdef Py_ssize_t count = element_count(source), known
     cdef int axis, unknown = -1
     begin(source, result)
@@ -130,15 +125,10 @@ cdef int apply_reshape(Layout* source, object shape, tuple more, bint fortran, L
         result.shape[unknown] = count // known
     elif unknown >= 0 or known != count:
         raise ValueError(f"cannot reshape a buffer of size {count} into shape {(shape, *more) if more else shape}")
-    if is_packed(source, fortran):
-        pack_strides(result, fortran)
-    elif not restride(source, fortran, result):
-        raise ValueError(
-            f"no view with shape {as_tuple(result.shape, result.ndim)} exists over shape "
-            f"{as_tuple(source.shape, source.ndim)} and strides {as_tuple(source.strides, source.ndim)}; "
-            "reshape a copy() instead"
-        )
-    return 0
+    if not is_packed(source, fortran):
+        return restride(source, fortran, result)
+    pack_strides(result, fortran)
+    return True
 
 
 cdef int apply_transpose(Layout* source, object axes, Layout* result) except -1:

@@ -3,6 +3,8 @@ cdef class Guarded:
     cdef str name
     cdef object shape_rule      # gives a `Planned` for each result, or is None
     cdef tuple overwrite_positions, overwrite_names  # of the flags that let a known function write to its inputs
+    cdef Py_ssize_t out_position  # of one of NumPy's functions, or -1
+    cdef tuple names_from_out     # of that parameter and the positional ones after it
     cdef bint is_known, is_vouched_for, takes_out, writes_first, may_use_blas
     cdef bint trusted_with_arrays  # It gets plain arrays as they are, and its results never alias an input.
     cdef bint loses_arrays         # when an allocation fails

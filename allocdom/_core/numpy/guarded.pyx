@@ -198,7 +198,7 @@ cdef bint output_overlaps_input(Call* call, Py_ssize_t input_count) noexcept:
 cdef class Guarded:
     """A function that takes buffers where the original takes arrays, and `out`, `domain`, `stream` and `wait`."""
 
-    def __init__(self, function, *, bint copy=True, bint rehearsed=False):
+    def __init__(self, function, *, bint copy=True, bint writes_first=False):
         if not callable(function):
             raise TypeError(f"guarded takes a function, not {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
@@ -213,7 +213,9 @@ cdef class Guarded:
         )
         self.is_known, self.is_vouched_for = is_numpys(function), not copy
         self.takes_out = "out" in names
-        self.writes_first = ufunc is not None and self.name == "at"
+        self.names_from_out = tuple(positional[positional.index("out"):]) if "out" in positional else ()
+        self.out_position = len(positional) - len(self.names_from_out) if self.names_from_out and self.is_known else -1
+        self.writes_first = writes_first or ufunc is not None and self.name == "at"
         self.may_use_blas = self.is_known and (ufunc is None or ufunc.signature is not None)
         self.trusted_with_arrays = ufunc is not None
 
@@ -253,10 +255,17 @@ cdef class Guarded:
         ):
             return apply_between_forks(self, args, kwargs)
 
+        if 0 <= self.out_position < len(args) and args[self.out_position] is not None and out is None:
+            kwargs = dict(zip(self.names_from_out[:len(args) - self.out_position], args[self.out_position:], strict=True), **kwargs)
+            args, out = args[:self.out_position], kwargs.pop("out")
+
         cdef list inputs = [], outputs = NO_OUTPUTS if out is None else leaves_of(out)
         cdef Invocation invocation = Invocation.__new__(Invocation)
         invocation.guarded, invocation.inputs, invocation.is_queued = self, inputs, stream is not None
-        invocation.args = map_leaves(args, take_input, invocation)
+        if self.writes_first and args and cnp.PyArray_Check(args[0]):  # As an operand, it stays writable.
+            invocation.args = (slot_for(args[0], inputs), *map_leaves(args[1:], take_input, invocation))
+        else:
+            invocation.args = map_leaves(args, take_input, invocation)
         invocation.kwargs = map_values(kwargs, take_input, invocation) if kwargs else kwargs
         invocation.inputs, invocation.input_count = None, len(inputs)
         invocation.passes_out = self.takes_out and out is not None

@@ -22,7 +22,7 @@ def _home_of(function: object) -> str:
         return _home_of(function.__wrapped__)  # type: ignore[attr-defined]
     if isinstance(function, types.FunctionType):
         return str(function.__globals__.get("__name__", ""))
-    if isinstance(function, types.MethodDescriptorType):
+    if isinstance(function, types.MethodDescriptorType | types.WrapperDescriptorType):
         return function.__objclass__.__module__
     return function.__module__ or "" if isinstance(function, types.BuiltinFunctionType) else ""
 

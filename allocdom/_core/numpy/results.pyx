@@ -18,9 +18,13 @@ from allocdom._core.numpy.containers cimport Slot, is_atom, leaves_of, map_leave
 from allocdom._core.ownership.allocation cimport ledger_of, list_item
 from allocdom._core.ownership.budget cimport Owner, count_mapping
 from allocdom._core.ownership.host_copy cimport copy_elements
-from allocdom._core.ownership.view cimport View, is_buffer, layout_of, layout_of_array, new_buffer, steal_view
+from allocdom._core.ownership.view cimport layout_of, layout_of_array, new_buffer, steal_view
 
 cnp.import_array()
+
+
+def as_scalar(result):
+    return marked_as_scalar(result)
 
 
 cdef inline bint is_storable_array(object value) except -1:
@@ -72,7 +76,7 @@ cdef object as_buffers(Call* call, list holder):
     arrays = []
     holder[0] = map_leaves(holder[0], take_array, arrays)
     for i in range(len(arrays)):
-        arrays[i] = as_buffer(call, list_item(<PyObject*>arrays, i))
+        arrays[i] = marked_as_scalar(as_buffer(call, list_item(<PyObject*>arrays, i)))
     return map_leaves(holder[0], put_back, arrays)
 
 

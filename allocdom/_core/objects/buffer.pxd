@@ -1,5 +1,5 @@
-from allocdom._core.objects.operators cimport Operators
+from allocdom._core.objects.array_methods cimport ArrayMethods
 
 
-cdef class Buffer(Operators):
+cdef class Buffer(ArrayMethods):
     pass

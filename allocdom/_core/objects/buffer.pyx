@@ -2,6 +2,8 @@
 
 import operator
 
+import numpy as np
+
 cimport cython
 from cpython.iterobject cimport PySeqIter_New
 from cpython.ref cimport Py_DECREF
@@ -16,7 +18,9 @@ from allocdom._core.base.waiting cimport deadline_of
 from allocdom._core.dispatch.queue cimport is_busy
 from allocdom._core.dispatch.transfer cimport assign, duplicate, read_element, write_element
 from allocdom._core.memory.places cimport DEVICE_ONLY, SHARED, Place, choose_place
+from allocdom._core.numpy.index_arrays cimport gather, is_basic, scatter
 from allocdom._core.objects.operators cimport operator_table
+from allocdom._core.objects.printing cimport buffer_format, buffer_repr, buffer_str
 from allocdom._core.ownership.access cimport free_allocation, meet_obstacle
 from allocdom._core.ownership.allocation cimport STREAM_READ, STREAM_WRITE, place_of
 from allocdom._core.ownership.budget cimport Owner
@@ -59,6 +63,21 @@ cdef inline bint keeps_fortran(View view) noexcept:
     return is_only_fortran(&layout)
 
 
+cdef inline bint wants_fortran(View view, object order) except -1:
+    """"A" and "K" keep the buffer's own order."""
+    return order is not None and (keeps_fortran(view) if order in ("A", "K", "a", "k") else is_fortran(order))
+
+
+cdef inline object packed_copy(View view, int dtype_id, bint fortran, stream, wait):
+    return duplicate(view, owner_of(view), place_of(view.allocation), dtype_id, fortran, stream, wait)
+
+
+cdef object flattened(View view, object order, bint copy):
+    if order in ("K", "k"):  # as the elements lie in memory
+        view, order = transposed(view, np.argsort(np.negative(np.abs(view.strides)), stable=True).tolist()), "C"
+    return view.reshape(-1, order=order, copy=copy or not packed(view, wants_fortran(view, order)))
+
+
 cdef inline Py_ssize_t size_of(View view) noexcept:
     cdef Layout layout = layout_of(view)
     return element_count(&layout)
@@ -76,12 +95,12 @@ cdef object cuda_operator(View view, str name, type error):
 
 @cython.final
 @cython.no_gc
-cdef class Buffer(Operators):
+cdef class Buffer(ArrayMethods):
     """A typed, strided view of an allocation. Buffers come from a `Domain`.
 
     >>> buf = dom.array([[4.0, 2.0], [2.0, 3.0]])
     >>> buf[0]
-    <Buffer float64 (2,), host, domain 'docs'>
+    <Buffer float64 (2,), host, domain 'docs': [4. 2.]>
     """
 
     @property
@@ -185,12 +204,19 @@ cdef class Buffer(Operators):
         return PySeqIter_New(self)
 
     def __repr__(self):
-        state = ", freed" if self.freed else ", read-only" if self.readonly else ""
-        return f"<Buffer {self.dtype} {self.shape}, {self.kind}, domain {self.domain.name!r}{state}>"
+        return buffer_repr(self)
+
+    def __str__(self):
+        return buffer_str(self)
+
+    def __format__(self, str specification):
+        return buffer_format(self, specification)
 
     def __getitem__(self, index):
         cdef Dims dims
         cdef Layout source = layout_of(self), result = scratch_layout(&dims)
+        if not is_basic(index):
+            return gather(self, index)
         if apply_index(&source, index, &result):
             if not self.allocation.flags & SHARED:
                 return read_element(self, result.data)
@@ -201,21 +227,48 @@ cdef class Buffer(Operators):
     def __setitem__(self, index, value):
         cdef Dims dims
         cdef Layout source = layout_of(self), result = scratch_layout(&dims)
-        if apply_index(&source, index, &result) and is_plain_element(self, value):
+        if not is_basic(index):
+            scatter(self, index, value)
+        elif apply_index(&source, index, &result) and is_plain_element(self, value):
             write_element(self, result.data, value)
         else:
             assign(derive(self, &result, self.dtype_id), value, True, None, False)
 
-    def reshape(self, shape, /, *more, order=None):
-        """A view with another shape. Unlike NumPy's, it raises ValueError rather than copy.
+    def reshape(self, shape, /, *more, order=None, copy=None):
+        """The elements in another shape: a view if there is one, and otherwise a copy.
+
+        With `copy=False` it raises ValueError rather than copy, and with `copy=True` it always copies.
 
         >>> buf.reshape(-1).shape
         (4,)
         """
         cdef Dims dims
         cdef Layout source = layout_of(self), result = scratch_layout(&dims)
-        apply_reshape(&source, shape, more, is_fortran(order), &result)
-        return derive(self, &result, self.dtype_id)
+        cdef bint fortran = wants_fortran(self, order)
+        if apply_reshape(&source, shape, more, fortran, &result) and (copy is None or not copy):
+            return derive(self, &result, self.dtype_id)
+        if copy is not None and not copy:
+            raise ValueError(
+                f"no view with shape {as_tuple(result.shape, result.ndim)} exists over shape {self.shape} and strides "
+                f"{self.strides}, and copy=False forbids a copy"
+            )
+        return packed_copy(self, self.dtype_id, fortran, None, False).reshape(shape, *more, order="CF"[fortran])
+
+    def ravel(self, order="C"):
+        """The elements along one axis: a view if they are packed in that order, and otherwise a copy.
+
+        >>> print(buf.ravel())
+        [4. 2. 2. 3.]
+        """
+        return flattened(self, order, False)
+
+    def flatten(self, order="C"):
+        """A copy of the elements along one axis.
+
+        >>> buf.flatten().allocation_id == buf.allocation_id
+        False
+        """
+        return flattened(self, order, True)
 
     def transpose(self, *axes):
         """A view with the axes permuted, or reversed if none are given.
@@ -243,13 +296,13 @@ cdef class Buffer(Operators):
         layout.strides[last], layout.strides[last - 1] = layout.strides[last - 1], layout.strides[last]
         return result
 
-    def view(self, dtype):
+    def view(self, dtype=None):
         """The same bytes as another dtype.
 
         >>> buf.view("u1").shape
         (2, 16)
         """
-        cdef int dtype_id = dtype_id_of(dtype)
+        cdef int dtype_id = self.dtype_id if dtype is None else dtype_id_of(dtype)
         cdef Dims dims
         cdef Layout source = layout_of(self), result = scratch_layout(&dims)
         apply_itemsize(&source, dtype_table[dtype_id].itemsize, &result)
@@ -346,54 +399,27 @@ cdef class Buffer(Operators):
         """
         return duplicate(self, None, None, self.dtype_id, keeps_fortran(self), None, True)
 
-    def item(self):
-        """The only element, as a Python number.
-
-        >>> buf[:1, :1].item()
-        4.0
-        """
-        if size_of(self) != 1:
-            raise ValueError(f"only a buffer with one element is a number, and this has shape {self.shape}")
-        return self.numpy().item()
-
-    def __float__(self):
-        return float(self.item())
-
-    def __int__(self):
-        return int(self.item())
-
-    def __complex__(self):
-        return complex(self.item())
-
-    def __index__(self):
-        if self.dimensions:
-            raise TypeError("only a 0-d buffer can be an index")
-        return operator.index(self.item())
-
-    def __format__(self, specification):
-        return format(self.item(), specification) if specification else repr(self)
-
-    def __bool__(self):
-        return bool(self.item())
-
     def copy(self, order="C", *, stream=None, wait=False):
         """A contiguous copy of the same kind, in the same domain.
 
         >>> buf.T.copy().c_contiguous
         True
         """
-        return duplicate(
-            self, owner_of(self), place_of(self.allocation), self.dtype_id, is_fortran(order), stream, wait
-        )
+        return packed_copy(self, self.dtype_id, wants_fortran(self, order), stream, wait)
 
-    def astype(self, dtype, *, stream=None, wait=False):
-        """A copy with another dtype.
+    def astype(self, dtype, order="K", casting="unsafe", *, copy=True, stream=None, wait=False):
+        """A copy with another dtype. With `copy=False`, a buffer that already has it is returned as it is.
 
         >>> buf.astype("f4").nbytes
         16
         """
-        cdef Place place = place_of(self.allocation)
-        return duplicate(self, owner_of(self), place, dtype_id_of(dtype), keeps_fortran(self), stream, wait)
+        cdef int dtype_id = dtype_id_of(dtype)
+        cdef bint fortran = wants_fortran(self, order)
+        if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
+            raise TypeError(f"cannot cast {self.dtype} to {descr_of(dtype_id)} by the rule {casting!r}")
+        if not copy and dtype_id == self.dtype_id and (order in ("K", "k") or packed(self, fortran)):
+            return self
+        return packed_copy(self, dtype_id, fortran, stream, wait)
 
     def to(self, kind=None, *, device=None, Owner domain=None, stream=None, wait=False):
         """A copy of another kind, on another device or in another domain.

@@ -5,6 +5,9 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 
+from allocdom._core.numpy.results cimport SCALAR, marked_as_scalar
+from allocdom._core.ownership.view cimport is_buffer
+
 from allocdom._core.base.loading import load
 
 cnp.import_array()
@@ -14,7 +17,10 @@ operator_table = operators = {}
 ABSENT = object()
 cdef Applier apply = load_and_apply
 cdef object ADD = np.add, SUBTRACT = np.subtract, MULTIPLY = np.multiply, DIVIDE = np.divide, MATMUL = np.matmul
-cdef object POWER = np.power, NEGATIVE = np.negative, ABSOLUTE = np.absolute
+cdef object FLOOR_DIVIDE = np.floor_divide, REMAINDER = np.remainder, POWER = np.power, SQUARE = np.square
+cdef object AND = np.bitwise_and, OR = np.bitwise_or, XOR = np.bitwise_xor, INVERT = np.invert
+cdef object LEFT_SHIFT = np.left_shift, RIGHT_SHIFT = np.right_shift
+cdef object NEGATIVE = np.negative, POSITIVE = np.positive, ABSOLUTE = np.absolute
 cdef tuple COMPARISONS = (np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal)
 
 
@@ -28,79 +34,186 @@ cdef object load_and_apply(ufunc, a, b, out):
     return apply(ufunc, a, b, out)
 
 
+cdef inline object fresh(ufunc, a, b):
+    return marked_as_scalar(apply(ufunc, a, b, None))
+
+
+cdef inline bint is_usual(object other) noexcept:
+    return is_buffer(other) or type(other) is float or type(other) is int or cnp.PyArray_CheckExact(other)
+
+
+cdef bint takes_over(object other) except -1:
+    """Whether an ndarray would leave the operator to the other operand, as it does to a sparse matrix."""
+    if hasattr(type(other), "__array_ufunc__"):
+        return type(other).__array_ufunc__ is None or hasattr(type(other), "__pandas_priority__")
+    return getattr(other, "__array_priority__", 0) > 0
+
+
+cdef inline object binary(ufunc, a, b):
+    return fresh(ufunc, a, b) if is_usual(b) or not takes_over(b) else NotImplemented
+
+
+cdef inline object in_place(ufunc, View a, b):
+    """A scalar is replaced, as a number is, so that other names for it keep their value."""
+    return binary(ufunc, a, b) if a.flags & SCALAR else apply(ufunc, a, b, a)
+
+
+cdef object apply_ufunc(ufunc, method, tuple inputs, dict kwargs):
+    if "ufunc" not in operator_table:
+        load("allocdom.ops")
+    if "out" in kwargs:
+        return operator_table["ufunc"](ufunc, method, inputs, kwargs)
+    return marked_as_scalar(operator_table["ufunc"](ufunc, method, inputs, kwargs))
+
+
 @cython.no_gc
 cdef class Operators(View):
     def __add__(self, other):
-        return apply(ADD, self, other, None)
+        return binary(ADD, self, other)
 
     def __radd__(self, other):
-        return apply(ADD, other, self, None)
+        return fresh(ADD, other, self)
 
     def __iadd__(self, other):
-        return apply(ADD, self, other, self)
+        return in_place(ADD, self, other)
 
     def __sub__(self, other):
-        return apply(SUBTRACT, self, other, None)
+        return binary(SUBTRACT, self, other)
 
     def __rsub__(self, other):
-        return apply(SUBTRACT, other, self, None)
+        return fresh(SUBTRACT, other, self)
 
     def __isub__(self, other):
-        return apply(SUBTRACT, self, other, self)
+        return in_place(SUBTRACT, self, other)
 
     def __mul__(self, other):
-        return apply(MULTIPLY, self, other, None)
+        return binary(MULTIPLY, self, other)
 
     def __rmul__(self, other):
-        return apply(MULTIPLY, other, self, None)
+        return fresh(MULTIPLY, other, self)
 
     def __imul__(self, other):
-        return apply(MULTIPLY, self, other, self)
+        return in_place(MULTIPLY, self, other)
 
     def __truediv__(self, other):
-        return apply(DIVIDE, self, other, None)
+        return binary(DIVIDE, self, other)
 
     def __rtruediv__(self, other):
-        return apply(DIVIDE, other, self, None)
+        return fresh(DIVIDE, other, self)
 
     def __itruediv__(self, other):
-        return apply(DIVIDE, self, other, self)
+        return in_place(DIVIDE, self, other)
+
+    def __floordiv__(self, other):
+        return binary(FLOOR_DIVIDE, self, other)
+
+    def __rfloordiv__(self, other):
+        return fresh(FLOOR_DIVIDE, other, self)
+
+    def __ifloordiv__(self, other):
+        return in_place(FLOOR_DIVIDE, self, other)
+
+    def __mod__(self, other):
+        return binary(REMAINDER, self, other)
+
+    def __rmod__(self, other):
+        return fresh(REMAINDER, other, self)
+
+    def __imod__(self, other):
+        return in_place(REMAINDER, self, other)
 
     def __matmul__(self, other):
-        return apply(MATMUL, self, other, None)
+        return binary(MATMUL, self, other)
 
     def __rmatmul__(self, other):
-        return apply(MATMUL, other, self, None)
+        return fresh(MATMUL, other, self)
 
     def __imatmul__(self, other):
-        return apply(MATMUL, self, other, self)
+        return in_place(MATMUL, self, other)
+
+    def __and__(self, other):
+        return binary(AND, self, other)
+
+    def __rand__(self, other):
+        return fresh(AND, other, self)
+
+    def __iand__(self, other):
+        return in_place(AND, self, other)
+
+    def __or__(self, other):
+        return binary(OR, self, other)
+
+    def __ror__(self, other):
+        return fresh(OR, other, self)
+
+    def __ior__(self, other):
+        return in_place(OR, self, other)
+
+    def __xor__(self, other):
+        return binary(XOR, self, other)
+
+    def __rxor__(self, other):
+        return fresh(XOR, other, self)
+
+    def __ixor__(self, other):
+        return in_place(XOR, self, other)
+
+    def __lshift__(self, other):
+        return binary(LEFT_SHIFT, self, other)
+
+    def __rlshift__(self, other):
+        return fresh(LEFT_SHIFT, other, self)
+
+    def __ilshift__(self, other):
+        return in_place(LEFT_SHIFT, self, other)
+
+    def __rshift__(self, other):
+        return binary(RIGHT_SHIFT, self, other)
+
+    def __rrshift__(self, other):
+        return fresh(RIGHT_SHIFT, other, self)
+
+    def __irshift__(self, other):
+        return in_place(RIGHT_SHIFT, self, other)
+
+    def __divmod__(self, other):
+        return np.divmod(self, other)
+
+    def __rdivmod__(self, other):
+        return np.divmod(other, self)
 
     def __pow__(self, other, modulus):
-        return apply(POWER, self, other, None) if modulus is None else NotImplemented
+        if modulus is not None:
+            return NotImplemented
+        return fresh(SQUARE, self, ABSENT) if type(other) is int and other == 2 else binary(POWER, self, other)
 
     def __rpow__(self, other, modulus):
-        return apply(POWER, other, self, None) if modulus is None else NotImplemented
+        return fresh(POWER, other, self) if modulus is None else NotImplemented
 
     def __ipow__(self, other):
-        return apply(POWER, self, other, self)
+        return in_place(POWER, self, other)
 
     def __neg__(self):
-        return apply(NEGATIVE, self, ABSENT, None)
+        return fresh(NEGATIVE, self, ABSENT)
+
+    def __pos__(self):
+        return fresh(POSITIVE, self, ABSENT)
 
     def __abs__(self):
-        return apply(ABSOLUTE, self, ABSENT, None)
+        return fresh(ABSOLUTE, self, ABSENT)
+
+    def __invert__(self):
+        return fresh(INVERT, self, ABSENT)
 
     def __richcmp__(self, other, int relation):
-        if not isinstance(other, (View, cnp.ndarray, cnp.generic, int, float, complex, list, tuple)):
+        if not (is_usual(other) or isinstance(other, (cnp.ndarray, cnp.generic, int, float, complex, list, tuple))):
             return NotImplemented
-        return apply(COMPARISONS[relation], self, other, None)
+        return fresh(COMPARISONS[relation], self, other)
 
     def __hash__(self):
-        return id(self)
+        return hash(self.item()) if self.flags & SCALAR else id(self)
 
     def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
         if method == "__call__" and len(inputs) <= 2 and not kwargs:
-            return apply(ufunc, inputs[0], inputs[1] if len(inputs) == 2 else ABSENT, None)
-        if "ufunc" not in operator_table:
-            load("allocdom.ops")
-        return operator_table["ufunc"](ufunc, method, inputs, kwargs)
+            return fresh(ufunc, inputs[0], inputs[1] if len(inputs) == 2 else ABSENT)
+        return apply_ufunc(ufunc, method, inputs, kwargs)

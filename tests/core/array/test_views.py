@@ -53,8 +53,10 @@ def test_reshape_is_a_view_exactly_when_numpy_can_make_one(data, shape, order):
     if np.shares_memory(expected, array):
         assert_same_view(buffer.reshape(*lengths, -1, order=order), expected)
     else:
+        copied = buffer.reshape(*lengths, -1, order=order)
+        assert copied.allocation_id != buffer.allocation_id and np.array_equal(copied, expected)
         with pytest.raises(ValueError, match="copy"):
-            buffer.reshape(*lengths, -1, order=order)
+            buffer.reshape(*lengths, -1, order=order, copy=False)
 
 
 @given(
@@ -114,9 +116,8 @@ def test_transposes_and_dtype_views():
         (IndexError, lambda raw: raw[2**70]),
         (IndexError, lambda raw: raw[0, 0]),
         (IndexError, lambda raw: raw[..., ...]),
-        (IndexError, lambda raw: raw[[1, 2]]),
-        (IndexError, lambda raw: raw[np.array([1])]),
-        (IndexError, lambda raw: raw[True]),
+        (IndexError, lambda raw: raw[[1, 24]]),
+        (IndexError, lambda raw: raw[1.0]),
         (IndexError, lambda raw: raw[(None,) * 64]),
         (TypeError, lambda raw: raw.view(object)),
     ],

@@ -1,0 +1,4 @@
+from allocdom._core.ownership.view cimport View
+
+
+cdef object call_numpy(View like, object function, object types, tuple args, dict kwargs)

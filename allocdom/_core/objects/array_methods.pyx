@@ -1,0 +1,213 @@
+"""The methods of an ndarray that a buffer has too. NumPy does their work, through the gate."""
+
+import operator
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+
+from allocdom._core.array.dtypes cimport descr_of
+from allocdom._core.dispatch.transfer cimport read_element
+from allocdom._core.numpy.functions cimport call_numpy
+from allocdom._core.numpy.guarded cimport Guarded
+from allocdom._core.numpy.views cimport rearranged
+from allocdom._core.ownership.view cimport View, owner_of
+
+from allocdom._core.base.loading import load
+from allocdom._core.objects.array_attributes import Flags, Flat
+
+cnp.import_array()
+
+
+cdef extern from "Python.h":
+    object PyMethod_New(object function, object instance)
+
+cdef object REAL = operator.attrgetter("real"), IMAGINARY = operator.attrgetter("imag")
+
+
+cdef class Method:
+    """One of ndarray's methods, guarded when it is first asked for."""
+
+    cdef str name
+    cdef bint in_place
+    cdef object function
+
+    def __init__(self, *, bint in_place=False):
+        self.in_place = in_place
+
+    def __set_name__(self, owner, name):
+        self.name = name
+
+    def __get__(self, instance, owner):
+        if self.function is None:
+            self.function = self.prepare(getattr(np.ndarray, self.name))
+        return self.function if instance is None else PyMethod_New(self.function, instance)
+
+    cdef object prepare(self, method):
+        return Guarded(method, writes_first=self.in_place)
+
+
+cdef class ViewMethod(Method):
+    cdef object prepare(self, method):
+        return lambda view, /, *args, **kwargs: rearranged(method, <View?>view, args, kwargs)
+
+
+cdef class CopyMethod(Method):
+    """It gives Python's own objects, so it is called on `numpy()`: it waits for streams, and works on every kind."""
+
+    cdef object prepare(self, method):
+        return lambda view, /, *args, **kwargs: method(view.numpy(), *args, **kwargs)
+
+
+cdef object only_element(View view):
+    if view.size != 1:
+        raise ValueError(f"only a buffer with one element is a number, and this has shape {view.shape}")
+    return view.numpy().flat[0]
+
+
+@cython.no_gc
+cdef class ArrayMethods(Operators):
+    all = Method()
+    any = Method()
+    argmax = Method()
+    argmin = Method()
+    argpartition = Method()
+    argsort = Method()
+    choose = Method()
+    clip = Method()
+    compress = Method()
+    cumprod = Method()
+    cumsum = Method()
+    max = Method()
+    mean = Method()
+    min = Method()
+    nonzero = Method()
+    prod = Method()
+    repeat = Method()
+    round = Method()
+    searchsorted = Method()
+    std = Method()
+    sum = Method()
+    take = Method()
+    trace = Method()
+    var = Method()
+    partition = Method(in_place=True)
+    put = Method(in_place=True)
+    sort = Method(in_place=True)
+    diagonal = ViewMethod()
+    squeeze = ViewMethod()
+    swapaxes = ViewMethod()
+    tobytes = CopyMethod()
+    tofile = CopyMethod()
+    tolist = CopyMethod()
+
+    def dot(self, other, /, out=None):
+        """As `numpy.dot`.
+
+        >>> print(buf.dot([1, 0]))
+        [4. 2.]
+        """
+        return np.dot(self, other, out)
+
+    def conjugate(self):
+        """The complex conjugate. As in NumPy, that of a real buffer is the buffer itself.
+
+        >>> print(dom.array([1 + 2j]).conj())
+        [1.-2.j]
+        """
+        return np.conjugate(self) if descr_of(self.dtype_id).kind == b"c" else self
+
+    def conj(self):
+        """Short for `conjugate`.
+
+        >>> buf.conj() is buf
+        True
+        """
+        return self.conjugate()
+
+    @property
+    def real(self):
+        """A view of the real parts."""
+        return rearranged(REAL, self, (), {})
+
+    @real.setter
+    def real(self, value):
+        self.real[...] = value
+
+    @property
+    def imag(self):
+        """A view of the imaginary parts. For a real buffer, read-only zeros."""
+        if descr_of(self.dtype_id).kind == b"c":
+            return rearranged(IMAGINARY, self, (), {})
+        return np.zeros_like(self).as_readonly()
+
+    @imag.setter
+    def imag(self, value):
+        self.imag[...] = value
+
+    @property
+    def flags(self):
+        """`c_contiguous`, `f_contiguous` and `writeable`, as an ndarray has them. They cannot be set."""
+        return Flags(self.c_contiguous, self.f_contiguous, not self.readonly)
+
+    @property
+    def flat(self):
+        """The elements in C order, to iterate over, index or assign to."""
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, value):
+        Flat(self)[:] = value
+
+    def item(self, *index):
+        """One element, as a Python number. With no index, it must be the only one.
+
+        >>> buf[:1, :1].item(), buf.item(1, 1)
+        (4.0, 3.0)
+        """
+        if not index:
+            return only_element(self).item()
+        index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+        if len(index) == 1 and self.dimensions != 1:
+            index = np.unravel_index(range(self.size)[index[0]], self.shape)
+        return self[(*map(operator.index, index), ...)].item()
+
+    def __float__(self):
+        return float(self.item())
+
+    def __int__(self):
+        return int(self.item())
+
+    def __complex__(self):
+        return complex(self.item())
+
+    def __bool__(self):
+        return bool(self.item())
+
+    def __index__(self):
+        if self.dimensions or descr_of(self.dtype_id).kind not in b"iu":
+            raise TypeError("only a 0-d buffer of integers can be an index")
+        return self.item()
+
+    def __round__(self, digits=None):
+        if self.dimensions:
+            raise TypeError("round() takes only a 0-d buffer: use its round() method")
+        return round(only_element(self), digits)
+
+    def __contains__(self, value):
+        return bool(np.any(self == value))
+
+    def __array_function__(self, function, types, tuple args, dict kwargs, /):
+        return call_numpy(self, function, types, args, kwargs)
+
+    def __array_namespace__(self, *, api_version=None):
+        return load("allocdom.interop._array_api").namespace_for(owner_of(self), api_version)
+
+    def to_device(self, device, /, *, stream=None):
+        """The array API's way to say `to(device=device)`. A buffer that is already there is returned as it is.
+
+        >>> buf.to_device(buf.device) is buf
+        True
+        """
+        return self if device == self.device else self.to(device=device, stream=stream)
