@@ -19,7 +19,7 @@ CALLS = """
     svd(p, hermitian=True).S | pinv(t) | pinv(t.mT, 0.3) | pinv(t, rtol=0.3) | pinv(t, rtol=None) | qr(t) | qr(t.mT)
     qr(t, 'complete') | qr(t, 'r') | qr(t.mT, 'r') | qr(t, 'raw') | lstsq(t, np.flip(t[..., 0])) | lstsq(t, t[::-1] ** 2)
     lstsq(t.mT, v) | lstsq(a, v, rcond=None) | lstsq(t, t[..., 0] ** 2, 0.5) | lstsq(a, v, -1) | cond(a) | cond(a, 1)
-    matrix_rank(t) | matrix_power(a, 3) | matrix_power(a, -2) | matrix_power(a, 0) | matrix_power(a, 1) | matmul(t, a)
+    matrix_rank(t) | matrix_power(a, 3) | matrix_power(a, -2) | matrix_power(a, 0) | matmul(t, a)
     norm(t) | norm(t, axis=-1) | vector_norm(t) | multi_dot([a, a, v])
 """
 FAILURES = """

@@ -51,7 +51,8 @@ cdef class Route:
     def __init__(self, function):
         self.function, self.name = getattr(function, "__wrapped__", function), function.__name__
         self.first_name = (*parameters_of(function)[0], "")[0]
-        self.guarded = Guarded(self.function, writes_first=self.name in WRITE_TO_THE_FIRST)
+        self.guarded = Guarded(function, writes_first=self.name in WRITE_TO_THE_FIRST)
+        self.guarded.function = self.function
 
     cdef object call(self, View like, tuple args, dict kwargs):
         return self.call_guarded(args, kwargs, None)

@@ -11,10 +11,8 @@ from cpython.ref cimport Py_INCREF
 
 from allocdom._core.array.dtypes cimport UNSTORABLE, array_dtype_id
 from allocdom._core.base.forks cimport allow_forks, hold_off_forks
-from allocdom._core.dispatch.call cimport (
-    READS, WRITES, Call, Operand, add_operand, begin, configure, end, make_room, operands_may_share,
-)
-from allocdom._core.dispatch.gate cimport admit, run
+from allocdom._core.dispatch.call cimport READS, WRITES, Call, Operand, add_operand, make_room, operands_may_share
+from allocdom._core.dispatch.gate cimport perform
 from allocdom._core.numpy.allocator cimport Handler, enter_handler, leave_handler
 from allocdom._core.numpy.containers cimport Slot, is_atom, leaves_of, map_leaves, map_values, slot_for
 from allocdom._core.numpy.lost_arrays cimport release_arrays
@@ -37,7 +35,6 @@ cdef extern from "numpy/arrayobject.h":
         PyObject* parent
     )
 
-cdef object ARGMAX = np.argmax, ARGMIN = np.argmin
 cdef list NO_OUTPUTS = []
 cdef Py_ssize_t MOST_RESULTS = 8
 cdef tuple ROLES = tuple([f"argument {number}" for number in range(1, 9)])
@@ -52,8 +49,9 @@ cdef class Invocation:
     cdef tuple args  # Here and in `kwargs`, a slot stands for each input.
     cdef dict kwargs
     cdef list inputs  # until they are the call's operands
+    cdef tuple given  # the caller's own `args` and `kwargs`, until the results are planned
     cdef Py_ssize_t input_count
-    cdef bint is_queued, has_callback, copies, passes_out, keeps_result
+    cdef bint is_queued, has_callback, copies, passes_out, keeps_result, writes_first
     cdef Call* call  # while it runs
     cdef list views  # that the function got, if its results could alias them
     cdef object result
@@ -107,7 +105,7 @@ cdef object give_input(object leaf, object state):
             return view
         if invocation.copies:
             return cnp.PyArray_NewCopy(view, cnp.NPY_KEEPORDER)
-        if guarded.function is ARGMAX or guarded.function is ARGMIN:  # They never write, but copy what is read-only.
+        if guarded.wants_writable:
             cnp.PyArray_ENABLEFLAGS(view, cnp.NPY_ARRAY_WRITEABLE)
     elif guarded.trusted_with_arrays or not cnp.PyArray_Check(leaf):
         return leaf
@@ -161,20 +159,6 @@ cdef object call_in_domain(Invocation invocation, Call* call):
         leave_handler(handler)
 
 
-cdef int invoke(Call* call) except -1:
-    cdef Invocation invocation = <Invocation>call.payload
-    cdef list holder = [call_in_domain(invocation, call) if call.domain else call_function(invocation, call)]
-    if invocation.keeps_result:
-        if call.domain:
-            holder[0] = as_buffers(call, holder)
-        invocation.result = without_views(
-            holder[0], invocation.views, <str>call.name
-        ) if invocation.views else holder[0]
-    elif not invocation.passes_out:
-        store_results(call, invocation.input_count, holder[0])
-    return 0
-
-
 cdef bint holds_only_arrays(object values, int depth) except -1:
     """Whether the gate has nothing to do for these arguments."""
     for value in values:
@@ -195,7 +179,7 @@ cdef bint output_overlaps_input(Call* call, Py_ssize_t input_count) noexcept:
     return False
 
 
-cdef class Guarded:
+cdef class Guarded(Operation):
     """A function that takes buffers where the original takes arrays, and `out`, `domain`, `stream` and `wait`."""
 
     def __init__(self, function, *, bint copy=True, bint writes_first=False):
@@ -205,13 +189,14 @@ cdef class Guarded:
         ufunc = ufunc_of(function)
         positional, names = parameters_of(function) if ufunc is None else ((), ["out"])
         self.function = function
-        self.name = str(getattr(function, "__name__", type(function).__name__))
+        Operation.__init__(self, str(getattr(function, "__name__", type(function).__name__)), host_only=True)
         self.shape_rule = rule_for(function)
         self.overwrite_names = tuple([name for name in names if name.startswith("overwrite_")])
         self.overwrite_positions = tuple(
             [positional.index(name) for name in self.overwrite_names if name in positional]
         )
         self.is_known, self.is_vouched_for = is_numpys(function), not copy
+        self.wants_writable = self.is_known and self.name in ("argmax", "argmin")
         self.takes_out = "out" in names
         self.names_from_out = tuple(positional[positional.index("out"):]) if "out" in positional else ()
         self.out_position = len(positional) - len(self.names_from_out) if self.names_from_out and self.is_known else -1
@@ -247,27 +232,26 @@ cdef class Guarded:
         return False
 
     cdef object call(self, tuple args, dict kwargs, out, domain, stream, wait):
-        cdef Call call
-        cdef Py_ssize_t i
         if (
             self.trusted_with_arrays and out is None and domain is None and stream is None
             and holds_only_arrays(args, 1) and (not kwargs or holds_only_arrays(kwargs.values(), 1))
         ):
             return apply_between_forks(self, args, kwargs)
-
         if 0 <= self.out_position < len(args) and args[self.out_position] is not None and out is None:
-            kwargs = dict(zip(self.names_from_out[:len(args) - self.out_position], args[self.out_position:], strict=True), **kwargs)
+            names = self.names_from_out[:len(args) - self.out_position]
+            kwargs = dict(zip(names, args[self.out_position:], strict=True), **kwargs)
             args, out = args[:self.out_position], kwargs.pop("out")
 
-        cdef list inputs = [], outputs = NO_OUTPUTS if out is None else leaves_of(out)
+        cdef list inputs = []
         cdef Invocation invocation = Invocation.__new__(Invocation)
         invocation.guarded, invocation.inputs, invocation.is_queued = self, inputs, stream is not None
-        if self.writes_first and args and cnp.PyArray_Check(args[0]):  # As an operand, it stays writable.
+        invocation.writes_first = self.writes_first and args and (is_buffer(args[0]) or cnp.PyArray_Check(args[0]))
+        if invocation.writes_first:
             invocation.args = (slot_for(args[0], inputs), *map_leaves(args[1:], take_input, invocation))
         else:
             invocation.args = map_leaves(args, take_input, invocation)
         invocation.kwargs = map_values(kwargs, take_input, invocation) if kwargs else kwargs
-        invocation.inputs, invocation.input_count = None, len(inputs)
+        invocation.inputs, invocation.input_count, invocation.result = None, len(inputs), out
         invocation.passes_out = self.takes_out and out is not None
         invocation.keeps_result = out is None and stream is None
         invocation.copies = (
@@ -276,37 +260,58 @@ cdef class Guarded:
         )
         if invocation.keeps_result and not self.trusted_with_arrays:
             invocation.views = []
+        if invocation.is_queued:
+            invocation.given = (args, kwargs)
+        outputs = NO_OUTPUTS if out is None else leaves_of(out)
+        return perform(self, invocation, inputs, None, NULL, outputs, domain, stream, wait)
 
-        begin(&call, self.name)
-        try:
-            configure(&call, domain, stream, wait)
-            call.host_only, call.payload = True, <PyObject*>invocation
-            make_room(&call, len(inputs) + len(outputs) + (MOST_RESULTS if invocation.is_queued else 0))
-            for i in range(len(inputs)):
-                role = ROLES[i] if i < len(ROLES) else "an argument"
-                written = self.writes_first and i == 0 and inputs[0] is args[0]
-                add_operand(&call, inputs[i], role, READS | WRITES if written else READS)
-            for output in outputs:
-                add_operand(&call, output, "out", READS | WRITES if "where" in kwargs else WRITES)
-            admit(&call)
-            if outputs and ufunc_of(self.function) is None:  # Ufuncs deal with overlap themselves.
-                invocation.copies |= output_overlaps_input(&call, len(inputs))
-            if invocation.is_queued:
-                out = prepare_for_stream(&call, invocation, args, kwargs, out)
-            run(&call, invoke, NULL)
-            return invocation.result if invocation.keeps_result else out
-        finally:
-            end(&call)
+    cdef bint add_operands(self, Call* call, payload, inputs, unused, outputs) except -1:
+        cdef Invocation invocation = <Invocation>payload
+        cdef Py_ssize_t i
+        call.payload = <PyObject*>invocation
+        make_room(call, len(<list>inputs) + len(<list>outputs) + (MOST_RESULTS if invocation.is_queued else 0))
+        for i in range(invocation.input_count):
+            role = ROLES[i] if i < len(ROLES) else "an argument"
+            add_operand(call, (<list>inputs)[i], role, READS | WRITES if i == 0 and invocation.writes_first else READS)
+        for output in <list>outputs:
+            add_operand(call, output, "out", READS | WRITES if "where" in invocation.kwargs else WRITES)
+        return True
+
+    cdef int add_results(self, Call* call) except -1:
+        """Only a queued call has its results allocated here. Any other gets them from the function."""
+        cdef Invocation invocation = <Invocation>call.payload
+        if call.count > invocation.input_count and ufunc_of(self.function) is None:  # Ufuncs deal with overlap.
+            invocation.copies |= output_overlaps_input(call, invocation.input_count)
+        if invocation.is_queued:
+            prepare_for_stream(call, invocation)
+        return 0
+
+    cdef int run(self, Call* call) except -1:
+        cdef Invocation invocation = <Invocation>call.payload
+        cdef list holder = [call_in_domain(invocation, call) if call.domain else call_function(invocation, call)]
+        if invocation.keeps_result:
+            result = as_buffers(call, holder) if call.domain else holder[0]
+            holder[0] = None
+            invocation.result = without_views(result, invocation.views, self.name) if invocation.views else result
+        elif not invocation.passes_out:
+            store_results(call, invocation.input_count, holder[0])
+        return 0
+
+    cdef object results(self, Call* call):
+        cdef Invocation invocation = <Invocation>call.payload
+        result, invocation.result = invocation.result, None  # Queued work must not keep the caller's buffers alive.
+        return result
 
 
-cdef object prepare_for_stream(Call* call, Invocation invocation, tuple args, dict kwargs, object out):
-    """Returns what the caller gets: `out`, or new buffers for the results."""
+cdef int prepare_for_stream(Call* call, Invocation invocation) except -1:
+    """Unless the caller gave `out`, this makes new buffers for the results."""
     cdef Guarded guarded = invocation.guarded
+    (args, kwargs), invocation.given = invocation.given, None
     if guarded.is_known:
         invocation.args = snapshot(invocation.args)
         invocation.kwargs = {key: snapshot(value) for key, value in invocation.kwargs.items()}
-    if out is not None or call.domain == NULL:
-        return out
+    if invocation.result is not None or call.domain == NULL:
+        return 0
     try:
         if guarded.shape_rule is None:
             raise UnknownShape
@@ -318,7 +323,8 @@ cdef object prepare_for_stream(Call* call, Invocation invocation, tuple args, di
             f"the shape or dtype of {guarded.name}'s result is not known in advance: with stream=, pass out="
         ) from None
     invocation.passes_out = isinstance(guarded.function, np.ufunc)
-    return add_planned_results(call, planned)
+    invocation.result = add_planned_results(call, planned)
+    return 0
 
 
 def guarded(fn, *, copy=True):

@@ -52,6 +52,12 @@ cdef object as_view(object array, object source):
     return view_of(view.allocation, &layout, dtype_id, COUNTED if writable else COUNTED | READONLY)
 
 
+cdef object values_of(object leaf, object unused):
+    """Another buffer, such as the places to split at, would make NumPy hand the outline back to us."""
+    return leaf.export() if is_buffer(leaf) else leaf
+
+
 cdef object rearranged(object function, View view, tuple args, dict kwargs):
     """`function(view, *args, **kwargs)`, for a function that returns one or more views of its first argument."""
-    return map_leaves(call_unseen(function, (outline(view, None), *args), kwargs), as_view, view)
+    args = (outline(view, None), *map_leaves(args, values_of, None))
+    return map_leaves(call_unseen(function, args, map_values(kwargs, values_of, None)), as_view, view)

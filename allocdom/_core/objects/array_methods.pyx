@@ -144,6 +144,8 @@ cdef class ArrayMethods(Operators):
 
     @imag.setter
     def imag(self, value):
+        if descr_of(self.dtype_id).kind != b"c":
+            raise TypeError(f"a buffer of {self.dtype} has no imaginary parts to set")
         self.imag[...] = value
 
     @property

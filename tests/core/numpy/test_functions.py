@@ -45,7 +45,7 @@ def test_the_tables_name_only_functions_that_exist():
     assert set().union(*tables) - {each.__name__ for each in get_overridable_numpy_array_functions()} == set()
 
 
-@pytest.mark.parametrize("function", [np.concatenate, np.vstack, lambda pair: np.outer(*pair)])
+@pytest.mark.parametrize("function", [np.concatenate, np.hstack, lambda pair: np.outer(*pair)])
 def test_results_are_charged_to_the_acting_domain(dom, function):
     request = dom.child(limit=4000)
     pair = [dom.ones(10), request.ones(10)]

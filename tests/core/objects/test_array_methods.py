@@ -26,7 +26,7 @@ METHODS = """
     (a > 0).all() | (a > 0).any(0) | a.cumsum() | a.cumprod(1) | a.round(1) | a.clip(0, 1) | a.clip(max=v) | a.trace()
     a.argsort() | v.argpartition(1) | a.sort(0) | v.partition(2) | a.put([0, 5], 7) | a.take([2, 0], 1) | v.take(i)
     i.nonzero() | a.repeat(2, 0) | v.compress(v > 0) | i.choose([0, 10, 20, 30]) | np.sort(v).searchsorted(1)
-    a.dot(v) | a.dot(a.T) | v.dot(v) | c.dot(c) | i.dot(i.T) | a.dot(2) | c.conj() | a.conj() | c.conjugate()
+    a.dot(v) | a.dot(a.T) | v.dot(v) | c.dot(c[0]) | i.dot(i.T) | a.dot(2) | c.conj() | a.conj() | c.conjugate()
     c.real | c.imag | a.real | a.imag | c.real = 1; c | c.imag *= 2; c | a.imag = 1; a
     a.ravel() | a.T.ravel() | a.T.ravel('F') | a.T.ravel('K') | a.T.ravel('A') | a[:, 0].ravel() | a.flatten()
     c.transpose(1, 0, 2)[::-1].ravel('K') | a.flatten('F') | a.T.reshape(-1) | a.T.reshape(2, 6, copy=False)
