@@ -26,7 +26,9 @@ def check_same(code, arrays, rtol=0.0):
     try:
         expected = outcome(code, arrays)
     except (ValueError, TypeError, IndexError) as error:
-        with pytest.raises(next(kind for kind in type(error).__mro__ if kind.__module__ in ("builtins", "numpy.linalg"))):
+        with pytest.raises(
+            next(kind for kind in type(error).__mro__ if kind.__module__ in ("builtins", "numpy.linalg"))
+        ):
             outcome(code, buffers)
         return
     found = outcome(code, buffers)

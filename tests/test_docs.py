@@ -8,7 +8,7 @@ from support import ROOT, run_python
 DOCSTRINGS = docstrings(with_cuda=False)
 EXAMPLES = {
     name: code
-    for needs in (None, "torch", "distributed")
+    for needs in (None, "torch", "distributed", "sklearn", "numba", "Cython")
     if needs is None or importlib.util.find_spec(needs)
     for name, code in manual_examples(needs).items()
 }

@@ -17,8 +17,10 @@ from allocdom._core.objects.domain import Domain
 
 _VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 # NumPy does not look for buffers among the arguments of these.
-_CREATE = frozenset("arange array empty eye fftfreq full identity ones rfftfreq tri zeros".split())
-_GIVE_NO_ARRAY = frozenset("broadcast_shapes can_cast isdtype ndim result_type shape size".split())
+_CREATE = frozenset(
+    ["arange", "array", "empty", "eye", "fftfreq", "full", "identity", "ones", "rfftfreq", "tri", "zeros"]
+)
+_GIVE_NO_ARRAY = frozenset(["broadcast_shapes", "can_cast", "isdtype", "ndim", "result_type", "shape", "size"])
 _SORT = frozenset({"sort", "argsort"})
 _DISPATCHER = type(np.concatenate)
 

@@ -26,7 +26,7 @@ _EPSILON = float(np.finfo(float).eps)
 
 def _in_double(operand: Any) -> Any:
     """None if it is left to NumPy."""
-    if not isinstance(operand, Buffer) and type(operand) is not np.ndarray or operand.size == 0:
+    if (not isinstance(operand, Buffer) and type(operand) is not np.ndarray) or operand.size == 0:
         return None
     if operand.dtype.char in "dD":
         return operand

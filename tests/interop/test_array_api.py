@@ -71,6 +71,7 @@ def test_scipy_and_scikit_learn_give_buffers_back():
             yield LogisticRegression().fit(StandardScaler().fit_transform(x), (y > 5).astype(int)).predict_proba(x)
             yield GaussianMixture(2, init_params="random", random_state=0).fit(x).score_samples(x)
 
+        np.seterr(invalid="ignore")  # The scaler divides 0 by 0 for every namespace but NumPy's.
         sklearn.set_config(array_api_dispatch=True)
         dom, x = ad.Domain(), np.random.default_rng(0).random((80, 5))
         y = x @ np.arange(5.0)

@@ -17,16 +17,16 @@ CALLS = """
     eigvalsh(a) | eigvalsh(a, 'U') | eigvalsh(a, UPLO='u') | eigh(a).eigenvalues | eigh(a, 'U').eigenvectors.__abs__()
     svdvals(t) | svd(t).S | svd(t, compute_uv=False) | svd(t, False).U.__abs__() | svd(t.mT).Vh.shape
     svd(p, hermitian=True).S | pinv(t) | pinv(t.mT, 0.3) | pinv(t, rtol=0.3) | pinv(t, rtol=None) | qr(t) | qr(t.mT)
-    qr(t, 'complete') | qr(t, 'r') | qr(t.mT, 'r') | qr(t, 'raw') | lstsq(t, np.flip(t[..., 0])) | lstsq(t, t[::-1] ** 2)
+    qr(t, 'complete') | qr(t, 'r') | qr(t.mT, 'r') | qr(t, 'raw') | lstsq(t, np.flip(t[..., 0]))
     lstsq(t.mT, v) | lstsq(a, v, rcond=None) | lstsq(t, t[..., 0] ** 2, 0.5) | lstsq(a, v, -1) | cond(a) | cond(a, 1)
     matrix_rank(t) | matrix_power(a, 3) | matrix_power(a, -2) | matrix_power(a, 0) | matmul(t, a)
-    norm(t) | norm(t, axis=-1) | vector_norm(t) | multi_dot([a, a, v])
+    norm(t) | norm(t, axis=-1) | vector_norm(t) | multi_dot([a, a, v]) | lstsq(t, t[::-1] ** 2)
 """
 FAILURES = """
-    cholesky(a - 9) | inv(a * 0) | solve(a * 0, v) | inv(t) | det(t) | eigh(t) | solve(a, t) | solve(a, v[0, ...]) | inv(v)
+    cholesky(a - 9) | inv(a * 0) | solve(a * 0, v) | inv(t) | det(t) | eigh(t) | solve(a, t) | solve(a, v[0, ...])
     inv(a * np.nan) | det(a * np.nan) | solve(a, v * np.nan) | svd(a * np.nan) | inv(a.astype('e')) | qr(a, 'full')
     eigh(a, 'x') | inv(a[:0, :0]) | det(a[:0, :0]) | det(a * 0) | slogdet(a * 0) | cond(a * 0) | pinv(a * 0)
-    inv(np.diag(v ** 80)) | solve(np.diag(v ** 80), v) | lstsq(t * 0, t) | lstsq(t, v) | solve(a[:1, :1], v)
+    inv(np.diag(v ** 80)) | solve(np.diag(v ** 80), v) | lstsq(t * 0, t) | lstsq(t, v) | solve(a[:1, :1], v) | inv(v)
 """
 
 
@@ -61,7 +61,10 @@ def test_failures_and_odd_input_are_numpys(call):
 
 @pytest.mark.parametrize(
     ("name", "kernel"),
-    [("inv", "inv_ex"), *((name, name) for name in "cholesky det slogdet eigh eigvalsh svd svdvals pinv qr".split())],
+    [
+        ("inv", "inv_ex"),
+        *((name, name) for name in ["cholesky", "det", "slogdet", "eigh", "eigvalsh", "svd", "svdvals", "pinv", "qr"]),
+    ],
 )
 def test_our_kernel_is_reached(dom, monkeypatch, name, kernel):
     calls, original = [], getattr(linalg, kernel)

@@ -48,7 +48,7 @@ class Flat:
         return int(self._buffer.size)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._buffer.ravel())
+        yield from self._buffer.ravel()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return self._buffer.ravel().__array__(dtype, copy)

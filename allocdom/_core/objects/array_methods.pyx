@@ -8,7 +8,6 @@ cimport cython
 cimport numpy as cnp
 
 from allocdom._core.array.dtypes cimport descr_of
-from allocdom._core.dispatch.transfer cimport read_element
 from allocdom._core.numpy.functions cimport call_numpy
 from allocdom._core.numpy.guarded cimport Guarded
 from allocdom._core.numpy.views cimport rearranged

@@ -32,8 +32,9 @@ METHODS = """
     c.transpose(1, 0, 2)[::-1].ravel('K') | a.flatten('F') | a.T.reshape(-1) | a.T.reshape(2, 6, copy=False)
     a.reshape((2, 6), copy=True) | a.T.reshape(6, 2, order='F') | a[None, :1].squeeze() | a[None].squeeze(0)
     a.squeeze(0) | c.swapaxes(0, 2) | a.diagonal() | c.diagonal(1, 1, 2) | a.view() | a.T.copy('K').strides
-    a.astype(float, copy=False) | a.astype('f4', copy=False) | a.astype(int, casting='safe') | a.astype('f', 'F').strides
-    a.tolist() | i[0, 0, ...].tolist() | a.T.tobytes() | a.item(5) | a.item(-1) | a.item(1, 2) | a.item((1, 2)) | a.item()
+    a.astype(float, copy=False) | a.astype('f4', copy=False) | a.astype(int, casting='safe')
+    a.astype('f', 'F').strides | a.item()
+    a.tolist() | i[0, 0, ...].tolist() | a.T.tobytes() | a.item(5) | a.item(-1) | a.item(1, 2) | a.item((1, 2))
     a.flags.c_contiguous | a.T.flags['F_CONTIGUOUS'] | a.flags.writeable | 2 in i | 9 in i | len(a.flat)
     a.flat[5] | a.T.flat[1::3] | list(a.T.flat) | a.flat[::5] += 1; a | a.flat = 3; a
 """
@@ -64,13 +65,15 @@ def test_results_are_numpys(code):
     check_same(code, ARRAYS, rtol=1e-6 if code.startswith("c") else 1e-14)
 
 
-@pytest.mark.parametrize("symbol", "+ - * / // % ** & | ^ << >> < <= == != > >=".split())
+@pytest.mark.parametrize(
+    "symbol", ["+", "-", "*", "/", "//", "%", "**", "&", "|", "^", "<<", ">>", "<", "<=", "==", "!=", ">", ">="]
+)
 @pytest.mark.parametrize("form", ["i {} j", "i {} 2", "2 {} j", "np.arange(4) {} j", "a {} j", "(i > 1) {} (j > 1)"])
 def test_operators(symbol, form):
     arrays = ARRAYS | {"j": ARRAYS["i"][0] + 1}
     with np.errstate(all="ignore"):
         check_same(form.format(symbol), arrays)
-        if form[0] in "ia" and symbol not in "< <= == != > >=".split():
+        if form[0] in "ia" and symbol not in ["<", "<=", "==", "!=", ">", ">="]:
             check_same(f"{form.format(symbol + '=')}; {form[0]}", arrays)
 
 

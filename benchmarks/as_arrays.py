@@ -1,0 +1,60 @@
+"""Code written for ndarrays, given buffers: methods, indexing and NumPy's functions."""
+
+import itertools
+import re
+
+import numpy as np
+
+import allocdom as ad
+from benchmarks.timing import Case
+
+TARGET = 0.97
+STATEMENTS = [
+    "a.sum()",
+    "a.sum(axis=0)",
+    "a.max(axis=1)",
+    "a.mean(axis=0)",
+    "a.std()",
+    "mask.any()",
+    "a.cumsum()",
+    "a.argmax(1)",
+    "a.clip(0.2, 0.8)",
+    "a.ravel()",
+    "a.swapaxes(0, 1)",
+    "a.diagonal()",
+    "a.tolist()",
+    "a ** 2",
+    "mask & ~mask",
+    "a[mask]",
+    "a[rows]",
+    "a[mask] = 0.5",
+    "float(a[1, 1, ...])",
+    "np.exp(a)",
+    "np.maximum(a, 0.5)",
+    "np.sum(a, axis=1)",
+    "np.mean(a)",
+    "np.where(mask, a, 0)",
+    "np.concatenate([a, a])",
+    "np.stack([a, a])",
+    "np.zeros_like(a)",
+    "np.moveaxis(a, 0, 1)",
+    "np.dot(a[0], a[1])",
+    "np.einsum('ij,ij->i', a, a)",
+    "np.linalg.norm(a, axis=1)",
+    "np.linalg.solve(p, a[0])",
+    "np.linalg.inv(p)",
+    "np.linalg.cholesky(p)",
+    "np.linalg.det(p)",
+    "np.linalg.eigh(p)",
+]
+
+
+def rows(full):
+    for n, statement in itertools.product([7, 301], STATEMENTS):
+        a = np.random.default_rng(0).random((n, n))
+        arrays = {"a": a, "p": a @ a.T / n + np.eye(n), "mask": a > 0.5, "rows": np.arange(0, n, 2)}
+        dom = ad.Domain()
+        names = {"np": np, **arrays, **{f"our_{name}": dom.array(array) for name, array in arrays.items()}}
+        ours = re.sub(r"\b(a|p|mask|rows)\b", r"our_\1", statement)
+        uses_blas = n > 100 and "p" in re.findall(r"\w+", statement)
+        yield Case(f"{statement} {a.shape}", ours, {"numpy": statement}, names, TARGET, threaded=uses_blas)
