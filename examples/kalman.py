@@ -7,8 +7,7 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 
 import allocdom as ad
-from allocdom.linalg import cho_factor, cho_solve, matmul
-from allocdom.ops import add, subtract
+from allocdom.linalg import cho_factor, cho_solve
 
 F = np.eye(6) + 0.1 * np.eye(6, k=3)  # motion
 H = np.eye(3, 6)  # only positions are measured
@@ -16,21 +15,21 @@ Q = 0.01 * np.eye(6)  # process noise
 R = 0.25 * np.eye(3)  # measurement noise
 
 
+def step(x, p, z):
+    """The state, as a row, and its covariance, after one more measurement. Leading axes are tracks."""
+    x = x @ F.T
+    p = F @ p @ F.T + Q
+    hp = H @ p
+    gain_t = cho_solve(cho_factor(hp @ H.T + R), hp)
+    return x + (z - x @ H.T) @ gain_t, p - hp.mT @ gain_t
+
+
 def track(dom, measurements):
-    """Yields the state, as a row, after each step. Measurements have shape (steps, 1, 3) or (steps, tracks, 1, 3)."""
+    """Yields the state after each step. Measurements have shape (steps, 1, 3) or (steps, tracks, 1, 3)."""
     batch = measurements.shape[1:-2]
-    f, f_t, h, h_t, q, r = map(dom.array, (F, F.T, H, H.T, Q, R))
     x, p = dom.zeros((*batch, 1, 6)), dom.full((*batch, 6, 6), np.eye(6))
-    fp, hp, s, residual = (dom.empty((*batch, *shape)) for shape in [(6, 6), (3, 6), (3, 3), (1, 3)])
-    ph_t, previous = hp.mT, dom.empty_like(x)
     for z in measurements:
-        x, previous = matmul(x, f_t, previous), x
-        add(matmul(matmul(f, p, fp), f_t, p), q, p)
-        add(matmul(matmul(h, p, hp), h_t, s), r, s)
-        gain_t = cho_solve(cho_factor(s), hp)
-        matmul(subtract(z, matmul(x, h_t, residual), residual), gain_t, x, beta=1)
-        matmul(ph_t, gain_t, p, alpha=-1, beta=1)
-        del gain_t  # so that the next step reuses its block
+        x, p = step(x, p, z)
         yield x
 
 
