@@ -7,6 +7,7 @@ import scipy.linalg
 from allocdom import linalg
 
 NAMES = ["cholesky", "cho_factor", "cho_solve", "solve_triangular", "solve", "qr", "eigh", "eigvalsh", "expm"]
+NAMES += ["svd", "svdvals", "pinv", "polar", "lstsq"]
 calls = dict.fromkeys(NAMES, 0)
 
 

@@ -15,24 +15,29 @@ cdef class HostRoutine(Routine):
     cdef void plan(self, Plan* plan, Job* job, Stack* stacks) noexcept
 
 
-cdef inline bint plan_lanes(
-    Plan* plan, Job* job, Stack* stacks, KernelModule algorithm, Py_ssize_t scratch, bint in_place
-) noexcept:
-    """Chooses an algorithm that needs `scratch` vectors for each group, unless the workspace is too small for it."""
+cdef inline Py_ssize_t vectors_in_group(Job* job, Stack* stacks, Py_ssize_t scratch, bint in_place) noexcept:
     cdef Py_ssize_t vectors = scratch
-    cdef int slot, width = job.kernels.width
+    cdef int slot
     for slot in range(job.signature.count):
         if not (in_place and slot == job.signature.inputs):
             reals = reals_in(&job.signature.cores[slot], job.reals_per_element)
             vectors += stacks[slot].rows * stacks[slot].columns * reals
             # The driver pads some lines.
             vectors += max(stacks[slot].rows, stacks[slot].columns) * reals if vectors > 256 else 0
+    return vectors
+
+
+cdef inline bint plan_lanes(
+    Plan* plan, Job* job, Stack* stacks, KernelModule algorithm, Py_ssize_t scratch, bint in_place
+) noexcept:
+    """Chooses an algorithm that needs `scratch` vectors for each group, unless the workspace is too small for it."""
+    cdef Py_ssize_t vectors = vectors_in_group(job, stacks, scratch, in_place)
     if 64 * (vectors + 128) > KERNEL_BYTES:
         return False
     # Several groups at once let one's divisions overlap another's, while they stay in the first cache.
     cdef int groups = MOST_GROUPS if vectors <= 64 else 3 if vectors <= 85 else 2 if vectors <= 128 else 1
     job.lanes = LanePlan(NULL, scratch, groups, in_place)
-    plan.algorithm, plan.multiple, plan.twin_alike = <PyObject*>algorithm, width * groups, in_place
+    plan.algorithm, plan.multiple, plan.twin_alike = <PyObject*>algorithm, job.kernels.width * groups, in_place
     return True
 
 

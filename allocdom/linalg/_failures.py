@@ -50,7 +50,7 @@ def bad_pivots(name: str, codes: Array) -> Exception:
 
 
 def not_converged(name: str, codes: Array) -> Exception:
-    return np.linalg.LinAlgError(f"{name} did not converge: {_subject(codes)} unsolved at the limit of iterations")
+    return np.linalg.LinAlgError(f"{name} did not converge: {_subject(codes)} unsolved. Look for NaN or an infinity.")
 
 
 def wrong_eigenvalue_count(name: str, codes: Array) -> Exception:

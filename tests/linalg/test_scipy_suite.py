@@ -6,9 +6,17 @@ from support import ROOT, run_python
 
 TESTS = Path(scipy.linalg.__file__).parent / "tests"
 CLASSES = {
-    "test_basic.py": ["TestSolve", "TestSolveTriangular"],
-    "test_decomp.py": ["TestQR", "TestEigh"],
+    "test_basic.py": ["TestSolve", "TestSolveTriangular", "TestLstsq", "TestPinv"],
+    "test_decomp.py": [
+        "TestQR",
+        "TestEigh",
+        "TestSVD_GESDD",
+        "TestSVD_GESVD",
+        "TestSVDVals",
+        "test_gesdd_nan_error_message",
+    ],
     "test_decomp_cholesky.py": ["TestCholesky", "TestOverwrite", "TestChoFactor"],
+    "test_decomp_polar.py": ["test_precomputed_cases", "test_verify_cases", "test_empty"],
     "test_matfuncs.py": ["TestExpM"],
 }
 
@@ -19,8 +27,8 @@ def test_scipys_own_tests_pass_on_our_routines():
         f"{TESTS / file}::{name}"
         for file, names in CLASSES.items()
         for name in names
-        if f"class {name}" in (TESTS / file).read_text()
+        if f" {name}" in (TESTS / file).read_text()
     ]
     options = ["-q", "--tb=short", "-c", "/dev/null", "-p", "no:cacheprovider", "-p", "scipy_stand_in"]
     output = run_python("-m", "pytest", *options, *chosen, PYTHONPATH=str(ROOT / "tests")).stdout
-    assert "stand-ins called: 9" in output
+    assert "stand-ins called: 14" in output

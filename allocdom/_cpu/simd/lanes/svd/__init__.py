@@ -1,0 +1,1 @@
+"""The singular value decomposition across a batch, and what rests on it."""
