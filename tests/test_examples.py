@@ -33,3 +33,8 @@ def test_gaussian_process():
 def test_point_cloud_normals():
     output = run_python("examples/point_cloud_normals.py", "--points", 5000).stdout
     assert "agrees with NumPy" in output and float(re.search(r"error of (\S+)°", output)[1]) < 5
+
+
+def test_kabsch_alignment():
+    output = run_python("examples/kabsch.py", "--frames", 500, "--atoms", 3).stdout
+    assert "agrees with NumPy" in output and float(re.search(r"deviation of (\S+)", output)[1]) < 0.01

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+cimport numpy as cnp
 from cpython.ref cimport Py_INCREF
 from libc.limits cimport INT_MAX
 
+from allocdom._core.array.dtypes cimport descr_of
 from allocdom._core.dispatch.call cimport OWNED, WRITES, Call, add_operand
 from allocdom._core.dispatch.gate cimport perform
 from allocdom._core.dispatch.signature cimport CommonOptions
@@ -21,6 +23,8 @@ from allocdom._cpu.options.svd cimport (
 from allocdom._cpu.variants cimport KernelModule
 
 from allocdom.linalg._failures import not_converged
+
+cnp.import_array()
 
 cdef KernelModule SVD_LANES = KernelModule("lanes.svd.factors")
 cdef KernelModule LEAST_SQUARES_LANES = KernelModule("lanes.svd.least_squares")
@@ -89,6 +93,12 @@ cdef class LeastSquares(SvdRoutine):
             "lstsq", f"a(m,n), b(m,k?) -> x(n,k?), residues({residues}), rank():int64, s(min):real",
             shape_advice="Shape mismatch: a and b need the same number of rows. Give a batch of vectors as b[..., None].",
         )
+
+    cdef int choose_dtype(self, Call* call) except -1:
+        """SciPy computes even the shortest integers in double precision here."""
+        if descr_of(call.operands[0].dtype_id).kind in b"biu" and descr_of(call.operands[1].dtype_id).kind in b"biu":
+            return cnp.NPY_DOUBLE
+        return SvdRoutine.choose_dtype(self, call)
 
     cdef bint add_operands(self, Call* call, a, b, c, out) except -1:
         """As in SciPy, the solution takes the first rows of a `b` that may be overwritten."""
