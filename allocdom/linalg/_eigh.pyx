@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from cpython.object cimport PyObject
+
 from allocdom._core.dispatch.call cimport Call
 from allocdom._core.dispatch.gate cimport perform
 from allocdom._core.dispatch.signature cimport SHORTER_SIDE, CommonOptions
@@ -10,20 +12,22 @@ from allocdom._cpu.host_routine cimport HostRoutine, plan_lanes, plan_lapack
 from allocdom._cpu.kernels cimport MOST_GROUPS, Job, Stack
 from allocdom._cpu.lapack.eigh cimport eigh_room, lapack_eigh
 from allocdom._cpu.options.eigh cimport (
-    ALL_VALUES, BY_INDEX, BY_VALUE, BY_VALUE_TO_FIT, NOT_CONVERGED, WRONG_COUNT, EighOptions, eigh_scratch,
-    wants_vectors,
+    ALL_VALUES, BY_INDEX, BY_VALUE, BY_VALUE_TO_FIT, NOT_CONVERGED, WRONG_COUNT, EighOptions, eigh_options,
+    eigh_scratch, is_generalized, tiled_eigh_room, wants_vectors,
 )
 from allocdom._cpu.variants cimport KernelModule
 
 from allocdom.linalg._failures import not_converged, not_positive_definite, wrong_eigenvalue_count
 
-cdef KernelModule LANES = KernelModule("lanes.eigh")
+cdef KernelModule LANES = KernelModule("lanes.eigh"), TILED = KernelModule("tiled.eigh")
 
-# The largest order for the lanes when they are mostly empty, found by measuring. Full ones win wherever they fit.
-cdef Py_ssize_t[2] LANES_UP_TO = [24, 16]  # real, complex
+# Up to this order, one matrix takes the lanes too, and so gets the very same result as in a batch.
+cdef Py_ssize_t ALWAYS_LANES_UP_TO = 16
+# Found by measuring.
+cdef Py_ssize_t[2][2] TILED_UP_TO = [[300, 190], [240, 130]]  # values alone, then vectors; single, then double
 cdef Py_ssize_t THREADED_LAPACK_FROM = 64
 
-cdef dict DRIVERS_FOR_SUBSETS = {"ev": False, "evd": False, "evr": True, "evx": True, "gv": False, "gvd": False, "gvx": True}
+cdef tuple DRIVERS = ("ev", "evd", "evr", "evx", "gv", "gvd", "gvx"), SUBSET_DRIVERS = ("evr", "evx", "gvx")
 
 
 def _failure(name, codes):
@@ -32,6 +36,13 @@ def _failure(name, codes):
     if (codes == WRONG_COUNT).any():
         return wrong_eigenvalue_count(name, codes == WRONG_COUNT)
     return not_positive_definite(name, codes, "paired with a b that is not positive definite")
+
+
+cdef inline int groups_that_take_turns(Job* job, Py_ssize_t n) noexcept:
+    """Rotations wait long for their roots, so as many as stay in the cache. They also have to fit the workspace."""
+    if wants_vectors(job):
+        return MOST_GROUPS if n <= 12 else 2 if n <= 20 else 1
+    return MOST_GROUPS if n <= 28 else 2 if n <= 40 else 1
 
 
 cdef class Eigh(HostRoutine):
@@ -60,15 +71,17 @@ cdef class Eigh(HostRoutine):
     cdef void plan(self, Plan* plan, Job* job, Stack* stacks) noexcept:
         cdef int width = job.kernels.width, reals = job.reals_per_element
         cdef Py_ssize_t n = stacks[0].rows
-        cdef double one_matrix = 30 + n * n * (8 + n * reals * reals * (1.5 if wants_vectors(job) else 0.2))
-        if n <= LANES_UP_TO[reals - 1] or 2 * job.count >= width:
+        cdef bint is_plain = not is_generalized(job) and eigh_options(job).subset == ALL_VALUES
+        plan.nanoseconds = 30 + n * n * (8 + n * reals * reals * (1.0 if wants_vectors(job) else 0.2))
+        if 2 * job.count > width or n <= ALWAYS_LANES_UP_TO:
             if plan_lanes(plan, job, stacks, LANES, eigh_scratch(job, n), False):
-                # Rotations wait long for their roots, so groups take turns unless their vectors would leave the cache.
-                job.lanes.groups = MOST_GROUPS if n <= 12 or (n <= 32 and not wants_vectors(job)) else 2 if n <= 20 else 1
-                plan.nanoseconds, plan.multiple = one_matrix / width, width * job.lanes.groups
+                job.lanes.groups = groups_that_take_turns(job, n)
+                plan.nanoseconds, plan.multiple = plan.nanoseconds / width, width * job.lanes.groups
                 return
-        plan.nanoseconds = one_matrix
-        plan_lapack(plan, lapack_eigh, eigh_room(job, n), n >= THREADED_LAPACK_FROM)
+        if is_plain and n <= TILED_UP_TO[wants_vectors(job)][job.double_precision]:
+            plan.module, plan.room = <PyObject*>TILED, tiled_eigh_room(job, n)
+        else:
+            plan_lapack(plan, lapack_eigh, eigh_room(job, n), n >= THREADED_LAPACK_FROM)
 
     cdef dict describe_options(self, Call* call):
         cdef EighOptions* options = <EighOptions*>call.options
@@ -80,11 +93,11 @@ cdef list ROUTINES = [Eigh(i & 4, i & 2, i & 1) for i in range(8)]
 
 cdef int check_driver(driver, bint generalized, bint subset) except -1:
     """Every driver solves the same problem, so a valid one changes nothing."""
-    if driver not in DRIVERS_FOR_SUBSETS:
-        raise ValueError(f"driver {driver!r} is unknown. Possible values are None, {', '.join(DRIVERS_FOR_SUBSETS)}")
+    if driver not in DRIVERS:
+        raise ValueError(f"driver {driver!r} is unknown. Possible values are None, {', '.join(DRIVERS)}")
     if driver.startswith("g") != generalized:
         raise ValueError(f"driver {driver!r} {'does not accept' if generalized else 'requires'} input b array")
-    if subset and not DRIVERS_FOR_SUBSETS[driver]:
+    if subset and driver not in SUBSET_DRIVERS:
         raise ValueError(f"driver {driver!r} cannot compute subsets of eigenvalues")
     return 0
 
@@ -118,7 +131,8 @@ cdef object without_padding(results, bint vectors):
 
 
 cdef inline object decompose(
-    a, b, bint lower, bint vectors, problem_type, bint check_finite, by_index, by_value, driver, out, domain, stream, wait
+    a, b, bint lower, bint vectors, problem_type, bint check_finite, by_index, by_value, driver,
+    out, domain, stream, wait,
 ):
     cdef EighOptions options = EighOptions(CommonOptions(check_finite, False, False), lower, 1, ALL_VALUES, 0, 0, 0, 0)
     cdef bint generalized = b is not None, subset = by_index is not None or by_value is not None
@@ -130,7 +144,8 @@ cdef inline object decompose(
         choose_subset(&options, by_index, by_value, out, stream)
     if driver is not None:
         check_driver(driver, generalized, subset)
-    results = perform(<Eigh>ROUTINES[4 * generalized + 2 * subset + vectors], a, b, None, &options, out, domain, stream, wait)
+    routine = <Eigh>ROUTINES[4 * generalized + 2 * subset + vectors]
+    results = perform(routine, a, b, None, &options, out, domain, stream, wait)
     return without_padding(results, vectors) if options.subset == BY_VALUE else results
 
 

@@ -55,7 +55,7 @@ def not_converged(name: str, codes: Array) -> Exception:
 
 def wrong_eigenvalue_count(name: str, codes: Array) -> Exception:
     return ValueError(
-        f"{name}: the number of eigenvalues within subset_by_value is not out's: {_subject(codes)} at fault"
+        f"{name}: {_subject(codes)} unfit for out, with more or fewer eigenvalues in subset_by_value"
     )
 
 

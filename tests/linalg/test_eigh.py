@@ -8,7 +8,7 @@ from support import DTYPES, LAYOUTS, assert_close, positive_definite, random_arr
 import allocdom as ad
 from allocdom import linalg
 
-# The unrolled orders, lanes that are mostly empty and full ones, and LAPACK with and without room of its own.
+# The unrolled orders, lanes that are mostly empty and full ones, and larger matrices with and without scratch.
 EVERY_KERNEL = [((), 1), ((37,), 2), ((), 3), ((70,), 4), ((2, 5), 7), ((), 13), ((9,), 34), ((), 50), ((2,), 150)]
 
 
@@ -76,14 +76,14 @@ FAMILIES = {
 
 def hard_batch(n, dtype, seed):
     rng = np.random.default_rng(seed)
-    a = np.tril([family(n, rng, dtype) for family in FAMILIES.values()]).astype(dtype)
-    return (a + np.tril(a, -1).conj().mT + (a + np.tril(a, -1).conj().mT).conj().mT) / 2
+    a = np.array([family(n, rng, dtype) for family in FAMILIES.values()]).astype(dtype)
+    return (a + a.conj().mT) / 2
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("batch", [(), (21,)])
 def test_every_size(variant, dtype, batch):
-    for n in [*range(1, 19), 21, 25, 33, 65]:
+    for n in [*range(1, 19), 21, 24, 29, 33, 41] + [65, 131, 301] * (not batch):
         a = hermitian(batch, n, dtype)
         w, v = linalg.eigh(a)
         assert_decomposes(a, w, v)
@@ -99,6 +99,8 @@ def test_hard_families_at_every_scale(dtype, n, seed, scale):
     exponent = int(scale * (facts.maxexp - 10 if scale > 0 else 12 - facts.minexp))
     a = (widened(a) * 2.0 ** (exponent // 2) * 2.0 ** (exponent - exponent // 2)).astype(dtype)
     assert_decomposes(a, *linalg.eigh(a))
+    for alone in a if n > 16 else []:
+        assert_decomposes(alone, *linalg.eigh(alone))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -125,6 +127,7 @@ def test_entries_of_equal_magnitude_keep_the_convention(dtype, n):
     circulants = np.array([scipy.linalg.circulant(row) for row in random_array((20, n), dtype)])
     for a in circulants + circulants.conj().mT:
         assert_decomposes(a, *linalg.eigh(a))
+        assert_signs_follow_the_convention(linalg.eigh(a, subset_by_index=[0, n - 1])[1])
 
 
 @pytest.mark.parametrize(("batch", "n"), EVERY_KERNEL)
@@ -200,7 +203,7 @@ def test_subsets_by_value_need_one_count(dom, manual, n):
         linalg.eigh(dom.array(a), subset_by_value=[-1, 1.5], stream=manual)
 
 
-@pytest.mark.parametrize("n", [1, 2, 3, 9, 100])
+@pytest.mark.parametrize("n", [1, 2, 3, 9, 100, 135])
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_a_matrix_that_is_not_finite(n, dtype, bad):

@@ -165,7 +165,8 @@ cdef void store_results(Job* job, Room* room, Stack* outputs, Py_ssize_t matrix,
         for i in range(found):
             fix_sign(job, room.vectors + i * column_bytes, job.reals_per_element, n)
         memset(room.vectors + found * column_bytes, 0xFF, (values.rows - found) * column_bytes)  # which is a NaN
-        job.kernels.copy_matrix(job, by_columns_at(job, room.vectors, n, values.rows), matrix_at(job, &outputs[1], matrix))
+        vectors = by_columns_at(job, room.vectors, n, values.rows)
+        job.kernels.copy_matrix(job, vectors, matrix_at(job, &outputs[1], matrix))
 
 
 cdef void lapack_eigh(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil:

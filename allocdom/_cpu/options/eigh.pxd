@@ -1,5 +1,5 @@
 from allocdom._core.dispatch.signature cimport CommonOptions
-from allocdom._cpu.kernels cimport Job
+from allocdom._cpu.kernels cimport Job, element_bytes
 
 
 cdef enum Subset:
@@ -38,3 +38,9 @@ cdef inline bint wants_vectors(Job* job) noexcept nogil:
 cdef inline Py_ssize_t eigh_scratch(Job* job, Py_ssize_t n) noexcept nogil:
     """In vectors, for the lane kernel."""
     return (3 + 2 * job.reals_per_element + n * wants_vectors(job)) * n
+
+
+cdef inline size_t tiled_eigh_room(Job* job, Py_ssize_t n) noexcept nogil:
+    """In bytes."""
+    cdef Py_ssize_t width = job.kernels.width, line = (n + width - 1) // width
+    return ((n * (1 + wants_vectors(job)) + 2) * line + 5 * (n + width)) * width * element_bytes(job)

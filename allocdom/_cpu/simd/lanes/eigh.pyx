@@ -105,7 +105,9 @@ cdef inline vec begin(number* unused, Job* job, Group* group, Tridiagonal* t, in
     return scale + taint
 
 
-cdef void rank_within_bounds(EighOptions* options, Group* group, vec* values, vec* ranks, index n, index room) noexcept nogil:
+cdef void rank_within_bounds(
+    EighOptions* options, Group* group, vec* values, vec* ranks, index n, index room
+) noexcept nogil:
     """Gives rank 0 to the first value above `low`, and a negative rank to each value outside the bounds."""
     cdef vec zero = splat(0), one = splat(1), skipped = zero, found = zero
     cdef index i
@@ -151,13 +153,17 @@ cdef inline void finish(number* unused, Job* job, Group* group, Tridiagonal* t, 
     group.info = if_less(splat(0), t.bottom, splat(NOT_CONVERGED), group.info)
     rank_values(t.diagonal, n, False, ranks)
     for i in range(n):
-        t.diagonal[i] = t.diagonal[i] * (splat(1) / working_size()) * unscale + splat(0)
+        t.diagonal[i] = unscaled_value(t.diagonal[i], unscale)
     if options.subset >= BY_VALUE:
         rank_within_bounds(options, group, t.diagonal, ranks, n, values.rows)
     for i in range(values.rows):
         pick_line(t.diagonal, 1, ranks, n, options.first + i, <vec*>values.data + i * values.row, 1, 1)
     if t.vectors:
         write_vectors(<number*>group.operands[job.signature.inputs + 1].data, job, group, t, n, values.rows)
+
+
+cdef void diagonalize_any(Tridiagonal* matrices, int count, index n) noexcept nogil:
+    diagonalize(matrices, count, n, n)
 
 
 cdef inline void solve(number* unused, Job* job, Group* groups, int count, index n) noexcept nogil:
@@ -167,7 +173,10 @@ cdef inline void solve(number* unused, Job* job, Group* groups, int count, index
     for g in range(count):
         prefetch_part(groups, 0, count, count, sizeof(number) // sizeof(vec), g, count if n <= 8 else 1 << 30)
         scales[g] = begin(unused, job, &groups[g], &matrices[g], n)
-    diagonalize(matrices, count, n)
+    if n in (2, 3):
+        diagonalize(matrices, count, n, n)
+    else:
+        diagonalize_any(matrices, count, n)
     for g in range(count):
         finish(unused, job, &groups[g], &matrices[g], scales[g], n)
 

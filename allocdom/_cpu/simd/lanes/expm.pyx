@@ -26,7 +26,9 @@ cdef inline vec row_total(vec partial_sums) noexcept nogil:
     return partial_sums
 
 
-cdef inline void multiply_tile(number* c, number* a, number* b, index n, bint add, int rows, int columns) noexcept nogil:
+cdef inline void multiply_tile(
+    number* c, number* a, number* b, index n, bint add, int rows, int columns
+) noexcept nogil:
     cdef number sums[4][2]
     cdef index k
     cdef int i, j
@@ -93,6 +95,8 @@ cdef void algorithm(Job* job, Group* groups, int count) noexcept nogil:
             a = exponentiate(Shape(2, 2, 1), a, groups[g].scratch)
         elif reals == 1 and n == 3:
             a = exponentiate(Shape(3, 3, 1), a, groups[g].scratch)
+        elif reals == 1 and n == 4:
+            a = exponentiate(Shape(4, 4, 1), a, groups[g].scratch)
         else:
             a = exponentiate(Shape(n, n * reals, reals), a, groups[g].scratch)
         groups[g].operands[1].data = a

@@ -16,10 +16,15 @@ cdef struct Tridiagonal:
 
 # What one rotation of a step hands to the next.
 cdef struct Chase:
-    Rotation rotation
     vec shift
-    vec pivot   # the next rotation moves the bulge into this
-    vec excess  # what has yet to come off the next element of the diagonal
+    vec pivot, bulge   # the next rotation moves the second into the first
+    vec turned         # what the last rotation left of the next coupling
+    vec excess         # what has yet to come off the next element of the diagonal
+    vec root, inverse  # of pivot^2 + bulge^2. They are begun a turn ahead, as they take long.
+
+
+cdef inline vec smallest_to_square() noexcept nogil:
+    return power_of_two(splat(2 - MAX_EXPONENT // 2))
 
 
 cdef inline vec working_size() noexcept nogil:
@@ -27,8 +32,13 @@ cdef inline vec working_size() noexcept nogil:
     return power_of_two(splat(MAX_EXPONENT // 2 - 13))
 
 
+cdef inline vec unscaled_value(vec value, vec unscale) noexcept nogil:
+    """Undoes `working_size` and the matrix's own scaling. A zero comes out positive."""
+    return value * (splat(1) / working_size()) * unscale + splat(0)
+
+
 cdef inline void deflate_and_shift(Tridiagonal* t, Chase* chase, index end) noexcept nogil:
-    """Zeroes negligible couplings, and begins a step with Wilkinson's shift from each lane's last one that is left."""
+    """Zeroes negligible couplings, and takes Wilkinson's shift from each lane's last one that is left."""
     cdef vec* d = t.diagonal
     cdef vec zero = splat(0), bottom = zero, upper = zero, lower = zero, coupling = splat(1), limit, size
     cdef index i
@@ -42,39 +52,52 @@ cdef inline void deflate_and_shift(Tridiagonal* t, Chase* chase, index end) noex
     t.bottom = bottom
     t.last_pair += if_less(zero, bottom, zero, t.couplings[0])
     t.couplings[0] = if_less(zero, bottom, t.couplings[0], zero)
-    cdef vec half_gap = splat(0.5) * (upper - lower), square = coupling * coupling
-    size = absolute(half_gap) + vec_sqrt(square + half_gap * half_gap)
-    chase.shift = lower - with_sign_of(square, half_gap) / size
-    chase.rotation, chase.pivot, chase.excess = Rotation(splat(1), splat(1)), d[0] - chase.shift, zero
+    cdef vec half_gap = splat(0.5) * (upper - lower), radius = vec_sqrt(coupling * coupling + half_gap * half_gap)
+    chase.shift = lower + (half_gap - with_sign_of(radius, half_gap))
 
 
-cdef inline void chase_bulge(Tridiagonal* t, Chase* chase, index i, index n) noexcept nogil:
-    """The rotation of rows i and i + 1."""
-    cdef vec zero = splat(0), coupling = t.couplings[i], size = absolute(coupling), length
-    cdef vec turned = chase.rotation.c * coupling, upper = t.diagonal[i] - chase.excess, lower = t.diagonal[i + 1]
-    cdef Rotation rotation = givens_rotation(chase.pivot, chase.rotation.s * coupling, &length)
-    cdef vec mixed = (lower - upper) * rotation.s + rotation.c * (turned + turned)
+cdef inline void prepare_rotation(Chase* chase, vec pivot, vec bulge, vec turned) noexcept nogil:
+    cdef vec square = bulge * bulge + pivot * pivot
+    chase.pivot, chase.bulge, chase.turned = pivot, bulge, turned
+    chase.root, chase.inverse = vec_sqrt(square), splat(1) / square
+
+
+cdef inline void chase_bulge(Tridiagonal* t, Chase* chase, index i, index length, bint is_last) noexcept nogil:
+    """The rotation of rows i and i + 1. The diagonal and the next pivot do not wait for its root."""
+    cdef vec zero = splat(0), one = splat(1), size = absolute(chase.bulge), least = smallest_to_square()
+    cdef vec c_by_root = chase.pivot * chase.inverse, s_by_root = unless_less(size, least, chase.bulge * chase.inverse)
+    cdef vec c = if_less(size, least, one, c_by_root * chase.root), s = s_by_root * chase.root
+    cdef vec upper = t.diagonal[i] - chase.excess, lower = t.diagonal[i + 1], coupling = t.couplings[i], following
+    cdef vec mixed = (lower - upper) * chase.bulge + chase.pivot * (chase.turned + chase.turned)
+    cdef vec if_idle = chase.turned if is_last else if_equal(coupling, zero, lower - chase.shift, chase.turned)
+    cdef vec pivot = if_less(size, least, if_idle, c_by_root * mixed - chase.turned)
     if i:
-        t.couplings[i - 1] = if_less(zero, absolute(t.couplings[i - 1]), length, zero)
-    chase.excess = rotation.s * mixed
+        t.couplings[i - 1] = if_equal(t.couplings[i - 1], zero, zero, if_less(size, least, chase.pivot, chase.root))
+    chase.excess = s_by_root * mixed
     t.diagonal[i] = upper + chase.excess
-    chase.pivot = if_less(zero, size, rotation.c * mixed - turned, lower - chase.shift)
-    chase.rotation = Rotation(rotation.c, if_less(zero, size, rotation.s, splat(1)))
+    if is_last:
+        t.diagonal[i + 1], t.couplings[i] = lower - chase.excess, pivot
+    else:
+        following = t.couplings[i + 1]
+        prepare_rotation(chase, pivot, if_equal(coupling, zero, one, s) * following, c * following)
     if t.vectors:
-        rotate(rotation, t.vectors + i * n, t.vectors + (i + 1) * n, n)
+        rotate(Rotation(c, s), t.vectors + i * length, t.vectors + (i + 1) * length, length)
 
 
-cdef inline void finish_last_pair(Tridiagonal* t, index n) noexcept nogil:
+cdef inline void finish_last_pair(Tridiagonal* t, index length) noexcept nogil:
     cdef vec change
     cdef Rotation rotation = jacobi_rotation(t.diagonal[0], t.last_pair, t.diagonal[1], &change)
     t.diagonal[0] += change
     t.diagonal[1] -= change
     if t.vectors:
-        rotate(rotation, t.vectors, t.vectors + n, n)
+        rotate(rotation, t.vectors, t.vectors + length, length)
 
 
-cdef inline void diagonalize(Tridiagonal* matrices, int count, index n) noexcept nogil:
-    """Leaves the eigenvalues on the diagonal, unsorted. `bottom` stays above 0 in a lane that has not converged."""
+cdef inline void diagonalize(Tridiagonal* matrices, int count, index n, index length) noexcept nogil:
+    """Leaves the eigenvalues on the diagonal, unsorted. `bottom` stays above 0 in a lane that has not converged.
+
+    An eigenvector takes `length` vectors.
+    """
     cdef Chase chases[MOST_GROUPS]
     cdef Tridiagonal* t
     cdef vec bottom
@@ -91,12 +114,11 @@ cdef inline void diagonalize(Tridiagonal* matrices, int count, index n) noexcept
             break
         while n > 3 and not any_less(splat(<real>(end - 2)), bottom):
             end -= 1
+        for g in range(count):
+            t, chases[g].excess = &matrices[g], splat(0)
+            prepare_rotation(&chases[g], t.diagonal[0] - chases[g].shift, t.couplings[0], t.couplings[0])
         for i in range(end):
             for g in range(count):
-                chase_bulge(&matrices[g], &chases[g], i, n)
-        for g in range(count):
-            t = &matrices[g]
-            t.diagonal[end] -= chases[g].excess
-            t.couplings[end - 1] = if_less(splat(0), absolute(t.couplings[end - 1]), chases[g].pivot, splat(0))
+                chase_bulge(&matrices[g], &chases[g], i, length, i == end - 1)
     for g in range(count if n > 1 else 0):
-        finish_last_pair(&matrices[g], n)
+        finish_last_pair(&matrices[g], length)
