@@ -40,9 +40,10 @@ def eigh_case(name, form, shape, target):
         contest.plain("scipy", getattr(scipy.linalg, name), "{a}")
     contest.plain("numpy", getattr(np.linalg, name), "{a}")
     contest.torch(lambda torch: getattr(torch.linalg, name), "{a}")
-    contest.jax(
-        lambda jax: (lambda a: tuple(jax.numpy.linalg.eigh(a))[1]) if name == "eigh" else jax.numpy.linalg.eigvalsh
-    )
+    if name == "eigh":
+        contest.jax(lambda jax: lambda a: jax.numpy.linalg.eigh(a, symmetrize_input=False).eigenvectors)
+    else:
+        contest.jax(lambda jax: lambda a: jax.numpy.linalg.eigvalsh(a, symmetrize_input=False))
     return finished_case(name, form, contest, "{a}", target)
 
 

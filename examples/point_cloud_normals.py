@@ -49,9 +49,7 @@ def main():
 
     ours = min(timeit.repeat(lambda: estimate_normals(buffer, linalg.eigh), number=1))
     theirs = min(timeit.repeat(lambda: estimate_normals(patches, np.linalg.eigh), number=1))
-    print(
-        f"agrees with NumPy; after the search, {ours * 1e3:.1f} against {theirs * 1e3:.1f} ms, {theirs / ours:.1f}×"
-    )
+    print(f"agrees with NumPy; after the search, {ours * 1e3:.1f} against {theirs * 1e3:.1f} ms, {theirs / ours:.1f}×")
 
 
 if __name__ == "__main__":

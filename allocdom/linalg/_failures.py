@@ -54,9 +54,7 @@ def not_converged(name: str, codes: Array) -> Exception:
 
 
 def wrong_eigenvalue_count(name: str, codes: Array) -> Exception:
-    return ValueError(
-        f"{name}: {_subject(codes)} unfit for out, with more or fewer eigenvalues in subset_by_value"
-    )
+    return ValueError(f"{name}: {_subject(codes)} unfit for out, with more or fewer eigenvalues in subset_by_value")
 
 
 def _warn(message: str) -> None:

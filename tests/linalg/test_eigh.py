@@ -104,7 +104,7 @@ def test_hard_families_at_every_scale(dtype, n, seed, scale):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("n", [2, 3, 4, 5, 9, 16])
+@pytest.mark.parametrize("n", [2, 3, 4, 5, 6, 9, 16])
 def test_a_result_does_not_depend_on_its_neighbours(variant, dtype, n):
     a = np.concatenate([hard_batch(n, dtype, seed) for seed in range(3)])
     a[5] = np.nan

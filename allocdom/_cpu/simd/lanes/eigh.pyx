@@ -83,8 +83,7 @@ cdef inline void tridiagonalize(number* a, index row, index column, index n, vec
         scratch[DIAGONAL * n + k] = real_part(a[k * (row + column)]) * working_size()
 
 
-cdef inline vec begin(number* unused, Job* job, Group* group, Tridiagonal* t, index n) noexcept nogil:
-    """Returns the factor that the matrix was scaled by, or NaN for one that is not finite."""
+cdef inline void begin(number* unused, Job* job, Group* group, Tridiagonal* t, index n) noexcept nogil:
     cdef Lanes a = lower_triangle(job, group, 0)
     cdef index i
     if is_generalized(job):
@@ -102,7 +101,7 @@ cdef inline vec begin(number* unused, Job* job, Group* group, Tridiagonal* t, in
             t.vectors[i] = taint
         for i in range(n):
             t.vectors[i * (n + 1)] = taint + splat(1)
-    return scale + taint
+    t.unscale = splat(1) / scale + taint
 
 
 cdef void rank_within_bounds(
@@ -144,16 +143,15 @@ cdef inline void write_vectors(number* v, Job* job, Group* group, Tridiagonal* t
         fix_sign(v + j * form.column, form.row, n)
 
 
-cdef inline void finish(number* unused, Job* job, Group* group, Tridiagonal* t, vec scale, index n) noexcept nogil:
+cdef inline void finish(number* unused, Job* job, Group* group, Tridiagonal* t, index n) noexcept nogil:
     cdef EighOptions* options = eigh_options(job)
     cdef Lanes* values = &group.operands[job.signature.inputs]
     cdef vec* ranks = group.scratch + RANKS * n
-    cdef vec unscale = splat(1) / scale
     cdef index i
     group.info = if_less(splat(0), t.bottom, splat(NOT_CONVERGED), group.info)
     rank_values(t.diagonal, n, False, ranks)
     for i in range(n):
-        t.diagonal[i] = unscaled_value(t.diagonal[i], unscale)
+        t.diagonal[i] = eigenvalue(t, i)
     if options.subset >= BY_VALUE:
         rank_within_bounds(options, group, t.diagonal, ranks, n, values.rows)
     for i in range(values.rows):
@@ -166,33 +164,32 @@ cdef void diagonalize_any(Tridiagonal* matrices, int count, index n) noexcept no
     diagonalize(matrices, count, n, n)
 
 
-cdef inline void solve(number* unused, Job* job, Group* groups, int count, index n) noexcept nogil:
-    cdef Tridiagonal matrices[MOST_GROUPS]
-    cdef vec scales[MOST_GROUPS]
+cdef inline void solve(number* unused, Job* job, Group* groups, Tridiagonal* matrices, int count, index n) noexcept nogil:
     cdef int g
     for g in range(count):
         prefetch_part(groups, 0, count, count, sizeof(number) // sizeof(vec), g, count if n <= 8 else 1 << 30)
-        scales[g] = begin(unused, job, &groups[g], &matrices[g], n)
+        begin(unused, job, &groups[g], &matrices[g], n)
     if n in (2, 3):
         diagonalize(matrices, count, n, n)
     else:
         diagonalize_any(matrices, count, n)
     for g in range(count):
-        finish(unused, job, &groups[g], &matrices[g], scales[g], n)
+        finish(unused, job, &groups[g], &matrices[g], n)
 
 
 cdef void algorithm(Job* job, Group* groups, int count) noexcept nogil:
+    cdef Tridiagonal matrices[MOST_GROUPS]
     cdef index n = groups.operands[0].rows
     if job.reals_per_element == 2:
-        solve(<cvec*>NULL, job, groups, count, n)
+        solve(<cvec*>NULL, job, groups, matrices, count, n)
     elif n == 2:  # With the order as a constant, the loops unroll.
-        solve(<vec*>NULL, job, groups, count, 2)
+        solve(<vec*>NULL, job, groups, matrices, count, 2)
     elif n == 3:
-        solve(<vec*>NULL, job, groups, count, 3)
+        solve(<vec*>NULL, job, groups, matrices, count, 3)
     elif n == 4:
-        solve(<vec*>NULL, job, groups, count, 4)
+        solve(<vec*>NULL, job, groups, matrices, count, 4)
     else:
-        solve(<vec*>NULL, job, groups, count, n)
+        solve(<vec*>NULL, job, groups, matrices, count, n)
 
 
 entry = PyCapsule_New(<void*>algorithm, NULL, NULL)

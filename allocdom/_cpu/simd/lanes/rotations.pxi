@@ -3,6 +3,9 @@
 # Their arguments are squared, so scale the matrix first. A lane with nothing to do gets exactly the identity. That
 # keeps its bits, but for the sign of a zero, however long its neighbours go on.
 
+cdef extern from "rounding.h" nogil:
+    vec rounded(vec product)
+
 # It takes (x, y) to (c x + s y, c y - s x).
 cdef struct Rotation:
     vec c
@@ -21,7 +24,7 @@ cdef inline vec with_sign_of(vec value, vec other) noexcept nogil:
 
 cdef inline Rotation givens_rotation(vec x, vec y, vec* length) noexcept nogil:
     """It takes (x, y) to (length, 0). Where y is too small to square, it is the identity."""
-    cdef vec needed = y * y, square = needed + x * x, least = smallest_square()
+    cdef vec needed = rounded(y * y), square = needed + x * x, least = smallest_square()
     cdef vec root = vec_sqrt(square), inverse = splat(1) / square  # Neither waits for the other.
     length[0] = if_less(least, needed, root, x)
     return Rotation(
@@ -35,7 +38,8 @@ cdef inline Rotation jacobi_rotation(vec first, vec coupling, vec second, vec* c
     The diagonal becomes `first + change` and `second - change`. Where `coupling` is too small to square, it is the
     identity.
     """
-    cdef vec half_gap = splat(0.5) * (first - second), needed = coupling * coupling, least = smallest_square()
+    cdef vec half_gap = splat(0.5) * (first - second), needed = rounded(coupling * coupling)
+    cdef vec least = smallest_square()
     cdef vec radius = vec_sqrt(needed + half_gap * half_gap), adjacent = absolute(half_gap) + radius
     cdef vec opposite = with_sign_of(coupling, half_gap), inverse = splat(1) / vec_sqrt(needed + adjacent * adjacent)
     change[0] = if_less(least, needed, opposite * (coupling / adjacent), splat(0))
@@ -50,4 +54,5 @@ cdef inline void rotate(Rotation rotation, vec* x, vec* y, index length) noexcep
     cdef index i
     for i in range(length):
         first, second = x[i], y[i]
-        x[i], y[i] = rotation.c * first + rotation.s * second, rotation.c * second - rotation.s * first
+        x[i] = rotation.c * first + rounded(rotation.s * second)
+        y[i] = rotation.c * second - rounded(rotation.s * first)

@@ -7,13 +7,6 @@
 cdef enum:
     STEPS_PER_VALUE = 30  # LAPACK's limit
 
-cdef struct Tridiagonal:
-    vec* diagonal
-    vec* couplings  # number i joins rows i and i + 1
-    vec* vectors    # one after another; NULL if they are not wanted
-    vec last_pair   # the first coupling, set aside once it is the only one left
-    vec bottom      # the number of the last coupling that is not zero, or 0
-
 # What one rotation of a step hands to the next.
 cdef struct Chase:
     vec shift
@@ -21,6 +14,16 @@ cdef struct Chase:
     vec turned         # what the last rotation left of the next coupling
     vec excess         # what has yet to come off the next element of the diagonal
     vec root, inverse  # of pivot^2 + bulge^2. They are begun a turn ahead, as they take long.
+
+
+cdef struct Tridiagonal:
+    vec* diagonal
+    vec* couplings  # number i joins rows i and i + 1
+    vec* vectors    # one after another; NULL if they are not wanted
+    vec last_pair   # the first coupling, set aside once it is the only one left
+    vec bottom      # the number of the last coupling that is not zero, or 0
+    vec unscale     # undoes the matrix's own scaling; NaN if it is not finite
+    Chase chase
 
 
 cdef inline vec smallest_to_square() noexcept nogil:
@@ -32,12 +35,12 @@ cdef inline vec working_size() noexcept nogil:
     return power_of_two(splat(MAX_EXPONENT // 2 - 13))
 
 
-cdef inline vec unscaled_value(vec value, vec unscale) noexcept nogil:
-    """Undoes `working_size` and the matrix's own scaling. A zero comes out positive."""
-    return value * (splat(1) / working_size()) * unscale + splat(0)
+cdef inline vec eigenvalue(Tridiagonal* t, index i) noexcept nogil:
+    """Of the matrix as it was given. A zero comes out positive."""
+    return t.diagonal[i] * (splat(1) / working_size()) * t.unscale + splat(0)
 
 
-cdef inline void deflate_and_shift(Tridiagonal* t, Chase* chase, index end) noexcept nogil:
+cdef inline void deflate_and_shift(Tridiagonal* t, index end) noexcept nogil:
     """Zeroes negligible couplings, and takes Wilkinson's shift from each lane's last one that is left."""
     cdef vec* d = t.diagonal
     cdef vec zero = splat(0), bottom = zero, upper = zero, lower = zero, coupling = splat(1), limit, size
@@ -52,28 +55,30 @@ cdef inline void deflate_and_shift(Tridiagonal* t, Chase* chase, index end) noex
     t.bottom = bottom
     t.last_pair += if_less(zero, bottom, zero, t.couplings[0])
     t.couplings[0] = if_less(zero, bottom, t.couplings[0], zero)
-    cdef vec half_gap = splat(0.5) * (upper - lower), radius = vec_sqrt(coupling * coupling + half_gap * half_gap)
-    chase.shift = lower + (half_gap - with_sign_of(radius, half_gap))
+    cdef vec half_gap = splat(0.5) * (upper - lower)
+    cdef vec radius = vec_sqrt(rounded(coupling * coupling) + half_gap * half_gap)
+    t.chase.shift = lower + (half_gap - with_sign_of(radius, half_gap))
 
 
 cdef inline void prepare_rotation(Chase* chase, vec pivot, vec bulge, vec turned) noexcept nogil:
-    cdef vec square = bulge * bulge + pivot * pivot
+    cdef vec square = rounded(bulge * bulge) + pivot * pivot
     chase.pivot, chase.bulge, chase.turned = pivot, bulge, turned
     chase.root, chase.inverse = vec_sqrt(square), splat(1) / square
 
 
-cdef inline void chase_bulge(Tridiagonal* t, Chase* chase, index i, index length, bint is_last) noexcept nogil:
+cdef inline void chase_bulge(Tridiagonal* t, index i, index length, bint is_last) noexcept nogil:
     """The rotation of rows i and i + 1. The diagonal and the next pivot do not wait for its root."""
+    cdef Chase* chase = &t.chase
     cdef vec zero = splat(0), one = splat(1), size = absolute(chase.bulge), least = smallest_to_square()
     cdef vec c_by_root = chase.pivot * chase.inverse, s_by_root = unless_less(size, least, chase.bulge * chase.inverse)
     cdef vec c = if_less(size, least, one, c_by_root * chase.root), s = s_by_root * chase.root
     cdef vec upper = t.diagonal[i] - chase.excess, lower = t.diagonal[i + 1], coupling = t.couplings[i], following
-    cdef vec mixed = (lower - upper) * chase.bulge + chase.pivot * (chase.turned + chase.turned)
+    cdef vec mixed = (lower - upper) * chase.bulge + rounded(chase.pivot * (chase.turned + chase.turned))
     cdef vec if_idle = chase.turned if is_last else if_equal(coupling, zero, lower - chase.shift, chase.turned)
     cdef vec pivot = if_less(size, least, if_idle, c_by_root * mixed - chase.turned)
     if i:
         t.couplings[i - 1] = if_equal(t.couplings[i - 1], zero, zero, if_less(size, least, chase.pivot, chase.root))
-    chase.excess = s_by_root * mixed
+    chase.excess = rounded(s_by_root * mixed)
     t.diagonal[i] = upper + chase.excess
     if is_last:
         t.diagonal[i + 1], t.couplings[i] = lower - chase.excess, pivot
@@ -98,7 +103,6 @@ cdef inline void diagonalize(Tridiagonal* matrices, int count, index n, index le
 
     An eigenvector takes `length` vectors.
     """
-    cdef Chase chases[MOST_GROUPS]
     cdef Tridiagonal* t
     cdef vec bottom
     cdef index end = n - 1, step, i
@@ -108,17 +112,18 @@ cdef inline void diagonalize(Tridiagonal* matrices, int count, index n, index le
     for step in range(STEPS_PER_VALUE * n if n > 2 else 0):
         bottom = splat(0)
         for g in range(count):
-            deflate_and_shift(&matrices[g], &chases[g], end)
+            deflate_and_shift(&matrices[g], end)
             bottom = larger(bottom, matrices[g].bottom)
         if not any_less(splat(0), bottom):
             break
         while n > 3 and not any_less(splat(<real>(end - 2)), bottom):
             end -= 1
         for g in range(count):
-            t, chases[g].excess = &matrices[g], splat(0)
-            prepare_rotation(&chases[g], t.diagonal[0] - chases[g].shift, t.couplings[0], t.couplings[0])
+            t = &matrices[g]
+            t.chase.excess = splat(0)
+            prepare_rotation(&t.chase, t.diagonal[0] - t.chase.shift, t.couplings[0], t.couplings[0])
         for i in range(end):
             for g in range(count):
-                chase_bulge(&matrices[g], &chases[g], i, length, i == end - 1)
+                chase_bulge(&matrices[g], i, length, i == end - 1)
     for g in range(count if n > 1 else 0):
         finish_last_pair(&matrices[g], length)

@@ -164,16 +164,16 @@ cdef inline int decompose(number* a, Job* job, Stack* stacks, index matrix) noex
     cdef Stack values = matrix_at(job, &stacks[1], matrix), vectors
     cdef Tridiagonal t
     t.diagonal, t.couplings, t.vectors = ranks + n, ranks + 2 * n, ranks + 3 * n if wants_vectors(job) else NULL
-    cdef vec unscale = splat(1) / load_matrix(a, matrix_at(job, &stacks[0], matrix), eigh_options(job).lower)
+    t.unscale = splat(1) / load_matrix(a, matrix_at(job, &stacks[0], matrix), eigh_options(job).lower)
     tridiagonalize(a, n, &t, v, work)
     diagonalize(&t, 1, n, stride * (sizeof(number) // sizeof(vec)))
     rank_values(t.diagonal, n, False, ranks)  # A matrix that is not finite has nothing but NaN, which keeps its order.
     for j in range(n):
         rank = <index>lane_of(ranks[j], 0)
-        store_at(<real*>values.data + rank * values.row_stride, 0, unscaled_value(t.diagonal[j], unscale))
+        store_at(<real*>values.data + rank * values.row_stride, 0, eigenvalue(&t, j))
         if t.vectors:
             for i in range(n):
-                v[i] = scaled(element_of(<number*>t.vectors + j * stride, i), unscale - unscale + splat(1))
+                v[i] = scaled(element_of(<number*>t.vectors + j * stride, i), t.unscale - t.unscale + splat(1))
             fix_sign(v, 1, n)
             vectors = matrix_at(job, &stacks[2], matrix)
             for i in range(n):
