@@ -161,4 +161,33 @@ def general_case(form, batch, n, target, name):
 def general(full):
     shapes = [((10_001,), 3), ((10_001,), 8), ((257,), 24), ((65,), 100), ((), 5), ((), 20), ((), 60), ((), 400)]
     for name, (batch, n), form in itertools.product(["solve", "inv"], shapes, untriangular_forms(full)):
-        yield general_case(form, batch, n, 3 if batch and n <= 8 else 0.97, name)
+        yield general_case(form, batch, n, 8 if batch and n <= 8 else 0.97, name)
+
+
+def elimination_case(form, batch, n, target, name):
+    a = form.random(*batch, n, n)
+    if name == "lu_solve":
+        lu, piv = scipy.linalg.lu_factor(a)
+        contest = Contest(form.interface, lu=np.asarray(lu, order=form.order), piv=piv, b=form.random(*batch, n, 1))
+        contest.torch(lambda torch: lambda lu, piv, b: torch.linalg.lu_solve(lu, piv + 1, b), "{lu}, {piv}, {b}")
+        contest.jax(lambda jax: lambda lu, piv, b: jax.scipy.linalg.lu_solve((lu, piv), b))
+        call = "({lu}, {piv}), {b}"
+    else:
+        contest, call = Contest(form.interface, a=a), "{a}"
+        contest.torch(lambda torch: getattr(torch.linalg, name), call)
+        contest.jax(lambda jax: getattr(jax.scipy.linalg if name == "lu_factor" else jax.numpy.linalg, name))
+    for peer, module in (("scipy", scipy.linalg), ("numpy", np.linalg)):
+        if hasattr(module, name):
+            contest.plain(peer, getattr(module, name), call)
+    ours = contest.ours(getattr(linalg, name), call)
+    case = form.case(f"{name} {a.shape}", contest, ours, target, a.size * n * 2 / 3, a.nbytes)
+    case.label = case.label.replace(" upper", "")
+    return case
+
+
+def elimination(full):
+    names = ["det", "slogdet", "lu_factor", "lu_solve"]
+    for name, n, form in itertools.product(names, [3, 7, 15, 30], untriangular_forms(full)):
+        yield elimination_case(form, (batch_size(n),), n, target_for(n, [(4, 3), (16, 6), (32, 3)]), name)
+    for name, n, form in itertools.product(names, [3, 7, 20, 300], untriangular_forms(full)):
+        yield elimination_case(form, (), n, target_for(n, [(4, 5), (8, 2), (300, 0.97)]), name)

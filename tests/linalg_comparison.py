@@ -105,6 +105,18 @@ def with_info(function):
     return reference
 
 
+def inv(a, assume_a=None):
+    """SciPy leaves the input in the triangle that it does not use."""
+    inverse = scipy.linalg.inv(a, assume_a=assume_a)
+    inverse = np.tril(inverse) if assume_a in ("diagonal", "lower triangular") else inverse
+    return np.triu(inverse) if assume_a in ("diagonal", "upper triangular") else inverse
+
+
+def det(a):
+    """SciPy's product overflows in single precision, although its result is double."""
+    return scipy.linalg.det(a.astype(np.result_type(a, float)))
+
+
 def cho_factor(a, lower=False):
     return scipy.linalg.cholesky(a, lower), lower
 
@@ -120,6 +132,8 @@ REFERENCES = {
     "cho_factor": cho_factor,
     "cho_logdet": cho_logdet,
     "cholesky_ex": with_info(scipy.linalg.cholesky),
+    "det": det,
+    "inv": inv,
     "inv_ex": with_info(scipy.linalg.inv),
     "solve_ex": with_info(scipy.linalg.solve),
     "matmul": np.matmul,
@@ -184,7 +198,7 @@ def overwrite_flags(function, args):
 
 def check(case):
     """Returns whether there was anything to compare."""
-    if case.dtype == "i2" and (case.n == 1 or 0 in case.batch or case.name == "solve"):
+    if case.dtype == "i2" and (case.n == 1 or 0 in case.batch):
         return False  # SciPy's shortcuts for these promote short integers differently from its main paths.
     try:
         expected = expected_results(case)

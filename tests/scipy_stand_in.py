@@ -6,8 +6,7 @@ import scipy.linalg
 
 from allocdom import linalg
 
-NAMES = ["cholesky", "cho_factor", "cho_solve", "solve_triangular", "solve", "qr", "eigh", "eigvalsh", "expm"]
-NAMES += ["svd", "svdvals", "pinv", "polar", "lstsq"]
+NAMES = [name for name in linalg.__all__ if hasattr(scipy.linalg, name)]
 calls = dict.fromkeys(NAMES, 0)
 
 
@@ -26,4 +25,4 @@ def pytest_configure():
 
 
 def pytest_terminal_summary(terminalreporter):
-    terminalreporter.write_line(f"stand-ins called: {sum(map(bool, calls.values()))}")
+    terminalreporter.write_line(f"stand-ins never called: {[name for name in NAMES if not calls[name]]}")

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+cimport numpy as cnp
+
+from allocdom._core.array.dtypes cimport descr_of
 from allocdom._core.dispatch.call cimport Call
 from allocdom._core.dispatch.gate cimport perform
 from allocdom._core.dispatch.signature cimport CommonOptions
@@ -13,6 +16,8 @@ from allocdom._cpu.variants cimport KernelModule
 
 from allocdom.linalg._failures import warn_zero_pivot
 
+cnp.import_array()
+
 cdef KernelModule LU_LANES = KernelModule("lanes.lu_factor"), DET_LANES = KernelModule("lanes.det")
 cdef object SlogdetResult = np.linalg._linalg.SlogdetResult
 
@@ -21,12 +26,18 @@ cdef Py_ssize_t LANES_UP_TO = 32, SINGLE_LANES_UP_TO = 12
 
 
 cdef class Elimination(HostRoutine):
+    cdef int choose_dtype(self, Call* call) except -1:
+        """`slogdet` is NumPy's, which takes all integers to double precision."""
+        if self is SLOGDET and descr_of(call.operands[0].dtype_id).kind in b"biu":
+            return cnp.NPY_DOUBLE
+        return HostRoutine.choose_dtype(self, call)
+
     cdef void plan(self, Plan* plan, Job* job, Stack* stacks) noexcept:
         cdef Py_ssize_t m = stacks[0].rows, n = stacks[0].columns
         cdef int width = job.kernels.width, reals = job.reals_per_element
-        cdef bint factors = self is LU_FACTOR
+        cdef bint factors = self is LU_FACTOR, many = 2 * job.count >= width
         plan.nanoseconds = 3 + reals * reals * m * n * (8 + min(m, n)) / (8.0 * width)
-        if max(m, n) <= (LANES_UP_TO if 2 * job.count >= width else SINGLE_LANES_UP_TO):
+        if max(m, n) <= LANES_UP_TO if many else m == n <= SINGLE_LANES_UP_TO and not job.overwrites_first:
             if plan_lanes(plan, job, stacks, LU_LANES if factors else DET_LANES, 1, factors):
                 return
         room = pivot_bytes(min(m, n)) + (0 if job.overwrites_first else m * n * element_bytes(job))
@@ -42,7 +53,7 @@ def _set_to_one(first, *rest):
 
 
 cdef Elimination LU_FACTOR = Elimination("lu_factor", "a(m,n) -> lu(m,n), piv(min):int32", warning=warn_zero_pivot)
-cdef Elimination DET = Elimination("det", "a(n,n) -> det():double", when_empty=_set_to_one)
+cdef Elimination DET = Elimination("det", "a(n,n) -> det():double", when_empty=_set_to_one, overwrites_any_layout=True)
 cdef Elimination SLOGDET = Elimination("slogdet", "a(n,n) -> sign(), logabsdet():real", when_empty=_set_to_one)
 
 

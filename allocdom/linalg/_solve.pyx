@@ -4,9 +4,11 @@ import numpy as np
 
 cimport numpy as cnp
 
+from allocdom._core.array.dtypes cimport descr_of
 from allocdom._core.array.layout cimport Layout, element_count
 from allocdom._core.dispatch.call cimport Call
 from allocdom._core.dispatch.gate cimport perform
+from allocdom._core.dispatch.routine cimport is_lapack_dtype
 from allocdom._core.dispatch.signature cimport CommonOptions
 from allocdom._core.ownership.view cimport is_buffer, layout_of
 from allocdom._cpu.batch cimport Plan
@@ -59,6 +61,15 @@ cdef class Solver(HostRoutine):
             name, signature, sizeof(SolveOptions), failure=failure, warning=warn_ill_conditioned,
             shape_advice="Pass a batch of vectors as b[..., None].",
         )
+
+    cdef int choose_dtype(self, Call* call) except -1:
+        """Unlike its relatives, SciPy's `solve` takes even the shortest integers to double precision."""
+        cdef int a = call.operands[0].dtype_id, b = call.operands[self.signature.inputs - 1].dtype_id
+        if a == b and is_lapack_dtype(a):
+            return a
+        if self.name in ("solve", "solve_ex") and descr_of(a).kind in b"biu" and descr_of(b).kind in b"biu":
+            return cnp.NPY_DOUBLE
+        return HostRoutine.choose_dtype(self, call)
 
     cdef void plan(self, Plan* plan, Job* job, Stack* stacks) noexcept:
         cdef SolveOptions* options = solving(job)
@@ -180,7 +191,9 @@ cdef bint scales_by_one_number(a, b) except -1:
 
 cdef object solve_system(Solver routine, a, b, SolveOptions* options, out, domain, stream, wait):
     if options.transposed and (np.iscomplexobj(a) or np.iscomplexobj(b)):
-        raise NotImplementedError("solve does not transpose complex matrices, as in SciPy. Pass a.mT or a.conj().mT.")
+        raise NotImplementedError(
+            "scipy.linalg.solve can currently transpose only real systems, and so can we. Pass a.mT or a.conj().mT."
+        )
     if routine is SOLVE_EX or not scales_by_one_number(a, b):
         return perform(routine, a, b, None, options, out, domain, stream, wait)
     a, b = [each if is_buffer(each) else np.asarray(each) for each in (a, b)]

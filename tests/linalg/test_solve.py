@@ -234,19 +234,104 @@ def test_ill_conditioned_matrices_warn_and_others_do_not(dtype, count, n, assume
         linalg.solve(a, np.ones(n, dtype), assume_a=assume_a)
 
 
-def test_ill_conditioning_that_no_pivot_shows():
-    kahan_like = np.eye(60) - np.triu(np.ones((60, 60)), 1)
-    with pytest.warns(scipy.linalg.LinAlgWarning):
-        linalg.inv(np.tile(kahan_like, (16, 1, 1)))
+@pytest.mark.parametrize(("dtype", "n"), [("f", 26), ("F", 30), ("f", 40), ("d", 64), ("D", 64), ("d", 400)])
+@pytest.mark.parametrize("batch", [(), (17,)])
+@pytest.mark.parametrize("triangle", ["lower", "upper"])
+def test_ill_conditioning_that_no_pivot_shows(dtype, n, batch, triangle):
+    a = np.eye(n) - np.tril(np.ones((n, n)), -1)
+    a[64:] = np.eye(n)[64:]
+    a = np.tile(a if triangle == "lower" else a.T, (*batch, 1, 1)).astype(dtype)
+    for assume_a in (None, "gen", f"{triangle} triangular"):
+        with pytest.warns(scipy.linalg.LinAlgWarning):
+            linalg.solve(a, np.ones(n, dtype), assume_a=assume_a)
+        with pytest.warns(scipy.linalg.LinAlgWarning):
+            linalg.inv(a, assume_a=assume_a)
 
 
-@pytest.mark.parametrize("assume_a", ["sym", "her", "diagonal", "tridiagonal", "banded", "upper triangular", None])
-def test_other_structures(dom, manual, assume_a):
-    a, b = np.diag(np.arange(1.0, 81)), np.ones(80)
-    assert_close(linalg.solve(dom.array(a), b, assume_a=assume_a), 1 / np.arange(1.0, 81))
-    queued = linalg.solve(dom.array(a), b, assume_a=assume_a, stream=manual)
+@every_dtype
+@pytest.mark.parametrize(("count", "n"), [(1, 3), (40, 2), (40, 9), (40, 32), (8, 50), (2, 200)])
+def test_any_condition_far_past_the_limit_warns(dtype, count, n):
+    """Whichever way the singular vectors point."""
+    u, v = (np.linalg.qr(random_array((count, n, n), np.result_type(dtype, float), seed))[0] for seed in (1, 2))
+    sizes = np.r_[np.ones(n - 1), np.finfo(dtype).eps / 100]
+    for a in ((u * sizes) @ v).astype(dtype):
+        if np.linalg.cond(a.astype(np.clongdouble).astype(complex), 1).real * np.finfo(dtype).eps > 20:
+            with pytest.raises((scipy.linalg.LinAlgWarning, ad.SingularMatrixError)):
+                linalg.solve(np.stack([a] * (8 if n <= 32 else 1)), np.ones(n, dtype))
+
+
+STRUCTURES = {
+    "diagonal": lambda a: np.triu(np.tril(a)),
+    "tridiagonal": lambda a: np.triu(np.tril(a, 1), -1),
+    "lower triangular": np.tril,
+    "upper triangular": np.triu,
+    "sym": lambda a: np.triu(a) + np.triu(a, 1).mT,
+    "her": lambda a: np.triu(a, 1) + np.triu(a, 1).conj().mT + np.triu(np.tril(a)).real,
+}
+
+
+@pytest.mark.parametrize("dtype", "dF")
+@pytest.mark.parametrize(("batch", "n"), [((), 1), ((), 5), ((9,), 6), ((), 30), ((2,), 70), ((), 400)])
+@pytest.mark.parametrize("assume_a", STRUCTURES)
+def test_a_structure_is_used_when_named_and_when_found(dom, manual, dtype, batch, n, assume_a):
+    given = (random_array((*batch, n, n), dtype) / n + np.diag(2 * (-1.0) ** np.arange(n))).astype(dtype)
+    a, b = STRUCTURES[assume_a](given), right_side(batch, n, (3,), dtype)
+    for layout in (LAYOUTS["C"], LAYOUTS["columns"]):
+        for matrix, named in ((given, assume_a.upper()), (a, None)):
+            assert_close(linalg.solve(layout(matrix), layout(b), assume_a=named), np.linalg.solve(a, b))
+            assert_close(linalg.inv(layout(matrix), assume_a=named), np.linalg.inv(a))
+    if assume_a in ("sym", "her"):
+        mirrored = given.mT if assume_a == "sym" else given.conj().mT
+        assert_close(linalg.solve(mirrored, b, lower=True, assume_a=assume_a), np.linalg.solve(a, b))
+    queued = linalg.solve(dom.array(given), b, assume_a=assume_a, stream=manual)
     manual.synchronize()
-    assert_close(queued, 1 / np.arange(1.0, 81))
+    assert_close(queued, np.linalg.solve(a, b))
+
+
+@pytest.mark.parametrize("dtype", "dF")
+@pytest.mark.parametrize(("below", "above"), [(0, 3), (2, 0), (5, 2), (1, 30), (100, 100)])
+def test_banded_and_definite_matrices_are_found(dtype, below, above):
+    a = np.triu(np.tril(positive_definite((), 200, dtype), above), -below) + np.eye(200, dtype=dtype)
+    a[[0, 1]] = a[[1, 0]] if 0 < below < 100 else a[[0, 1]]
+    for b in (right_side((), 200, (), dtype), right_side((), 200, (4,), dtype)):
+        assert_close(linalg.solve(a, b), np.linalg.solve(a, b))
+
+
+@every_dtype
+@pytest.mark.parametrize(("batch", "n"), [((), 2), ((17,), 5), ((), 20), ((), 70)])
+@pytest.mark.parametrize("end", ["max", "smallest_normal"])
+def test_both_ends_of_the_range(variant, dtype, batch, n, end):
+    a, b = well_conditioned(batch, n, dtype), right_side(batch, n, (2,), dtype)
+    a, b = (np.round(each / np.abs(each.view(each.real.dtype)).max() * 256) / 256 for each in (a, b))
+    scale = getattr(np.finfo(dtype), end)
+    assert_close(linalg.solve(a * scale, b * scale), np.linalg.solve(a, b))
+
+
+def test_complex_numbers_whose_size_is_out_of_range():
+    a = np.diag(np.full(3, 2e38 + 2e38j, np.complex64))
+    for solve in (linalg.solve, linalg.solve_triangular):
+        assert_close(solve(a, a[:, 0]), np.array([1, 0, 0], "F"))
+
+
+@pytest.mark.parametrize("n", [3, 40, 400])
+def test_ex_forms_mark_the_matrices_that_fail(dom, n):
+    a, b = well_conditioned((5,), n, float), right_side((5,), n, (2,), float)
+    expected = {"solve": np.linalg.solve(a, b), "inv": np.linalg.inv(a)}
+    a[3, :, 1] = 0
+    for name, (x, info) in {"solve": linalg.solve_ex(dom.array(a), b), "inv": linalg.inv_ex(dom.array(a))}.items():
+        assert (info.numpy() > 0).tolist() == [False, False, False, True, False]
+        assert np.isnan(x.numpy()[3]).all()
+        assert_close(np.delete(x.numpy(), 3, 0), np.delete(expected[name], 3, 0))
+
+
+def test_scipys_front_ends_are_not_needed(monkeypatch):
+    monkeypatch.setattr(scipy.linalg, "solve", linalg.solve)
+    assert_close(scipy.linalg.solve(np.eye(65), np.ones(65)), np.ones(65))
+    assert linalg.inv((np.ones((65, 65), int) - 2 * np.eye(65, dtype=int)).T)[0, 0] == pytest.approx(-0.49206, 1e-4)
+    with pytest.raises(ad.SingularMatrixError):
+        linalg.inv(np.ones((65, 65)))
+    with pytest.raises(ValueError, match="not a recognized matrix structure"):
+        linalg.inv(np.eye(2), assume_a="hessenberg")
 
 
 def test_logdet_neither_overflows_nor_underflows():

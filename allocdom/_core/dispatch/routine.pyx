@@ -40,7 +40,8 @@ cdef int refuse_shape(Routine routine, Call* call, int index) except -1:
     cdef Layout* layout = &call.operands[index].layout
     given = f"{routine.roles[index]} has shape {as_tuple(layout.shape, layout.ndim)}"
     if core.rows == core.columns and (layout.ndim < 2 or layout.shape[layout.ndim - 1] != layout.shape[layout.ndim - 2]):
-        raise ValueError(f"Expected a square matrix or batch of them in {routine.name}, but {given}")
+        rule = "It must be at least two-dimensional" if layout.ndim < 2 else "Last 2 dimensions must be equal"
+        raise ValueError(f"Expected a square matrix or batch of them in {routine.name}, but {given}. {rule}.")
     if routine.signature.inputs == 1:
         raise ValueError(f"Expected at least a 2-D array in {routine.name}, but {given}")
     raise ValueError(

@@ -2,14 +2,14 @@
 
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 
-from allocdom._cpu.kernels cimport by_columns_at, flip, matrix_at, report, room_of
+from allocdom._cpu.kernels cimport by_columns_at, by_rows, flip, matrix_at, report, room_of
 from allocdom._cpu.lapack.cholesky cimport factor_in_panels
 from allocdom._cpu.lapack.lu cimport factor_general
 from allocdom._cpu.lapack.routines cimport (
-    Flag, Scalar, Variants, declare, element_at, for_job, leading, number_at, real_at, scalar, set_number_at,
+    Flag, Scalar, Variants, declare, element_at, for_job, leading, real_at, scalar, set_number_at,
 )
 from allocdom._cpu.lapack.structure cimport (
-    Band, band_of, bring_into_range, fill_in, is_hermitian, largest_line_sum, multiply_all,
+    Band, band_of, bring_into_range, fill_in, is_hermitian, largest_line_sum, multiply_all, transpose_in_place,
 )
 from allocdom._cpu.lapack.substitution cimport apply_inverse, first_zero_pivot, set_identity
 from allocdom._cpu.options.solve cimport (
@@ -43,10 +43,11 @@ cdef enum:
 cdef struct System:
     Job job
     SolveOptions options
+    Stack matrix
     Stack factors  # by columns
     Band band
     bint banded
-    double norm
+    double scale, norm
     int* pivots
     char* work
     void* workspace
@@ -57,18 +58,20 @@ cdef inline void* band_storage(System* system) noexcept nogil:
     return element_at(&system.job, &system.factors, -system.band.below - system.band.above, 0)
 
 
+cdef void load_matrix(System* system) noexcept nogil:
+    system.job.kernels.copy_matrix(&system.job, system.matrix, system.factors)
+    if system.options.structure != FULL:
+        fill_in(&system.job, system.factors, system.options.structure, system.options.lower)
+    system.scale = bring_into_range(&system.job, system.factors, &system.norm)
+
+
 cdef bint try_cholesky(System* system) noexcept nogil:
-    """If a Hermitian matrix turns out not to be positive definite, its other triangle restores it."""
-    cdef Job* job = &system.job
-    cdef Stack diagonal = system.factors, kept = by_columns_at(job, system.work, system.factors.rows, 1)
-    cdef Py_ssize_t i
-    for i in range(diagonal.rows):
-        set_number_at(job, &kept, i, 0, number_at(job, &diagonal, i, i))
-    if factor_in_panels(job, &system.factors, True, system.workspace) == 0:
+    """Only while the matrix is still there to be loaded again, if it turns out not to be positive definite."""
+    if system.factors.data == system.matrix.data or not is_hermitian(&system.job, system.factors):
+        return False
+    if factor_in_panels(&system.job, &system.factors, True, system.workspace) == 0:
         return True
-    for i in range(diagonal.rows):
-        set_number_at(job, &diagonal, i, i, number_at(job, &kept, i, 0))
-    fill_in(job, system.factors, HERMITIAN, False)
+    load_matrix(system)
     return False
 
 
@@ -88,7 +91,7 @@ cdef int factor(System* system) noexcept nogil:
             (<Gbtrf>for_job(job, &GBTRF))(&n, &n, &band.below, &band.above, band_storage(system), &ld, system.pivots, &info)
         elif band.below == 0 or band.above == 0:
             system.options.method, system.options.lower = TRIANGULAR, band.above == 0
-        elif n >= 4 * STRUCTURE_PAYS_FROM and is_hermitian(job, a[0]) and try_cholesky(system):
+        elif n >= 4 * STRUCTURE_PAYS_FROM and try_cholesky(system):
             system.options.method, system.options.lower = POSITIVE, True
     if system.options.method == GENERAL and not system.banded:
         factor_general(job, a, system.pivots, system.workspace)
@@ -187,8 +190,10 @@ cdef int solve_one(System* system, Stack a, Stack b, Stack x) noexcept nogil:
     cdef SolveOptions* options = &system.options
     cdef Py_ssize_t n = a.rows
     cdef double b_scale = 1, b_norm
-    cdef bint in_place = factors_in_place(job, &a), ill
-    if options.transposed:
+    cdef bint ill
+    if options.transposed and job.overwrites_first:
+        transpose_in_place(job, a)
+    elif options.transposed:
         flip(&a)
     if options.inverts and by_rows(&x, job.reals_per_element):  # Then it is the transpose that is inverted.
         flip(&a)
@@ -198,11 +203,9 @@ cdef int solve_one(System* system, Stack a, Stack b, Stack x) noexcept nogil:
         system.factors = x
     else:
         room = system.work + work_elements(job, n) * element_bytes(job)
-        system.factors = a if in_place else by_columns_at(job, room, n, n)
-    job.kernels.copy_matrix(job, a, system.factors)
-    if options.structure != FULL:
-        fill_in(job, system.factors, options.structure, options.lower)
-    cdef double scale = bring_into_range(job, system.factors, &system.norm)
+        system.factors = a if job.overwrites_first else by_columns_at(job, room, n, n)
+    system.matrix = a
+    load_matrix(system)
     cdef int info = factor(system)
     if info:
         return info
@@ -217,7 +220,7 @@ cdef int solve_one(System* system, Stack a, Stack b, Stack x) noexcept nogil:
         ill = options.checks_condition and not system.norm * largest_line_sum(job, x) * epsilon(job) < 1
     else:
         ill = options.checks_condition and is_ill_conditioned(system)
-    multiply_all(job, x, scale / b_scale)
+    multiply_all(job, x, system.scale / b_scale)
     return ILL_CONDITIONED if ill else 0
 
 

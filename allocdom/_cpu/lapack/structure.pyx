@@ -11,9 +11,11 @@ from allocdom._cpu.options.solve cimport HERMITIAN, SYMMETRIC, TRIANGLE, TRIDIAG
 
 ctypedef double (*DoubleAsum)(int*, void*, int*) noexcept nogil
 ctypedef float (*SingleAsum)(int*, void*, int*) noexcept nogil
+ctypedef void (*Swap)(int*, void*, int*, void*, int*) noexcept nogil
 ctypedef void (*Scal)(int*, void*, void*, int*) noexcept nogil
 
-cdef Variants ASUM, SCAL
+cdef Variants ASUM, SCAL, SWAP
+declare(&SWAP, "swap", "swap")
 declare(&ASUM, "asum", None)
 declare(&SCAL, "scal", None)
 
@@ -75,6 +77,12 @@ cdef bint is_hermitian(Job* job, Stack a) noexcept nogil:
                 if number_at(job, &a, i, j) != number_at(job, &a, j, i).conjugate():
                     return False
     return True
+
+
+cdef void transpose_in_place(Job* job, Stack a) noexcept nogil:
+    cdef int along = a.row_stride // job.reals_per_element, across = a.column_stride // job.reals_per_element, i
+    for i in range(a.rows):
+        (<Swap>for_job(job, &SWAP))(&i, element_at(job, &a, 0, i), &along, element_at(job, &a, i, 0), &across)
 
 
 cdef void scale_parts(Job* job, Stack a, double factor, int step) noexcept nogil:
