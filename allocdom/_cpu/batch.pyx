@@ -19,6 +19,7 @@ cdef enum:
     REPACK_GROUP_BYTES = 128 << 10
     SLICE_BYTES = 1 << 20  # of staged operands, unless SMALLEST_SLICE matrices take more
     SMALLEST_SLICE = 2
+    LONG_RUN = 64  # matrices; a kernel gains little from a longer one
 
 
 cdef void align_axes(Batch* batch, BatchOperand* operand, Layout* given, Core* core) noexcept:
@@ -38,14 +39,19 @@ cdef void align_axes(Batch* batch, BatchOperand* operand, Layout* given, Core* c
 cdef void describe_batch(Batch* batch) noexcept:
     """Fills in the operands, once the job and the shapes are there."""
     cdef Job* job = &batch.job
-    cdef int ndim = batch.shapes.ndim, slot, axis
+    cdef int ndim = batch.shapes.ndim, along = ndim - 1, slot, axis
     cdef BatchOperand* operand
+    for axis in range(ndim - 2, -1, -1):
+        if min(batch.shapes.batch[axis], LONG_RUN) > batch.shapes.batch[along]:
+            along = axis
     for slot in range(job.signature.count):
         operand, core = &batch.operands[slot], &job.signature.cores[slot]
         align_axes(batch, operand, &batch.call.operands[slot].layout, core)
         operand.dtype_id = dtype_for(core.element, batch.call.dtype_id)
         operand.reals, operand.shift = reals_in(core, job.reals_per_element), size_shift(core.element, job.double_precision)
         set_stack(operand, &operand.layout, EITHER)
+        # For the plan, along the axis that the kernel will most likely go.
+        operand.stack.step = operand.layout.strides[along] >> operand.shift if ndim else 0
     # The last "operand" has no memory: its addresses count the matrices, so that `report` knows which one failed.
     operand = &batch.operands[job.signature.count]
     operand.layout = Layout(NULL, &operand.dims.shape[0], &operand.dims.strides[0], ndim, 1)
@@ -176,7 +182,7 @@ cdef int walk(Batch* batch, Layout** layouts) except -1:
             axes[ndim - 1 - axis].strides[slot] = layouts[slot].strides[axis] if layouts[slot].shape[axis] > 1 else 0
     batch.axis_count = merge_axes(axes, ndim, batch.operand_count)
     for axis in range(1, batch.axis_count):
-        if min(axes[axis].length, 64) > axes[longest].length:
+        if min(axes[axis].length, LONG_RUN) > axes[longest].length:
             longest = axis
     if longest:
         axes[0], axes[longest] = axes[longest], axes[0]

@@ -38,10 +38,8 @@ cdef class Expm(HostRoutine):
             plan_lanes(plan, job, stacks, LANES, expm_vectors(job, n, n * reals), True)
             return
         plan.room = (expm_vectors(job, n, row) + n * row + 1) * width * element_bytes(job) // reals
-        if n * reals <= WHOLE_PRODUCTS_UP_TO:
+        if n * reals <= max(WHOLE_PRODUCTS_UP_TO, job.kernels.panels_up_to):
             options.multiply = job.kernels.matmul
-        elif n * reals <= job.kernels.panels_up_to:
-            options.multiply = job.kernels.matmul_panels
         else:
             options.multiply = blas_matmul
             plan_lapack(plan, NULL, plan.room, True)

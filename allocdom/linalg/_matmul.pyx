@@ -20,13 +20,8 @@ from allocdom._cpu.options.matmul cimport MatmulOptions, factors_of
 
 cnp.import_array()
 
-cdef enum Way:
-    WHOLE, PANELS, BLAS
-
-# Limits of our kernels, in multiplications and in lengths, found by measuring.
-cdef double WHOLE_UP_TO = 64 * 64 * 64, BATCHED_WHOLE_UP_TO = 128 * 128 * 128, SHARED_FROM_PER_LANE = 60000
-cdef Py_ssize_t WHOLE_DEPTH = 256, PANELS_FROM = 16
-
+# Limits of our kernels, found by measuring: for a matrix times a vector, and in multiplications.
+cdef double MATRIX_BYTES_UP_TO = 48 << 10, ALWAYS_OURS = 32 * 32 * 32
 
 cdef object number(double* pair, int dtype_id):
     if pair[1]:
@@ -57,19 +52,26 @@ cdef int run_in_numpy(Call* call) except -1:
     return 0
 
 
-cdef Way choose_way(Job* job, Py_ssize_t m, Py_ssize_t k, Py_ssize_t n, bint both_by_rows) noexcept:
+cdef inline bint shares_a_matrix(Stack* stacks) noexcept:
+    """Whether the batch is rows times one matrix, or one matrix times columns."""
+    cdef Stack* c = &stacks[2]
+    return c.step != 0 and (stacks[1].step == 0 if c.columns > 1 else stacks[0].step == 0 and c.rows > 1)
+
+
+cdef inline bint blas_is_faster(Job* job, Stack* stacks) noexcept:
+    cdef Py_ssize_t m = stacks[0].rows, k = stacks[0].columns, n = stacks[1].columns
     cdef int reals = job.reals_per_element, width = job.kernels.width
-    cdef double products = <double>m * max(n * reals, width) * k * reals, order = job.kernels.panels_up_to
-    if (min(m, n) == 1 and m * n * k > 1024) or factors_of(job).alpha[1] or factors_of(job).beta[1]:
-        return BLAS
-    if products <= (WHOLE_UP_TO if job.count == 1 else BATCHED_WHOLE_UP_TO):
-        if k <= WHOLE_DEPTH and max(m, n) * k * reals * reals <= 1 << 15:
-            return WHOLE
-    if not both_by_rows:  # BLAS packs `a`, which pays once its columns are far apart.
+    cdef double products = <double>m * n * k * reals * reals, order = job.kernels.panels_up_to
+    if factors_of(job).alpha[1] or factors_of(job).beta[1]:
+        return True
+    if min(m, n) == 1 and not shares_a_matrix(stacks):
+        return products / reals * (4 << job.double_precision) > MATRIX_BYTES_UP_TO
+    if min(m, n) * reals <= 4 * width and order or products <= ALWAYS_OURS:
+        return False
+    # BLAS packs `a`, which pays once its columns are far apart, or where few registers make for small tiles.
+    if not by_rows(&stacks[0], reals) == by_rows(&stacks[1], reals) == by_rows(&stacks[2], reals) or order < 1000:
         order /= 2
-    if (m < PANELS_FROM and n * reals > 2 * width) or products > order * order * order:
-        return BLAS
-    return BLAS if reals == 1 and both_by_rows and products < SHARED_FROM_PER_LANE * width else PANELS
+    return products > order * order * order
 
 
 cdef bint suits_blas(Call* call) noexcept:
@@ -107,15 +109,12 @@ cdef class Matmul(HostRoutine):
     cdef void plan(self, Plan* plan, Job* job, Stack* stacks) noexcept:
         cdef Py_ssize_t m = stacks[0].rows, k = stacks[0].columns, n = stacks[1].columns
         cdef int reals = job.reals_per_element, width = job.kernels.width
-        cdef bint rows = by_rows(&stacks[2], reals)
-        if not rows:  # The kernels then compute the transposed product.
-            m, n = n, m
-        cdef Way way = choose_way(job, m, k, n, by_rows(&stacks[0], reals) == by_rows(&stacks[1], reals) == rows)
-        plan.nanoseconds = 2 + (m * max(n * reals, width) / 6.0 * k + m * k + k * n + m * n) * reals / width
-        if way == BLAS:
+        cdef Py_ssize_t length = max(n * reals, width) if n > 1 else reals
+        plan.nanoseconds = 1 + (m * length / 6.0 * k + m * k + k * n + m * n) * reals / width
+        if blas_is_faster(job, stacks):
             plan_lapack(plan, blas_matmul, 0, m * n * k > 4096)
         else:
-            plan.kernel = job.kernels.matmul if way == WHOLE else job.kernels.matmul_panels
+            plan.kernel = job.kernels.matmul_panels if shares_a_matrix(stacks) else job.kernels.matmul
 
     cdef int run(self, Call* call) except -1:
         return HostRoutine.run(self, call) if suits_blas(call) else run_in_numpy(call)

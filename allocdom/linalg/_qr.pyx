@@ -51,6 +51,11 @@ cdef class Qr(HostRoutine):
         plan.nanoseconds = 1000 + 0.2 * products
         plan_lapack(plan, lapack_qr, qr_room(job, stacks), products > THREADED_LAPACK_FROM)
 
+    cdef dict describe_options(self, Call* call):
+        cdef QrOptions* options = <QrOptions*>call.options
+        mode = [name for name, number in MODES.items() if number == options.mode][0]
+        return {"mode": mode, "pivoting": options.pivoting, "check_finite": options.common.check_finite}
+
 
 def fill_identity(r, q, *order):
     q[...] = np.eye(q.shape[q.ndim - 1])

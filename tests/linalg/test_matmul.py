@@ -163,3 +163,42 @@ def test_bad_calls_write_nothing(dom):
     with pytest.raises(TypeError, match="numbers"):
         linalg.matmul(out, out, alpha="2")
     assert not out.numpy().any()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_shape_of_dot_products(variant, dtype):
+    for m, k, n in itertools.product([1, 2, 3, 4, 7, 9, 40, 150], [2, 3, 8, 19, 150, 2100], [1, 2, 3]):
+        count = 37 if m * k < 200 else 2
+        a, b = random_array((count, m, k), dtype), random_array((count, n, k), dtype, 1).mT
+        assert_close(linalg.matmul(a, b), a @ b, 200)
+        assert_close(linalg.matmul(b.mT, a.mT), b.mT @ a.mT, 200)
+        out = LAYOUTS["inset"](a @ b)
+        assert_close(linalg.matmul(a, b, out, alpha=3, beta=-1), 2 * a @ b, 200)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_matrix_times_its_transpose_is_exactly_symmetric(variant, dtype):
+    for m, k in itertools.product([3, 5, 13, 17, 33, 50, 67, 131], [4, 40, 300]):
+        a = random_array((3, m, k), dtype)
+        for left in (a, a.mT.copy().mT, a[0]):
+            product = linalg.matmul(left, left.mT)
+            assert_close(product, left @ left.mT, 200)
+            np.testing.assert_array_equal(product, product.mT)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("m", "k", "n"), [(3, 3, 3), (3, 3, 1), (1, 7, 7), (6, 6, 1), (2, 70, 2), (17, 40, 17)])
+def test_a_result_does_not_depend_on_its_place_in_the_batch(variant, dtype, m, k, n):
+    a, b = random_array((m, k), dtype), random_array((k, n), dtype, 1)
+    count = 2 * ((1 << 20) // a.nbytes) + 1  # The last slice has one matrix.
+    left, right = (np.repeat(each[None], count, 0) for each in (a, b))
+    swapped = left.astype(left.dtype.newbyteorder())  # It goes through scratch, in slices.
+    for x, y in [(left, right), (a, right), (left, b), (left, right.mT.copy().mT), (swapped, b), (swapped, right)]:
+        product = linalg.matmul(x, y)
+        assert_close(product[0], a @ b)
+        assert (product == product[0]).all()
+
+
+def test_a_batch_too_large_for_the_caches():
+    a, b = random_array((900, 29, 30)), random_array((900, 30, 31), seed=1)
+    assert_close(linalg.matmul(a, b), a @ b)

@@ -1,9 +1,9 @@
 """The product kernel for large matrices. `load_lapack` comes first."""
 
 from allocdom._core.base.threads cimport spread
-from allocdom._cpu.options.matmul cimport factors_of, with_result_by_rows
 from allocdom._cpu.kernels cimport as_stored, by_rows, flip, matrix_at
-from allocdom._cpu.lapack.routines cimport Flag, Scalar, leading, Variants, declare, for_job, Syrk, scalar
+from allocdom._cpu.lapack.routines cimport Flag, Scalar, Syrk, Variants, declare, for_job, leading, scalar, set_number_at
+from allocdom._cpu.options.matmul cimport MatmulOptions, arrange_product, factors_of, is_symmetric
 
 ctypedef void (*Gemm)(Flag, Flag, int*, int*, int*, void*, void*, int*, void*, int*, void*, void*, int*) noexcept nogil
 ctypedef void (*Gemv)(Flag, int*, int*, void*, void*, int*, void*, int*, void*, void*, int*) noexcept nogil
@@ -16,6 +16,8 @@ declare(&SYRK, "syrk", "syrk")
 
 ctypedef float (*Sdot)(int*, void*, int*, void*, int*) noexcept nogil
 ctypedef double (*Ddot)(int*, void*, int*, void*, int*) noexcept nogil
+ctypedef float complex (*Cdot)(int*, void*, int*, void*, int*) noexcept nogil
+ctypedef double complex (*Zdot)(int*, void*, int*, void*, int*) noexcept nogil
 
 cdef enum:
     BAND_ROWS = 32
@@ -48,26 +50,30 @@ cdef void mirror_lower(Job* job, Stack* c) noexcept nogil:
     mirror_lower(job, &rest)
 
 
+cdef double complex dot(Job* job, int length, void* x, int x_step, void* y, int y_step) noexcept nogil:
+    cdef void* routine = for_job(job, &DOT)
+    if job.reals_per_element == 1 and job.double_precision:
+        return (<Ddot>routine)(&length, x, &x_step, y, &y_step)
+    if job.reals_per_element == 1:
+        return (<Sdot>routine)(&length, x, &x_step, y, &y_step)
+    if job.double_precision:
+        return (<Zdot>routine)(&length, x, &x_step, y, &y_step)
+    return (<Cdot>routine)(&length, x, &x_step, y, &y_step)
+
+
 cdef void apply_matrix(Application* work, Stack a, Stack y) noexcept nogil:
     cdef Job* job = work.job
-    cdef Stack stored = as_stored(&a, job.reals_per_element)
-    cdef int m = stored.columns, n = stored.rows, lda = leading(job, &a), depth = a.columns
-    cdef int x_step = max(
-        work.x.row_stride // job.reals_per_element, 1
-    ), y_step = max(y.row_stride // job.reals_per_element, 1)
-    cdef int a_step = max(a.column_stride, 1)
-    cdef void* dot = for_job(job, &DOT)
-    cdef void* x = work.x.data
-    if a.rows == 1 and job.reals_per_element == 1 and factors_of(job).beta[0] == 0:
-        if job.double_precision:
-            (<double*>y.data)[0] = work.alpha.double_[0] * (<Ddot>dot)(&depth, a.data, &a_step, x, &x_step)
-        else:
-            (<float*>y.data)[0] = work.alpha.single[0] * (<Sdot>dot)(&depth, a.data, &a_step, x, &x_step)
+    cdef MatmulOptions* options = factors_of(job)
+    cdef int reals = job.reals_per_element
+    cdef Stack stored = as_stored(&a, reals)
+    cdef int m = stored.columns, n = stored.rows, lda = leading(job, &a)
+    cdef int x_step = max(work.x.row_stride // reals, 1), y_step = max(y.row_stride // reals, 1)
+    if a.rows == 1 and options.alpha[0] == 1 and options.alpha[1] == options.beta[0] == options.beta[1] == 0:
+        set_number_at(job, &y, 0, 0, dot(job, a.columns, a.data, max(a.column_stride // reals, 1), work.x.data, x_step))
     else:
         (<Gemv>for_job(job, &GEMV))(
-            "T" if by_rows(&a, job.reals_per_element) else "N", &m, &n, work.alpha, a.data, &lda, x, &x_step, work.beta,
-            y.data,
-            &y_step,
+            "T" if by_rows(&a, reals) else "N", &m, &n, work.alpha, a.data, &lda, work.x.data, &x_step, work.beta,
+            y.data, &y_step,
         )
 
 
@@ -92,8 +98,9 @@ cdef void matrix_times_vector(Application work, void* workspace) noexcept nogil:
         apply_matrix(&work, work.a, work.y)
 
 
-cdef void multiply(Job* job, Stack a, Stack b, Stack c, void* workspace) noexcept nogil:
-    cdef Scalar alpha = scalar(job, factors_of(job).alpha[0], factors_of(job).alpha[1]), beta = scalar(job, factors_of(job).beta[0], factors_of(job).beta[1])
+cdef void multiply(Job* job, Stack a, Stack b, Stack c, bint symmetric, void* workspace) noexcept nogil:
+    cdef Scalar alpha = scalar(job, factors_of(job).alpha[0], factors_of(job).alpha[1])
+    cdef Scalar beta = scalar(job, factors_of(job).beta[0], factors_of(job).beta[1])
     cdef int m = c.rows, n = c.columns, k = a.columns
     cdef int lda = leading(job, &a), ldb = leading(job, &b), ldc = leading(job, &c)
     cdef Flag a_flag = "N" if by_rows(&a, job.reals_per_element) else "T"
@@ -105,22 +112,18 @@ cdef void multiply(Job* job, Stack a, Stack b, Stack c, void* workspace) noexcep
         flip(&b)
         flip(&c)
         matrix_times_vector(Application(job, b, a, c, &alpha, &beta), workspace)
-    elif (
-        a.data == b.data and m == n and a.row_stride == b.column_stride and a.column_stride == b.row_stride
-        and factors_of(job).beta[0] == factors_of(job).beta[1] == 0
-    ):
+    elif symmetric:
         (<Syrk>for_job(job, &SYRK))("U", b_flag, &n, &k, &alpha, a.data, &lda, &beta, c.data, &ldc)
         mirror_lower(job, &c)
     else:
         (<Gemm>for_job(job, &GEMM))(b_flag, a_flag, &n, &m, &k, &alpha, b.data, &ldb, a.data, &lda, &beta, c.data, &ldc)
 
 
-cdef void blas_matmul(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil:
-    """stacks[2] = alpha * stacks[0] @ stacks[1] + beta * stacks[2]."""
+cdef void blas_matmul(Job* job, Stack* given, Py_ssize_t count, void* workspace) noexcept nogil:
+    """given[2] = alpha * given[0] @ given[1] + beta * given[2]."""
     cdef Py_ssize_t i
-    cdef Stack transposed_product[3]
-    stacks = with_result_by_rows(job, stacks, transposed_product)
+    cdef Stack stacks[3]
+    arrange_product(stacks, given, not by_rows(&given[2], job.reals_per_element))
     for i in range(count):
-        multiply(
-            job, matrix_at(job, &stacks[0], i), matrix_at(job, &stacks[1], i), matrix_at(job, &stacks[2], i), workspace
-        )
+        a, b, c = matrix_at(job, &stacks[0], i), matrix_at(job, &stacks[1], i), matrix_at(job, &stacks[2], i)
+        multiply(job, a, b, c, is_symmetric(job, stacks), workspace)

@@ -1,5 +1,5 @@
 from allocdom._core.dispatch.signature cimport CommonOptions
-from allocdom._cpu.kernels cimport Job, Stack, by_rows, flip
+from allocdom._cpu.kernels cimport Job, Stack, flip
 
 
 # The result is alpha * a @ b + beta * out. Each factor has a real and an imaginary part.
@@ -15,12 +15,19 @@ cdef inline MatmulOptions* factors_of(Job* job) noexcept nogil:
     return <MatmulOptions*>job.options
 
 
-cdef inline Stack* with_result_by_rows(Job* job, Stack* stacks, Stack* spare) noexcept nogil:
-    """The three stacks of the product, or in `spare` those of its transpose, whichever has its result by rows."""
+cdef inline bint is_symmetric(Job* job, Stack* stacks) noexcept nogil:
+    """Whether the result is a multiple of a @ a.T."""
+    cdef Stack* a = &stacks[0]
+    cdef Stack* b = &stacks[1]
+    return (
+        a.data == b.data and a.step == b.step and a.rows == b.columns and a.row_stride == b.column_stride
+        and a.column_stride == b.row_stride and factors_of(job).beta[0] == factors_of(job).beta[1] == 0
+    )
+
+
+cdef inline void arrange_product(Stack* arranged, Stack* stacks, bint transposed) noexcept nogil:
+    """Copies the three stacks of a product, or makes those of its transpose."""
     cdef int slot
-    if by_rows(&stacks[2], job.reals_per_element):
-        return stacks
-    spare[0], spare[1], spare[2] = stacks[1], stacks[0], stacks[2]
-    for slot in range(3):
-        flip(&spare[slot])
-    return spare
+    arranged[0], arranged[1], arranged[2] = stacks[transposed], stacks[1 - transposed], stacks[2]
+    for slot in range(3 if transposed else 0):
+        flip(&arranged[slot])

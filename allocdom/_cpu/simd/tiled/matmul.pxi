@@ -1,168 +1,65 @@
-# Matrix products in register tiles.
+# The product kernel: it turns the operands the best way, and chooses among the methods.
 
 cdef enum:
-    COLUMN_DEPTH = 256
-
-# c = alpha * a @ b + beta * c, `count` times over. Rows of b and c are contiguous.
-cdef struct Product:
-    index depth, count
-    index a_row, a_column, b_row, c_row
-    index a_step, b_step, c_step
-    real alpha, beta
+    WHOLE_DEPTH = 256       # real numbers; deeper products are summed in blocks
+    CACHED_BYTES = 24 << 10  # that stay in the first cache while other data passes through
+    # The processor's own prefetching does not keep up with batches of products this large, in bytes.
+    LOOKAHEAD_FROM = 8 << 10
+    UNCACHED_FROM = 16 << 20
 
 
-cdef inline index widest_tile() noexcept nogil:
-    """In vectors."""
-    return 4 if REGISTERS == 32 else 3
+cdef inline bint has_rows(Stack* stack, int reals) noexcept nogil:
+    return stack.column_stride == reals or stack.columns == 1
 
 
-cdef inline Product subtraction(index depth, index a_row, index a_column, index stride) noexcept nogil:
-    """c -= a @ b, once, where the rows of both b and c are `stride` apart."""
-    return Product(
-        depth=depth, count=1, a_row=a_row, a_column=a_column, b_row=stride, c_row=stride, a_step=0, b_step=0, c_step=0,
-        alpha=-1, beta=1,
-    )
+cdef inline bint has_columns(Stack* stack, int reals) noexcept nogil:
+    return stack.row_stride == reals or stack.rows == 1
 
 
-cdef inline void tile(
-    Product* product, const real* a, const real* b, real* c, int last_lanes, int rows, int vectors
+cdef inline bint is_better_transposed(Stack* stacks, bint shares, int reals) noexcept nogil:
+    """The result needs contiguous rows. A vector has them either way."""
+    cdef Stack* c = &stacks[2]
+    if not has_rows(c, reals) or not has_columns(c, reals):
+        return not has_rows(c, reals)
+    if c.columns == 1:
+        return shares or not has_rows(&stacks[0], reals)
+    return not (shares or has_rows(&stacks[1], reals))
+
+
+cdef inline bint suits_dots(Stack* stacks, int reals) noexcept nogil:
+    cdef index rows = stacks[0].rows, depth = stacks[0].columns * reals, columns = stacks[1].columns
+    if not (has_rows(&stacks[0], reals) and has_columns(&stacks[1], reals)) or depth == reals:
+        return False
+    if columns == 1:  # `multiply_narrow` is faster for many short rows and one vector.
+        return not (WIDTH >= 8 and reals == 1 and depth * depth < 2 * WIDTH and rows >= 32)
+    return depth >= 2 * WIDTH * columns and rows * columns * reals <= MOST_DOTS
+
+
+cdef inline index odd_columns(Stack* stacks, int reals) noexcept nogil:
+    """How many of the last columns are better done as dot products, because they would leave most lanes empty."""
+    cdef index depth = min(stacks[0].columns, WHOLE_DEPTH), odd = stacks[2].columns & (WIDTH - 1)
+    # a @ a.T has to be exactly symmetric, so all its elements are summed in the same order.
+    if reals == 2 or stacks[0].rows < 16 or not has_rows(&stacks[0], 1) or stacks[0].data == stacks[1].data:
+        return 0
+    return odd if odd * (depth // WIDTH + 16) < depth else 0
+
+
+cdef void multiply_block(
+    Product* p, const real* a, const real* b, real* c, index rows, index columns, index odd, int reals
 ) noexcept nogil:
-    """`rows` and `vectors` are constants wherever this is inlined, so the sums live in registers."""
-    cdef Product p = product[0]
-    cdef vec sums[8][4]
-    cdef vec line[4]
-    cdef vec factor
-    cdef const real* a_now
-    cdef const real* b_now
-    cdef real* c_now
-    cdef index _matrix, _inner
-    cdef int r, v
-    for _matrix in range(p.count):
-        a_now, b_now = a, b
-        for r in range(rows):
-            for v in range(vectors):
-                sums[r][v] = splat(0)
-        for _inner in range(p.depth):
-            for v in range(vectors):
-                line[v] = load(b_now + v * WIDTH) if v < vectors - 1 else load_first(b_now + v * WIDTH, last_lanes)
-            for r in range(rows):
-                factor = splat(a_now[r * p.a_row])
-                for v in range(vectors):
-                    sums[r][v] += factor * line[v]
-            a_now += p.a_column
-            b_now += p.b_row
-        if p.alpha != 1:
-            for r in range(rows):
-                for v in range(vectors):
-                    sums[r][v] *= splat(p.alpha)
-        if p.beta != 0:
-            for r in range(rows):
-                for v in range(vectors):
-                    c_now = c + r * p.c_row + v * WIDTH
-                    sums[r][v] += splat(p.beta) * (load(c_now) if v < vectors - 1 else load_first(c_now, last_lanes))
-        for r in range(rows):
-            for v in range(vectors):
-                if v < vectors - 1:
-                    store(c + r * p.c_row + v * WIDTH, sums[r][v])
-                else:
-                    store_first(c + r * p.c_row + v * WIDTH, sums[r][v], last_lanes)
-        a += p.a_step
-        b += p.b_step
-        c += p.c_step
-
-
-cdef inline void panel(
-    Product* p, const real* a, const real* b, real* c, index rows, int last_lanes, int vectors
-) noexcept nogil:
-    while rows >= 8 and 9 * vectors < REGISTERS:
-        tile(p, a, b, c, last_lanes, 8, vectors)
-        a, c, rows = a + 8 * p.a_row, c + 8 * p.c_row, rows - 8
-    while (rows >= 9 or rows == 6) and 8 * vectors == REGISTERS:
-        tile(p, a, b, c, last_lanes, 6, vectors)
-        a, c, rows = a + 6 * p.a_row, c + 6 * p.c_row, rows - 6
-    if rows >= 5 and vectors == 1:
-        if rows == 7:
-            tile(p, a, b, c, last_lanes, 7, 1)
-        elif rows == 6:
-            tile(p, a, b, c, last_lanes, 6, 1)
-        else:
-            tile(p, a, b, c, last_lanes, 5, 1)
-        return
-    while rows >= 4 and rows != 5:
-        tile(p, a, b, c, last_lanes, 4, vectors)
-        a, c, rows = a + 4 * p.a_row, c + 4 * p.c_row, rows - 4
-    if rows >= 3:
-        tile(p, a, b, c, last_lanes, 3, vectors)
-        a, c, rows = a + 3 * p.a_row, c + 3 * p.c_row, rows - 3
-    if rows == 2:
-        tile(p, a, b, c, last_lanes, 2, vectors)
-    elif rows == 1:
-        tile(p, a, b, c, last_lanes, 1, vectors)
-
-
-cdef void panel_of_1(Product* p, const real* a, const real* b, real* c, index rows, int last_lanes) noexcept nogil:
-    panel(p, a, b, c, rows, last_lanes, 1)
-
-
-cdef void panel_of_2(Product* p, const real* a, const real* b, real* c, index rows, int last_lanes) noexcept nogil:
-    panel(p, a, b, c, rows, last_lanes, 2)
-
-
-cdef void panel_of_3(Product* p, const real* a, const real* b, real* c, index rows, int last_lanes) noexcept nogil:
-    panel(p, a, b, c, rows, last_lanes if REGISTERS == 32 else WIDTH, 3)
-
-
-cdef void panel_of_4(Product* p, const real* a, const real* b, real* c, index rows, int last_lanes) noexcept nogil:
-    panel(p, a, b, c, rows, last_lanes, 4)
-
-
-cdef void multiply_column(Product* p, const real* a, const real* b, real* c, index rows) noexcept nogil:
-    """By dot products, for a column that would leave most lanes of a tile empty."""
-    cdef real column[COLUMN_DEPTH + WIDTH]
-    cdef vec sums[4]
-    cdef index depth = p.depth, whole = first_vector(depth - 1), i = 0, j
-    cdef const real* lines[4]
-    cdef int r
-    for j in range(depth):
-        column[j] = b[j * p.b_row]
-    while i < rows:
-        for r in range(4):
-            lines[r] = a + min(i + r, rows - 1) * p.a_row
-            sums[r] = load_first(lines[r] + whole, depth - whole) * load_first(column + whole, depth - whole)
-        j = 0
-        while j < whole:
-            for r in range(4):
-                sums[r] += load(lines[r] + j) * load(column + j)
-            j += WIDTH
-        for r in range(4):
-            if i + r < rows:
-                c[(i + r) * p.c_row] = p.alpha * sum_lanes(sums[r]) + (p.beta * c[(i + r) * p.c_row] if p.beta else 0)
-        i += 4
-
-
-cdef void multiply(Product* p, const real* a, const real* b, real* c, index rows, index columns) noexcept nogil:
-    cdef index vectors, most = widest_tile(), odd = columns - first_vector(columns), _
-    cdef int last_lanes
-    if rows >= 16 and odd * (p.depth // WIDTH + 16) < p.depth <= COLUMN_DEPTH and p.count == p.a_column == 1:
-        for _ in range(odd):
-            columns -= 1
-            multiply_column(p, a, b + columns, c + columns, rows)
-    while columns > 0:
-        vectors = <size_t>(columns + WIDTH - 1) // WIDTH
-        # A last panel of one vector would be bound by its loads.
-        vectors = most - 1 if vectors == most + 1 else min(vectors, most)
-        if most == vectors == 3 and columns < 3 * WIDTH:  # No register is left for a mask.
-            vectors = 2
-        last_lanes = lanes_in(columns - (vectors - 1) * WIDTH)
-        if vectors == 1:
-            panel_of_1(p, a, b, c, rows, last_lanes)
-        elif vectors == 2:
-            panel_of_2(p, a, b, c, rows, last_lanes)
-        elif vectors == 3 or most == 3:
-            panel_of_3(p, a, b, c, rows, last_lanes)
-        else:
-            panel_of_4(p, a, b, c, rows, last_lanes)
-        b, c, columns = b + vectors * WIDTH, c + vectors * WIDTH, columns - vectors * WIDTH
+    """The last `odd` columns, if there are any, are of one real product."""
+    cdef real column[WHOLE_DEPTH]
+    cdef index i, j
+    for j in range(columns - odd, columns):
+        for i in range(p.depth):
+            column[i] = b[i * p.b_row + j]
+        multiply_by_dots(p, a, column, c + j, rows, 1, 0, 1)
+    if reals == 2:
+        multiply_elements(p, a, b, c, rows, 2 * columns, 2)
+    elif is_narrow(p, rows, columns):
+        multiply_narrow(p[0], a, b, c, rows, columns)
+    else:
+        multiply_elements(p, a, b, c, rows, columns - odd, 1)
 
 
 cdef void expand_complex(real* target, const real* source, Stack* stack) noexcept nogil:
@@ -170,7 +67,7 @@ cdef void expand_complex(real* target, const real* source, Stack* stack) noexcep
     cdef index length = 2 * stack.columns, stride = padded(length, WIDTH), source_row = stack.row_stride, i, j
     cdef vec numbers
     if not by_rows(stack, 2):
-        transpose_complex(target, 2 * stride, source, stack)
+        rewrite_right(target, 2 * stride, Stack(<void*>source, stack.rows, stack.columns, 2, stack.column_stride, 0), 1, 2)
         source, source_row = target, 2 * stride
     for i in range(stack.rows):
         j = 0
@@ -181,71 +78,130 @@ cdef void expand_complex(real* target, const real* source, Stack* stack) noexcep
             j += WIDTH
 
 
-cdef inline void multiply_rewritten(
-    Product* p, const real* a, const real* b, real* c, index rows, index columns, int reals
-) noexcept nogil:
-    """If complex rows of `a` are not contiguous, their real and imaginary parts each take a pass."""
-    cdef Product half
-    if reals == 1 or p.a_column == 1:
-        multiply(p, a, b, c, rows, columns)
-        return
-    half = p[0]
-    half.depth, half.b_row = p.depth // 2, 2 * p.b_row
-    multiply(&half, a, b, c, rows, columns)
-    half.beta = 1
-    multiply(&half, a + 1, b + p.b_row, c, rows, columns)
-
-
-cdef void rewrite_right(real* target, const real* source, Stack* stack, int reals) noexcept nogil:
-    """As real rows of whole vectors."""
-    cdef index stride = padded(stack.columns, WIDTH), i
-    if reals == 2:
-        expand_complex(target, source, stack)
-    elif by_rows(stack, 1):
-        for i in range(stack.rows):
-            copy_line(target + i * stride, source + i * stack.row_stride, stack.columns)
+cdef inline void rewrite_right(real* target, index stride, Stack right, index count, int reals) noexcept nogil:
+    """As matrices that follow one another, with rows that are `stride` apart, which is a whole number of vectors."""
+    cdef index i
+    if has_rows(&right, reals):
+        for i in range(right.rows):
+            copy_line(target + i * stride, <real*>right.data + i * right.row_stride, right.columns * reals)
     else:
-        transpose(target, stride, source, stack.column_stride, stack.columns, stack.rows, True)
+        flip(&right)
+        transpose(Stack(target, 0, 0, stride, reals, right.columns * stride), right, count, reals, True)
 
 
-cdef inline Product describe_product(Job* job, Stack* stacks) noexcept nogil:
+cdef inline Product describe_product(Job* job, Stack* stacks, index count) noexcept nogil:
     return Product(
-        depth=stacks[0].columns * job.reals_per_element, count=1, a_row=stacks[0].row_stride,
-        a_column=1 if by_rows(&stacks[0], job.reals_per_element) else stacks[0].column_stride,
-        b_row=stacks[1].row_stride,
-        c_row=stacks[2].row_stride, a_step=stacks[0].step, b_step=stacks[1].step, c_step=stacks[2].step,
-        alpha=<real>factors_of(job).alpha[0], beta=<real>factors_of(job).beta[0],
+        depth=stacks[0].columns, count=count, a_row=stacks[0].row_stride, a_column=stacks[0].column_stride,
+        b_row=stacks[1].row_stride, c_row=stacks[2].row_stride, a_step=stacks[0].step, b_step=stacks[1].step,
+        c_step=stacks[2].step, alpha=<real>factors_of(job).alpha[0], beta=<real>factors_of(job).beta[0],
+        diagonal=WHOLE_RESULT, lookahead=NULL,
     )
 
 
-cdef void matmul(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
-    """stacks[2] = alpha * stacks[0] @ stacks[1] + beta * stacks[2], with real alpha and beta.
+cdef void mirror_upper(real* c, index c_row, index n, int reals) noexcept nogil:
+    """Fills what lies below the diagonal's blocks of one vector's width."""
+    cdef index side = WIDTH >> (reals - 1), left = side
+    while left < n:
+        transpose(
+            Stack(c + left * c_row, 0, 0, c_row, reals, 0),
+            Stack(c + left * reals, left, min(side, n - left), c_row, reals, 0), 1, reals, False,
+        )
+        left += side
 
-    The workspace must hold a copy of either input.
-    """
-    cdef Stack transposed_product[3]
-    stacks = with_result_by_rows(job, stacks, transposed_product)
+
+cdef inline void start_lookahead(Lookahead* lookahead, Stack* stacks, int reals) noexcept nogil:
+    """It takes the matrices for packed."""
+    cdef index tile_size = tallest_tile(widest_tile(), reals) * widest_tile() * WIDTH
+    cdef index tiles = (stacks[2].rows * stacks[2].columns * reals + tile_size - 1) // tile_size
+    cdef index size
+    cdef int slot
+    for slot in range(3):
+        size = stacks[slot].rows * stacks[slot].columns * reals if stacks[slot].step else 0
+        lookahead.bytes_for_each_tile[slot] = size * sizeof(real) // tiles
+
+
+cdef inline void multiply_whole(
+    Job* job, Stack* stacks, index count, index odd, bint halves, real* workspace
+) noexcept nogil:
+    """For matrices that need no cutting into blocks."""
     cdef real* a = <real*>stacks[0].data
     cdef real* b = <real*>stacks[1].data
     cdef real* c = <real*>stacks[2].data
-    cdef index rows = stacks[2].rows, columns = stacks[2].columns * job.reals_per_element, i
-    cdef Product p = describe_product(job, stacks)
-    if count > 1 and p.b_step == 0 and p.a_step == rows * p.a_row and p.c_step == rows * p.c_row:
-        if columns <= 2 * WIDTH:  # It is one tall product, which goes over its rows once.
-            rows, count = rows * count, 1
-    # Small products go through each tile in groups, which spreads the cost of choosing it.
-    cdef index group = 16 if (rows + columns) * p.depth <= 256 and rows * columns <= 128 else 1
-    cdef bint rewrite = job.reals_per_element == 2 or not by_rows(&stacks[1], 1)
-    p.count = count
-    if not rewrite and is_narrow(&p, rows, columns):
-        multiply_narrow(p, a, b, c, rows, columns)
-        return
-    if rewrite:
-        p.b_row = padded(columns, WIDTH)
-        p.b_step = p.depth * p.b_row
+    cdef int reals = job.reals_per_element
+    cdef index rows = stacks[2].rows, columns = stacks[2].columns, group = 1
+    cdef Stack right = stacks[1]
+    cdef Product p = describe_product(job, stacks, count)
+    cdef Lookahead lookahead
+    cdef bint rewrites = not has_rows(&stacks[1], reals)
+    if rewrites:
+        p.b_row = padded(columns * reals, WIDTH)
+        p.b_step = p.depth * p.b_row if p.b_step else 0
+    if rewrites and p.b_step == 0:
+        rewrite_right(workspace, p.b_row, right, 1, reals)
+        b, rewrites = workspace, False
+    # Small products go through each shape of tile in groups, which spreads the cost of choosing it.
+    cdef index size = ((rows + columns) * p.depth + rows * columns) * reals * sizeof(real)
+    if count > 1 and size >= LOOKAHEAD_FROM and size * job.count > UNCACHED_FROM:
+        p.lookahead = &lookahead
+        start_lookahead(&lookahead, stacks, reals)
+    while group < count and 2 * group * size <= CACHED_BYTES and not (odd or halves or p.lookahead):
+        group *= 2
+    if reals == 1 and not rewrites and is_narrow(&p, rows, columns):
+        group = count
+    if halves:
+        p.diagonal = 0
     while count > 0:
         p.count = min(group, count)
-        for i in range(p.count if rewrite else 0):
-            rewrite_right(<real*>workspace + i * p.b_step, b + i * stacks[1].step, &stacks[1], job.reals_per_element)
-        multiply_rewritten(&p, a, <real*>workspace if rewrite else b, c, rows, columns, job.reals_per_element)
+        lookahead.next[0], lookahead.next[1] = <char*>(a + p.a_step), <char*>(b + stacks[1].step)
+        lookahead.next[2] = <char*>(c + p.c_step)
+        if rewrites:
+            right.data = b
+            rewrite_right(workspace, p.b_row, right, p.count, reals)
+        multiply_block(&p, a, workspace if rewrites else b, c, rows, columns, odd, reals)
+        if halves:
+            mirror_upper(c, p.c_row, rows, reals)
         a, b, c, count = a + group * p.a_step, b + group * stacks[1].step, c + group * p.c_step, count - group
+
+
+cdef inline index join_batch(Stack* stacks, index count) noexcept nogil:
+    """If the batch shares its right factor, it may be one tall product. Returns the new count."""
+    cdef Stack* a = &stacks[0]
+    cdef Stack* c = &stacks[2]
+    if count == 1 or stacks[1].step:
+        return count
+    if a.rows == 1:
+        a.row_stride, c.row_stride = a.step, c.step
+    elif a.step != a.rows * a.row_stride or c.step != c.rows * c.row_stride:
+        return count
+    a.rows = c.rows = a.rows * count
+    return 1
+
+
+cdef void run_products(Job* job, Stack* given, index count, void* workspace, bint shares) noexcept nogil:
+    """given[2] = alpha * given[0] @ given[1] + beta * given[2], with real alpha and beta.
+
+    Methods that round differently are chosen by the matrices' shapes and strides, and never by `count`.
+    """
+    cdef Stack stacks[3]
+    cdef int reals = job.reals_per_element
+    arrange_product(stacks, given, is_better_transposed(given, shares, reals))
+    cdef bint dots = not shares and suits_dots(stacks, reals)
+    cdef index odd = odd_columns(stacks, reals), depth = stacks[0].columns * reals, columns = stacks[1].columns
+    # Of a symmetric result, the upper half is computed and then mirrored.
+    cdef bint halves = columns * reals > widest_tile() * WIDTH and depth >= 32 and is_symmetric(job, stacks)
+    if not halves:
+        count = join_batch(stacks, count)
+    if dots:
+        multiply_in_bands(job, stacks, count, workspace)
+    elif depth <= WHOLE_DEPTH and max(stacks[0].rows, columns) * max(depth, columns) * sizeof(real) <= 2 * CACHED_BYTES:
+        multiply_whole(job, stacks, count, odd, halves, <real*>workspace)
+    else:
+        multiply_in_panels(job, stacks, count, odd, halves, workspace)
+
+
+cdef void matmul(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
+    run_products(job, stacks, count, workspace, False)
+
+
+cdef void matmul_shared(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
+    run_products(job, stacks, count, workspace, True)

@@ -11,9 +11,9 @@ cdef inline ivec lanes_over(index divisor) noexcept nogil:
 cdef inline void multiply_rows(
     const real* a, vec* lines, ivec* picks, real* c, index rows, index columns, int depth
 ) noexcept nogil:
-    cdef vec left = load_first(a, rows * depth), total = picked(left, picks[0]) * lines[0]
+    cdef vec left = load_first(a, rows * depth), total = splat(0)
     cdef int k
-    for k in range(1, depth):
+    for k in range(depth):  # in a tile's order, so that the two give the same bits
         total += picked(left, picks[k]) * lines[k]
     store_first(c, total, rows * columns)
 

@@ -1,5 +1,9 @@
 # Kernels that only move or look at data.
 
+cdef enum:
+    TRANSPOSED_ROWS = 32  # at a time, so that their cache lines last until all of each is used
+
+
 cdef inline void copy_line(real* target, const real* source, index length) noexcept nogil:
     cdef index i = 0
     while i + WIDTH <= length:
@@ -18,79 +22,95 @@ cdef inline void fill_line(real* target, real value, index length) noexcept nogi
         store_first(target + i, splat(value), length - i)
 
 
-cdef inline void transpose_corner(
-    real* target, index target_stride, const real* source, index source_stride, int rows, int columns, int lanes,
-    int size,
+cdef inline void transpose_squares(
+    Stack* target, Stack* source, index count, int lanes, int size, bint whole, int reals
 ) noexcept nogil:
+    """Blocks of up to `size` real numbers to a row, of which `lanes` are written. The last three are constants."""
     cdef vec square[WIDTH]
-    cdef int j
-    load_transposed(square, size, source, source_stride, rows, columns)
-    for j in range(size):
-        if j < columns:
-            store_first(target + j * target_stride, square[j], lanes)
+    cdef const real* origin = <real*>source.data
+    cdef real* copy = <real*>target.data
+    cdef index source_row = source.row_stride, target_row = target.row_stride, _
+    cdef int side = size // reals, rows = side if whole else source.rows, columns = side if whole else source.columns
+    cdef const real* line
+    cdef int i
+    for _ in range(count):
+        line = origin
+        for i in range(side):
+            square[i] = load_first(line, columns * reals)
+            line += source_row if i + 1 < rows else 0
+        if reals == 1:
+            transpose_square(square, size)
+        else:
+            exchange_pairs(square, side, 1)
+            exchange_pairs(square, side, 2)
+            exchange_pairs(square, side, 4)
+        for i in range(side):
+            if i < columns:
+                store_first(copy + i * target_row, square[i], lanes)
+        origin, copy = origin + source.step, copy + target.step
 
 
-cdef void transpose_whole(real* target, index target_stride, const real* source, index source_stride) noexcept nogil:
-    """Not inlined: in a loop, the compiler would keep a pointer for each line, and run out of registers."""
-    cdef vec square[WIDTH]
-    load_transposed(square, WIDTH, source, source_stride, WIDTH, WIDTH)
-    store_square(target, target_stride, square, WIDTH, WIDTH)
+cdef inline void exchange_pairs(vec* square, int side, int span) noexcept nogil:
+    """`exchange_blocks` for complex numbers."""
+    cdef int pair, i
+    for pair in range(side // 2 if span < side else 0):
+        i = pair + (pair & -span)
+        square[i], square[i + span] = (
+            even_blocks(square[i], square[i + span], 2 * span), odd_blocks(square[i], square[i + span], 2 * span)
+        )
 
 
-cdef void transpose_edge(
-    real* target, index target_stride, const real* source, index source_stride, int rows, int columns, int lanes
-) noexcept nogil:
-    """Writes `lanes` numbers of each line."""
-    if WIDTH > 4 and max(rows, columns) <= 4:
-        transpose_corner(target, target_stride, source, source_stride, rows, columns, lanes, 4)
-    elif WIDTH > 8 and max(rows, columns) <= 8:
-        transpose_corner(target, target_stride, source, source_stride, rows, columns, lanes, 8)
+cdef void transpose_whole(Stack* target, Stack* source, index count, int reals) noexcept nogil:
+    if reals == 1:
+        transpose_squares(target, source, count, WIDTH, WIDTH, True, 1)
     else:
-        transpose_corner(target, target_stride, source, source_stride, rows, columns, lanes, WIDTH)
+        transpose_squares(target, source, count, WIDTH, WIDTH, True, 2)
 
 
-cdef inline void transpose(
-    real* target, index target_stride, const real* source, index source_stride, index rows, index columns,
-    bint padded_target,
-) noexcept nogil:
-    """Writes a source of `rows` contiguous rows as `columns` contiguous rows, which may have room for whole vectors."""
-    cdef index i = 0, j
-    cdef int height, width
-    while i < rows:
-        height, j = lanes_in(rows - i), 0
-        while j < columns:
-            width = lanes_in(columns - j)
-            if height == width == WIDTH:
-                transpose_whole(target + j * target_stride + i, target_stride, source + j, source_stride)
-            else:
-                transpose_edge(
-                    target + j * target_stride + i, target_stride, source + j, source_stride, height, width,
-                    WIDTH if padded_target else height,
-                )
-            j += WIDTH
-        i, source = i + WIDTH, source + WIDTH * source_stride
+cdef void transpose_edge(Stack* target, Stack* source, index count, int lanes, int reals) noexcept nogil:
+    cdef index side = max(source.rows, source.columns)
+    if reals == 2:
+        transpose_squares(target, source, count, lanes, WIDTH, False, 2)
+    elif WIDTH > 4 and side <= 4:
+        transpose_squares(target, source, count, lanes, 4, False, 1)
+    elif WIDTH > 8 and side <= 8:
+        transpose_squares(target, source, count, lanes, 8, False, 1)
+    else:
+        transpose_squares(target, source, count, lanes, WIDTH, False, 1)
 
 
-cdef void transpose_complex(real* target, index target_stride, const real* source, Stack* by_columns) noexcept nogil:
-    """Each line stands twice in the square, so that the exchanges of two lanes and more transpose it."""
-    cdef vec square[WIDTH]
-    cdef index stride = by_columns.column_stride, rows = 2 * by_columns.rows, columns = 2 * by_columns.columns
-    cdef index i = 0, j
-    cdef int height, width, line
-    while i < rows:
-        height, j = lanes_in(rows - i), 0
-        while j < columns:
-            width = lanes_in(columns - j)
-            for line in range(<int>WIDTH):
-                square[line] = load_first(source + ((j + min(line, width - 1)) >> 1) * stride + i, height)
-            exchange_blocks(square, WIDTH, 2)
-            exchange_blocks(square, WIDTH, 4)
-            exchange_blocks(square, WIDTH, 8)
-            for line in range(<int>WIDTH // 2):
-                if 2 * line < height:
-                    store_first(target + (i // 2 + line) * target_stride + j, square[2 * line], width)
-            j += WIDTH
-        i += WIDTH
+cdef inline void transpose_strip(Stack target, Stack source, index count, int reals, bint padded_target) noexcept nogil:
+    """For a source with no more columns than a vector holds. One matrix is taken as a batch of its blocks of rows."""
+    cdef index side = WIDTH >> (reals - 1), left = source.rows, blocks = 1
+    cdef index source_block = side * source.row_stride
+    if count == 1:
+        source.step, target.step = source_block, WIDTH
+    while left:
+        source.rows = min(left, side)
+        if count == 1:
+            blocks = max(<size_t>left * reals // WIDTH, 1)
+        if source.rows == source.columns == side:
+            transpose_whole(&target, &source, count * blocks, reals)
+        else:
+            transpose_edge(&target, &source, count * blocks, WIDTH if padded_target else source.rows * reals, reals)
+        source.data, target.data = <real*>source.data + blocks * source_block, <real*>target.data + blocks * WIDTH
+        left -= blocks * source.rows
+
+
+cdef void transpose(Stack target, Stack source, index count, int reals, bint padded_target) noexcept nogil:
+    """Between matrices with contiguous rows. If the target is padded, whole vectors may be written to it."""
+    cdef index side = WIDTH >> (reals - 1), rows = source.rows, columns = source.columns, top = 0, left
+    cdef real* origin = <real*>source.data
+    cdef real* copy = <real*>target.data
+    cdef index band = rows if columns <= side else TRANSPOSED_ROWS
+    while top < rows:
+        source.rows, left = min(band, rows - top), 0
+        while left < columns:
+            source.data, source.columns = origin + top * source.row_stride + left * reals, min(side, columns - left)
+            target.data = copy + left * target.row_stride + top * reals
+            transpose_strip(target, source, count, reals, padded_target)
+            left += side
+        top += band
 
 
 cdef inline void copy_strided(
@@ -143,22 +163,25 @@ cdef void pack(Job* job, Stack* stacks, index count, void* workspace) noexcept n
         flip(&target)
     cdef real* origin = <real*>source.data
     cdef real* copy = <real*>target.data
-    cdef index i, _
-    if is_interleaved(&source, job.reals_per_element) and count > 1:
+    cdef index group, i, _
+    cdef int reals = job.reals_per_element
+    if is_interleaved(&source, reals) and count > 1:
         deinterleave(copy, &source, count)
         return
+    if not by_rows(&source, reals) and source.row_stride == reals:
+        flip(&source)
+        group = max(CACHED_BYTES // 4 // (source.rows * source.columns * element_bytes(job)), 1)
+        while count > 0:
+            transpose(target, source, min(group, count), reals, False)
+            source.data, target.data = <real*>source.data + group * source.step, <real*>target.data + group * target.step
+            count -= group
+        return
     for _ in range(count):
-        if by_rows(&source, job.reals_per_element):
+        if by_rows(&source, reals):
             for i in range(source.rows):
-                copy_line(
-                    copy + i * target.row_stride, origin + i * source.row_stride, source.columns * job.reals_per_element
-                )
-        elif job.reals_per_element == 2 and source.row_stride == 2 and source.rows * source.columns > WIDTH:
-            transpose_complex(copy, target.row_stride, origin, &source)
-        elif job.reals_per_element == 2:
+                copy_line(copy + i * target.row_stride, origin + i * source.row_stride, source.columns * reals)
+        elif reals == 2:
             copy_strided(copy, target.row_stride, origin, source, 2)
-        elif source.row_stride == 1 and source.rows * source.columns > 2 * WIDTH:
-            transpose(copy, target.row_stride, origin, source.column_stride, source.columns, source.rows, False)
         else:
             copy_strided(copy, target.row_stride, origin, source, 1)
         origin += source.step

@@ -4,14 +4,16 @@ from libc.stdlib cimport calloc, free  # no-cython-lint: the included files use 
 
 from allocdom._core.base.threads cimport spread, team_size  # no-cython-lint
 from allocdom._cpu.options.cholesky cimport CholeskyOptions  # no-cython-lint
-from allocdom._cpu.options.matmul cimport factors_of, with_result_by_rows  # no-cython-lint
+from allocdom._cpu.options.matmul cimport arrange_product, factors_of, is_symmetric  # no-cython-lint
 from allocdom._cpu.options.solve cimport *  # no-cython-lint
 
 include "../vectors.pxi"
 include "complex_parts.pxi"
 include "pack.pxi"
-include "matmul.pxi"
+include "register_tiles.pxi"
+include "dot_products.pxi"
 include "narrow_matmul.pxi"
+include "matmul.pxi"
 include "panel_matmul.pxi"
 include "cholesky.pxi"
 include "trsm.pxi"
@@ -23,7 +25,7 @@ cdef Kernels table = Kernels(
     # Found by measuring. Narrower vectors leave it all to BLAS.
     panels_up_to=1100 if sizeof(vec) == 64 else 512 if sizeof(vec) == 32 else 0,
     width=WIDTH, record_info=record_info, copy_matrix=copy_matrix, copy_triangle=copy_triangle, pack=pack, scan=scan,
-    matmul=matmul, matmul_panels=matmul_panels, cholesky_blocked=cholesky_blocked, solve_triangles=solve_triangles,
+    matmul=matmul, matmul_panels=matmul_shared, cholesky_blocked=cholesky_blocked, solve_triangles=solve_triangles,
     log_determinants=log_determinants, factor_cholesky=factor_cholesky, factor_lu=factor_lu,
     substitute_many=substitute_many,
 )
