@@ -14,10 +14,14 @@ from types import ModuleType, TracebackType
 import allocdom as ad
 
 
-def run(program: str, arguments: list[str], *, is_module: bool, limit: int | None, trace: Path | None) -> None:
+def run(
+    program: str, arguments: list[str], *, is_module: bool, limit: int | None, trace: Path | None, accelerate: bool
+) -> None:
     """The domain stays NumPy's allocator until the process ends, so that threads and exit handlers are covered."""
     domain = ad.Domain(os.path.basename(os.path.abspath(program)), limit=limit)
     process, tracing = os.getpid(), contextlib.ExitStack()
+
+    acceleration = ad.accelerate().install() if accelerate else None
 
     # By then the program's threads have ended, its own exit handlers have run, and any traceback has been printed.
     @atexit.register
@@ -26,6 +30,8 @@ def run(program: str, arguments: list[str], *, is_module: bool, limit: int | Non
             tracing.close()
             with contextlib.suppress(OSError, ValueError):  # The program may have closed the stream.
                 print(f"\n{domain.stats()}\n{domain.pool().stats()}", file=sys.__stderr__)
+                if acceleration:
+                    print(acceleration.stats(), file=sys.__stderr__)
 
     if trace:
         tracing.enter_context(ad.trace(trace))

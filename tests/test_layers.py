@@ -17,7 +17,7 @@ LAYERS = [
     *([f"_core.{folder}"] for folder in CORE),
     ["_core", "_cpu"],
     ["linalg"],
-    ["ops", "pickling"],
+    ["ops", "pickling", "_accelerate"],
     ["_gpu", "shared"],
     ["cuda"],
     ["interop", "report", "testing", "_devices", "_summary"],

@@ -40,6 +40,7 @@ cdef struct Batch:
     Job job
     Plan plan
     Call* call
+    bint interruptible  # by Ctrl-C
     Shapes shapes
     Py_ssize_t count  # in the slice that is being run
     int operand_count

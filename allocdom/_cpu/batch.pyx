@@ -193,7 +193,7 @@ cdef int walk(Batch* batch, Layout** layouts) except -1:
         operand.stack.step = axes[0].strides[slot] >> operand.shift
         if batch.plan.algorithm and is_interleaved(&operand.stack, batch.job.reals_per_element):
             operand.repacked = False  # It is in the lanes' form already.
-    return run_items(run_range, batch, batch.count, batch.plan.nanoseconds, batch.plan.multiple, True)
+    return run_items(run_range, batch, batch.count, batch.plan.nanoseconds, batch.plan.multiple, batch.interruptible)
 
 
 cdef object new_staging(Batch* batch, BatchOperand* operand, Layout* staging):

@@ -1,9 +1,10 @@
 from cpython.object cimport PyObject
 
 from allocdom._core.base.threads cimport ONE_THREAD
+from allocdom._core.dispatch.call cimport Call
 from allocdom._core.dispatch.routine cimport Routine
 from allocdom._core.dispatch.signature cimport reals_in
-from allocdom._cpu.batch cimport Plan
+from allocdom._cpu.batch cimport Batch, Plan
 from allocdom._cpu.kernels cimport KERNEL_BYTES, MOST_GROUPS, Job, Kernel, LanePlan, Stack
 from allocdom._cpu.variants cimport KernelModule
 
@@ -13,6 +14,12 @@ cdef class HostRoutine(Routine):
     cdef object when_empty
 
     cdef void plan(self, Plan* plan, Job* job, Stack* stacks) noexcept
+
+
+# The steps of `run`, for callers that deal with failures themselves.
+cdef int begin_batch(Batch* batch, HostRoutine routine, Call* call) except -1
+cdef int plan_batch(Batch* batch, HostRoutine routine) except -1
+cdef int run_plan(Batch* batch) except -1
 
 
 cdef inline Py_ssize_t vectors_in_group(Job* job, Stack* stacks, Py_ssize_t scratch, bint in_place) noexcept:

@@ -20,6 +20,7 @@ from allocdom._cpu.lapack.routines cimport load_lapack
 cnp.import_array()
 
 cdef KernelModule TILED = KernelModule("tiled.table"), LANE_DRIVER = KernelModule("lanes.driver")
+declared = {}  # every routine, by its name and the outputs in its signature
 cdef double SMALL_NANOSECONDS = 3000  # that a call may take in one go, without holds
 
 
@@ -72,6 +73,24 @@ cdef inline bint suits_plan(Plan* plan, Job* job, Stack* stacks) noexcept:
     if plan.twin_alike and by_rows(&stacks[job.signature.twin], job.reals_per_element) != rows:
         return False
     return plan.order & (BY_ROWS if rows else BY_COLUMNS) and not plan.uses_lapack and plan.room <= KERNEL_BYTES // 2
+
+
+cdef int begin_batch(Batch* batch, HostRoutine routine, Call* call) except -1:
+    batch.call, batch.interruptible = call, True
+    match_shapes(routine, call, &batch.shapes)
+    begin_job(&batch.job, &batch.plan, routine, call)
+    describe_batch(batch)
+    return 0
+
+
+cdef int plan_batch(Batch* batch, HostRoutine routine) except -1:
+    cdef Stack stacks[MAX_OPERANDS]
+    cdef int slot
+    for slot in range(routine.signature.count):
+        stacks[slot] = batch.operands[slot].stack
+    batch.job.kernels = <Kernels*>TILED.load(batch.job.double_precision)
+    routine.plan(&batch.plan, &batch.job, stacks)
+    return 0
 
 
 cdef int run_plan(Batch* batch) except -1:
@@ -128,6 +147,7 @@ cdef class HostRoutine(Routine):
     def __init__(self, *arguments, warning=None, when_empty=None, **rest):
         Routine.__init__(self, *arguments, **rest)
         self.warning, self.when_empty = warning, when_empty
+        declared.setdefault((self.name, self.text.partition('-> ')[2]), self)
 
     cdef void plan(self, Plan* plan, Job* job, Stack* stacks) noexcept:
         """Chooses the kernel for `job.count` matrices of the stacks' sizes. It may run no Python code."""
@@ -170,26 +190,20 @@ cdef class HostRoutine(Routine):
         return not (job.saw_nonfinite or info)
 
     cdef int run(self, Call* call) except -1:
-        cdef Stack stacks[MAX_OPERANDS]
         cdef Batch batch
         cdef Job* job = &batch.job
         cdef int inputs = self.signature.inputs, count = self.signature.count, slot
         cdef bint has_results = False
-        batch.call = call
-        match_shapes(self, call, &batch.shapes)
-        begin_job(job, &batch.plan, self, call)
-        describe_batch(&batch)
+        begin_batch(&batch, self, call)
         if self.signature.returns_info:
             job.info = <int*>memset(call.operands[count].layout.data, 0, job.count * sizeof(int))
-        for slot in range(count):
-            stacks[slot] = batch.operands[slot].stack
-            has_results |= slot >= inputs and element_count(&call.operands[slot].layout) > 0
+        for slot in range(inputs, count):
+            has_results |= element_count(&call.operands[slot].layout) > 0
         if not has_results:
             return 0
-        if stacks[0].rows == 0 or stacks[0].columns == 0:
+        if batch.operands[0].stack.rows == 0 or batch.operands[0].stack.columns == 0:
             return fill_empty(self, call)
-        job.kernels = <Kernels*>TILED.load(job.double_precision)
-        self.plan(&batch.plan, job, stacks)
+        plan_batch(&batch, self)
         try:
             run_plan(&batch)
             return report_outcome(self, &batch) if job.saw_nonfinite or job.saw_failure or job.saw_warning else 0

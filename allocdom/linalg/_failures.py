@@ -1,6 +1,7 @@
 """The errors and warnings of linear algebra, made from LAPACK's code for each matrix."""
 
 import warnings
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from allocdom._core.base.typing import Array
 from allocdom.errors import NotPositiveDefiniteError, SingularMatrixError
 
 _NAMED = 8
+# Set while we stand in for SciPy, which then gets the call and gives its own warning.
+raises_warnings = ContextVar("raises_warnings", default=False)
 
 
 def _subject(codes: Array) -> str:
@@ -58,7 +61,10 @@ def wrong_eigenvalue_count(name: str, codes: Array) -> Exception:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, load("scipy.linalg").LinAlgWarning, stacklevel=3)
+    warning = load("scipy.linalg").LinAlgWarning(message)
+    if raises_warnings.get():
+        raise warning
+    warnings.warn(warning, stacklevel=3)
 
 
 def warn_ill_conditioned(name: str, codes: Array) -> None:

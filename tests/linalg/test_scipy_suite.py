@@ -33,5 +33,7 @@ def test_scipys_own_tests_pass_on_our_routines():
         if f" {name}" in (TESTS / file).read_text()
     ]
     options = ["-q", "--tb=short", "-c", "/dev/null", "-p", "no:cacheprovider", "-p", "scipy_stand_in"]
-    output = run_python("-m", "pytest", *options, "-k", f"not ({DIFFERENT_ERRORS})", *chosen, PYTHONPATH=str(ROOT / "tests")).stdout
+    output = run_python(
+        "-m", "pytest", *options, "-k", f"not ({DIFFERENT_ERRORS})", *chosen, PYTHONPATH=str(ROOT / "tests")
+    ).stdout
     assert "stand-ins never called: []" in output

@@ -11,6 +11,11 @@ from allocdom._core.base.system cimport (
 
 from allocdom._core.base.system import usable_cores
 
+cdef extern from "<fenv.h>" nogil:
+    enum: FE_INVALID, FE_OVERFLOW
+    int feclearexcept(int flags)
+    int feraiseexcept(int flags)
+    int fetestexcept(int flags)
 
 cdef enum:
     MOST_SHARES = 64
@@ -25,6 +30,7 @@ cdef struct Team:
     int sleepers
     int job       # counts up; odd while a job is open
     int inside    # workers that may be looking at the job
+    int overflowed, invalid  # floating-point flags that workers raised, which the caller takes over
     int share_count
     int chunks_each
     Py_ssize_t chunk_items
@@ -99,15 +105,25 @@ cdef inline void wake(int* word) noexcept nogil:
         wake_sleepers(word)
 
 
+cdef inline void hand_over_flags() noexcept nogil:
+    cdef int raised = fetestexcept(FE_OVERFLOW | FE_INVALID)
+    if raised:
+        atomic_add(&team.overflowed, raised & FE_OVERFLOW != 0)
+        atomic_add(&team.invalid, raised & FE_INVALID != 0)
+        feclearexcept(raised)
+
+
 cdef void* serve(void* member) noexcept nogil:
     cdef void* workspace = thread_workspace(WORKSPACE_BYTES)
     cdef int job
+    feclearexcept(FE_OVERFLOW | FE_INVALID)  # A new thread starts with its maker's.
     while workspace:
         job = atomic_get(&team.job)
         if job & 1:
             atomic_add(&team.inside, 1)
             if atomic_get(&team.job) == job:
                 take_chunks(<Py_ssize_t>member, workspace)
+                hand_over_flags()
             if atomic_add(&team.inside, -1) == 1:
                 wake(&team.inside)
         await_change(&team.job, job)
@@ -132,6 +148,9 @@ cdef void share(Body body, void* context, Py_ssize_t start, Py_ssize_t stop, Py_
     while inside:
         await_change(&team.inside, inside)
         inside = atomic_get(&team.inside)
+    if team.overflowed or team.invalid:
+        feraiseexcept((FE_OVERFLOW if team.overflowed else 0) | (FE_INVALID if team.invalid else 0))
+        team.overflowed = team.invalid = 0
 
 
 cdef void spread_range(

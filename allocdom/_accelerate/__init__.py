@@ -1,0 +1,1 @@
+"""Puts our kernels behind NumPy's and SciPy's own functions."""

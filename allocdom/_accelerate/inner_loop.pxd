@@ -1,0 +1,25 @@
+from allocdom._core.dispatch.call cimport Call
+from allocdom._core.dispatch.operation cimport MAX_OPTIONS_BYTES
+from allocdom._core.dispatch.signature cimport MAX_OPERANDS
+from allocdom._cpu.host_routine cimport HostRoutine
+
+# How one of NumPy's arguments becomes an operand. A vector's form says which axis it lacks.
+cdef enum Form:
+    AS_GIVEN, ROW, COLUMN
+
+# Decides from NumPy's lengths, of which the first is the batch's, whether a call is worth a closer look.
+ctypedef bint (*Filter)(const Py_ssize_t* lengths) noexcept nogil
+
+
+cdef class Replacement:
+    cdef readonly str function  # as users know it
+    cdef readonly object gufunc
+    cdef readonly str signature, dtypes
+    cdef HostRoutine routine
+    cdef char options[MAX_OPTIONS_BYTES]
+    cdef int arguments[MAX_OPERANDS]  # NumPy's, for each operand of the routine
+    cdef Form forms[MAX_OPERANDS]
+    cdef Filter may_win
+    cdef int reported_flags  # the floating-point exceptions that NumPy would tell the user of
+
+    cdef int prepare(self, Call* call, char** args, const Py_ssize_t* lengths, const Py_ssize_t* steps) except -1

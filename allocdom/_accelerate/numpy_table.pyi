@@ -1,0 +1,3 @@
+from allocdom._accelerate.inner_loop import Replacement
+
+def replacements() -> list[Replacement]: ...

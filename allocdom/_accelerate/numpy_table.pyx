@@ -1,0 +1,86 @@
+"""Which routine, with which options, stands behind each of NumPy's gufuncs."""
+
+import numpy as np
+
+from allocdom._accelerate.inner_loop cimport Filter, Replacement
+from allocdom._core.dispatch.signature cimport CommonOptions
+from allocdom._cpu.options.cholesky cimport CholeskyOptions
+from allocdom._cpu.options.eigh cimport ALL_VALUES, EighOptions
+from allocdom._cpu.options.matmul cimport MatmulOptions
+from allocdom._cpu.options.solve cimport FULL, GENERAL, SolveOptions
+from allocdom._cpu.options.svd cimport DIVIDE_AND_CONQUER, VALUES, VECTORS, SvdOptions
+
+import allocdom.linalg  # no-cython-lint: it declares the routines
+from allocdom._cpu.host_routine import declared
+
+cdef CommonOptions CHECKED = CommonOptions(True, False, False)
+
+
+cdef inline bint product_may_win(Py_ssize_t count, Py_ssize_t m, Py_ssize_t k, Py_ssize_t n) noexcept nogil:
+    """One product is BLAS's unless it is long and thin. Found by measuring."""
+    if count > 1:
+        return count * (m * k * n + 256) > 2048 and <double>m * k * n <= 64 * 64 * 64
+    return k <= 16 and min(m, n) <= 16 and max(m, n) >= 256
+
+
+cdef bint matmul_may_win(const Py_ssize_t* lengths) noexcept nogil:
+    return product_may_win(lengths[0], lengths[1], lengths[2], lengths[3])
+
+
+cdef bint matvec_may_win(const Py_ssize_t* lengths) noexcept nogil:
+    return product_may_win(lengths[0], lengths[1], lengths[2], 1)
+
+
+cdef bint vecmat_may_win(const Py_ssize_t* lengths) noexcept nogil:
+    return product_may_win(lengths[0], 1, lengths[1], lengths[2])
+
+
+cdef Replacement product(str name, str signature, str dtypes, str operands, Filter may_win):
+    cdef MatmulOptions options = MatmulOptions(CommonOptions(False, False, False), -1, False, [1, 0], [0, 0])
+    routine = declared["matmul", "c(m?,n?)"]
+    cdef Replacement replacement = Replacement(
+        f"numpy.{name}", getattr(np, name), signature, dtypes, routine, <size_t>&options, operands, True
+    )
+    replacement.may_win = may_win
+    return replacement
+
+
+cdef Replacement linear(str function, str gufunc, str signature, tuple routine, void* options, str operands):
+    """`numpy.linalg` computes in double precision, whatever it is given."""
+    found = getattr(getattr(np.linalg, "_umath_linalg", None), gufunc, None)
+    return Replacement(
+        f"numpy.linalg.{function}", found, signature, "dD", declared[routine], <size_t>options, operands, function == "det"
+    )
+
+
+def replacements():
+    cdef CholeskyOptions lower = CholeskyOptions(CHECKED, True), upper = CholeskyOptions(CHECKED, False)
+    cdef SolveOptions solves = SolveOptions(CHECKED, GENERAL, FULL, False, False, False, False, False, True)
+    cdef SolveOptions inverts = solves
+    inverts.inverts = True
+    cdef EighOptions below = EighOptions(CHECKED, True, 1, ALL_VALUES, 0, 0, 0, 0)
+    cdef EighOptions above = EighOptions(CHECKED, False, 1, ALL_VALUES, 0, 0, 0, 0)
+    cdef SvdOptions values = SvdOptions(CHECKED, VALUES, DIVIDE_AND_CONQUER, 0, -1)
+    cdef SvdOptions vectors = SvdOptions(CHECKED, VECTORS, DIVIDE_AND_CONQUER, 0, -1)
+    eigh, eigvalsh = ("eigh", "w(n):real, v(n,n)"), ("eigvalsh", "w(n):real")
+    thin_svd, full_svd = ("svd", "u(m,min), s(min):real, vh(min,n)"), ("svd", "u(m,m), s(min):real, vh(n,n)")
+    return [
+        product("matmul", "(n?,k),(k,m?)->(n?,m?)", "fdFD", "0 1 2", matmul_may_win),
+        product("matvec", "(m,n),(n)->(m)", "fdFD", "0 1column 2column", matvec_may_win),
+        # For complex numbers it conjugates the vector, which our product does not.
+        product("vecmat", "(n),(n,m)->(m)", "fd", "0row 1 2row", vecmat_may_win),
+        linear("cholesky", "cholesky_lo", "(m,m)->(m,m)", ("cholesky", "c(n,n)"), &lower, "0 1"),
+        linear("cholesky", "cholesky_up", "(m,m)->(m,m)", ("cholesky", "c(n,n)"), &upper, "0 1"),
+        linear("solve", "solve", "(m,m),(m,n)->(m,n)", ("solve", "x(n,k?)"), &solves, "0 1 2"),
+        linear("solve", "solve1", "(m,m),(m)->(m)", ("solve", "x(n,k?)"), &solves, "0 1column 2column"),
+        linear("inv", "inv", "(m,m)->(m,m)", ("inv", "x(n,n)"), &inverts, "0 1"),
+        linear("det", "det", "(m,m)->()", ("det", "det():double"), &CHECKED, "0 1"),
+        linear("slogdet", "slogdet", "(m,m)->(),()", ("slogdet", "sign(), logabsdet():real"), &CHECKED, "0 1 2"),
+        linear("eigh", "eigh_lo", "(m,m)->(m),(m,m)", eigh, &below, "0 1 2"),
+        linear("eigh", "eigh_up", "(m,m)->(m),(m,m)", eigh, &above, "0 1 2"),
+        linear("eigvalsh", "eigvalsh_lo", "(m,m)->(m)", eigvalsh, &below, "0 1"),
+        linear("eigvalsh", "eigvalsh_up", "(m,m)->(m)", eigvalsh, &above, "0 1"),
+        linear("svd", "svd", "(m,n)->(p)", ("svdvals", "s(min):real"), &values, "0 1"),
+        linear("svd", "svd_s", "(m,n)->(m,p),(p),(p,n)", thin_svd, &vectors, "0 1 2 3"),
+        linear("svd", "svd_f", "(m,n)->(m,m),(p),(n,n)", full_svd, &vectors, "0 1 2 3"),
+    ]
