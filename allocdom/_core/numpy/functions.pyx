@@ -35,7 +35,6 @@ GIVE_NO_ARRAY = frozenset(
 )
 WRITE_TO_THE_FIRST = frozenset("copyto fill_diagonal place put put_along_axis putmask".split())
 ARE_MEMBERS = frozenset("astype imag ravel real reshape".split())  # of a buffer, which knows when a view will do
-HAVE_KERNELS = frozenset("argmax concatenate dot".split())  # as do many of numpy.linalg
 
 cdef object ORDINARY = np.ndarray.__array_function__
 cdef dict routes = {}
@@ -130,8 +129,6 @@ cdef class NanToNum(Route):
 
 
 cdef class KernelFirst(Route):
-    """Tries a routine of ours, which gives NotImplemented for the calls that it leaves to NumPy."""
-
     cdef object routine
 
     def __init__(self, function, routine):
@@ -154,16 +151,22 @@ cdef dict ROUTE_TYPES = {
 }
 
 
+cdef object own_routine(str name):
+    """For the function or method of this name, or None. It gives NotImplemented for the calls that it leaves to NumPy."""
+    return load("allocdom.ops._numpy_functions").ROUTINES.get(name)
+
+
 cdef Route new_route(object function):
     name, module = function.__name__, str(function.__module__)
     if not hasattr(function, "__wrapped__"):
         return Creation(function)
     if module.partition(".")[0] != "numpy":
         return Route(function)
-    if module == "numpy.linalg" or name in HAVE_KERNELS:
-        routine = load("allocdom.interop._numpy_routines").ROUTINES.get(function)
-        if routine is not None:
-            return KernelFirst(function, routine)
+    routine = own_routine(name) if module in ("numpy", "numpy.linalg") else None
+    if routine is None and module == "numpy.linalg":
+        routine = load("allocdom.interop._numpy_linalg").ROUTINES.get(name)
+    if routine is not None:
+        return KernelFirst(function, routine)
     return ROUTE_TYPES.get(name, Route)(function)
 
 

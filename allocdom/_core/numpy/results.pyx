@@ -7,7 +7,7 @@ import numpy as np
 cimport numpy as cnp
 from cpython.object cimport PyObject
 
-from allocdom._core.array.dtypes cimport UNSTORABLE, array_dtype_id, dtype_id_of
+from allocdom._core.array.dtypes cimport UNSTORABLE, array_dtype_id, dtype_id_of, id_or_unstorable
 from allocdom._core.array.layout cimport Dims, Layout, parse_shape
 from allocdom._core.base.system cimport is_uniquely_referenced
 from allocdom._core.dispatch.call cimport Operand, result_place
@@ -21,6 +21,8 @@ from allocdom._core.ownership.host_copy cimport copy_elements
 from allocdom._core.ownership.view cimport layout_of, layout_of_array, new_buffer, steal_view
 
 cnp.import_array()
+
+cdef object BOOL = np.bool
 
 
 def as_scalar(result):
@@ -55,6 +57,20 @@ cdef View as_buffer(Call* call, PyObject* array):
     return buffer
 
 
+cdef object scalar_buffer(Call* call, object scalar):
+    cdef Owner domain = <Owner>call.domain
+    descr = scalar.dtype
+    cdef int dtype_id = id_or_unstorable(<cnp.PyArray_Descr*>descr)
+    if dtype_id == UNSTORABLE:  # a time span
+        return scalar
+    cdef View buffer = steal_view(
+        new_buffer(domain, <Place>result_place(call), dtype_id, NULL, 0, False, domain.default_alignment, False)
+    )
+    cnp.PyArray_ScalarAsCtype(scalar, buffer.data)
+    count_mapping(ledger_of(buffer.allocation), False, True)
+    return marked_as_scalar(buffer)
+
+
 cdef object take_array(object leaf, object arrays):
     array = cnp.PyArray_FROM_O(leaf) if isinstance(leaf, cnp.generic) else leaf
     is_swapped = cnp.PyArray_CheckExact(array) and not cnp.PyArray_ISNOTSWAPPED(<cnp.ndarray>array)
@@ -73,6 +89,8 @@ cdef object as_buffers(Call* call, list holder):
     cdef Py_ssize_t i
     if is_storable_array(holder[0]):
         return as_buffer(call, list_item(<PyObject*>holder, 0))
+    if isinstance(holder[0], cnp.number) or type(holder[0]) is BOOL:
+        return scalar_buffer(call, holder[0])
     arrays = []
     holder[0] = map_leaves(holder[0], take_array, arrays)
     for i in range(len(arrays)):

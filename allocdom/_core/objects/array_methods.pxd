@@ -1,5 +1,5 @@
-from allocdom._core.objects.operators cimport Operators
+from allocdom._core.objects.view_methods cimport ViewMethods
 
 
-cdef class ArrayMethods(Operators):
+cdef class ArrayMethods(ViewMethods):
     pass

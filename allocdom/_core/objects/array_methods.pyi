@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 from allocdom._core.base.typing import AnyStream
 from allocdom._core.objects.array_attributes import Flags, Flat
 from allocdom._core.objects.buffer import Buffer
-from allocdom._core.objects.operators import Operators
+from allocdom._core.objects.view_methods import ViewMethods
 
-class ArrayMethods(Operators):
+class ArrayMethods(ViewMethods):
     # These take the arguments of ndarray's methods.
     all: Callable[..., Buffer]
     any: Callable[..., Buffer]
@@ -21,7 +21,7 @@ class ArrayMethods(Operators):
     compress: Callable[..., Buffer]
     cumprod: Callable[..., Buffer]
     cumsum: Callable[..., Buffer]
-    diagonal: Callable[..., Buffer]
+    dot: Callable[..., Buffer]
     max: Callable[..., Buffer]
     mean: Callable[..., Buffer]
     min: Callable[..., Buffer]
@@ -29,10 +29,8 @@ class ArrayMethods(Operators):
     repeat: Callable[..., Buffer]
     round: Callable[..., Buffer]
     searchsorted: Callable[..., Buffer]
-    squeeze: Callable[..., Buffer]
     std: Callable[..., Buffer]
     sum: Callable[..., Buffer]
-    swapaxes: Callable[..., Buffer]
     take: Callable[..., Buffer]
     trace: Callable[..., Buffer]
     var: Callable[..., Buffer]
@@ -43,17 +41,8 @@ class ArrayMethods(Operators):
     tobytes: Callable[..., bytes]
     tofile: Callable[..., None]
     tolist: Callable[[], Any]
-    def dot(self, other: ArrayLike, /, out: Buffer | None = None) -> Buffer: ...
     def conjugate(self) -> Buffer: ...
     def conj(self) -> Buffer: ...
-    @property
-    def real(self) -> Buffer: ...
-    @real.setter
-    def real(self, value: ArrayLike) -> None: ...
-    @property
-    def imag(self) -> Buffer: ...
-    @imag.setter
-    def imag(self, value: ArrayLike) -> None: ...
     @property
     def flat(self) -> Flat: ...
     @flat.setter

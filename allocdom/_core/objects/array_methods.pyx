@@ -6,12 +6,16 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from cpython.object cimport PyObject_Call
 
 from allocdom._core.array.dtypes cimport descr_of
-from allocdom._core.numpy.functions cimport call_numpy
+from allocdom._core.array.layout cimport Layout, element_count
+from allocdom._core.dispatch.transfer cimport read_element
+from allocdom._core.memory.places cimport DEVICE_ONLY
+from allocdom._core.numpy.functions cimport call_numpy, own_routine
 from allocdom._core.numpy.guarded cimport Guarded
-from allocdom._core.numpy.views cimport rearranged
-from allocdom._core.ownership.view cimport View, owner_of
+from allocdom._core.ownership.holds cimport is_watched
+from allocdom._core.ownership.view cimport View, layout_of, owner_of
 
 from allocdom._core.base.loading import load
 from allocdom._core.objects.array_attributes import Flags, Flat
@@ -21,8 +25,6 @@ cnp.import_array()
 
 cdef extern from "Python.h":
     object PyMethod_New(object function, object instance)
-
-cdef object REAL = operator.attrgetter("real"), IMAGINARY = operator.attrgetter("imag")
 
 
 cdef class Method:
@@ -44,12 +46,20 @@ cdef class Method:
         return self.function if instance is None else PyMethod_New(self.function, instance)
 
     cdef object prepare(self, method):
-        return Guarded(method, writes_first=self.in_place)
+        routine, general = own_routine(self.name), Guarded(method, writes_first=self.in_place)
+        return general if routine is None else RoutineFirst(routine, general)
 
 
-cdef class ViewMethod(Method):
-    cdef object prepare(self, method):
-        return lambda view, /, *args, **kwargs: rearranged(method, <View?>view, args, kwargs)
+@cython.final
+cdef class RoutineFirst:
+    cdef object routine, general
+
+    def __init__(self, routine, general):
+        self.routine, self.general = routine, general
+
+    def __call__(self, *args, **kwargs):
+        result = PyObject_Call(self.routine, args, kwargs)
+        return PyObject_Call(self.general, args, kwargs) if result is NotImplemented else result
 
 
 cdef class CopyMethod(Method):
@@ -60,13 +70,16 @@ cdef class CopyMethod(Method):
 
 
 cdef object only_element(View view):
-    if view.size != 1:
+    cdef Layout layout = layout_of(view)
+    if element_count(&layout) != 1:
         raise ValueError(f"only a buffer with one element is a number, and this has shape {view.shape}")
-    return view.numpy().flat[0]
+    if view.allocation.holds != NULL or view.allocation.flags & DEVICE_ONLY or is_watched(view.allocation):
+        return view.numpy().flat[0]  # It waits for streams.
+    return read_element(view, view.data)
 
 
 @cython.no_gc
-cdef class ArrayMethods(Operators):
+cdef class ArrayMethods(ViewMethods):
     all = Method()
     any = Method()
     argmax = Method()
@@ -78,6 +91,7 @@ cdef class ArrayMethods(Operators):
     compress = Method()
     cumprod = Method()
     cumsum = Method()
+    dot = Method()
     max = Method()
     mean = Method()
     min = Method()
@@ -94,20 +108,9 @@ cdef class ArrayMethods(Operators):
     partition = Method(in_place=True)
     put = Method(in_place=True)
     sort = Method(in_place=True)
-    diagonal = ViewMethod()
-    squeeze = ViewMethod()
-    swapaxes = ViewMethod()
     tobytes = CopyMethod()
     tofile = CopyMethod()
     tolist = CopyMethod()
-
-    def dot(self, other, /, out=None):
-        """As `numpy.dot`.
-
-        >>> print(buf.dot([1, 0]))
-        [4. 2.]
-        """
-        return np.dot(self, other, out)
 
     def conjugate(self):
         """The complex conjugate. As in NumPy, that of a real buffer is the buffer itself.
@@ -124,28 +127,6 @@ cdef class ArrayMethods(Operators):
         True
         """
         return self.conjugate()
-
-    @property
-    def real(self):
-        """A view of the real parts."""
-        return rearranged(REAL, self, (), {})
-
-    @real.setter
-    def real(self, value):
-        self.real[...] = value
-
-    @property
-    def imag(self):
-        """A view of the imaginary parts. For a real buffer, read-only zeros."""
-        if descr_of(self.dtype_id).kind == b"c":
-            return rearranged(IMAGINARY, self, (), {})
-        return np.zeros_like(self).as_readonly()
-
-    @imag.setter
-    def imag(self, value):
-        if descr_of(self.dtype_id).kind != b"c":
-            raise TypeError(f"a buffer of {self.dtype} has no imaginary parts to set")
-        self.imag[...] = value
 
     @property
     def flags(self):
@@ -175,21 +156,23 @@ cdef class ArrayMethods(Operators):
         return self[(*map(operator.index, index), ...)].item()
 
     def __float__(self):
-        return float(self.item())
+        if cnp.PyTypeNum_ISCOMPLEX(self.dtype_id):
+            raise TypeError("a complex buffer is not a float: take its real part")
+        return float(only_element(self))
 
     def __int__(self):
-        return int(self.item())
+        return int(only_element(self))
 
     def __complex__(self):
-        return complex(self.item())
+        return complex(only_element(self))
 
     def __bool__(self):
-        return bool(self.item())
+        return bool(only_element(self))
 
     def __index__(self):
         if self.dimensions or descr_of(self.dtype_id).kind not in b"iu":
             raise TypeError("only a 0-d buffer of integers can be an index")
-        return self.item()
+        return int(only_element(self))
 
     def __round__(self, digits=None):
         if self.dimensions:

@@ -1,18 +1,14 @@
 """`Buffer`: what users call on a view."""
 
-import operator
-
 import numpy as np
 
 cimport cython
 from cpython.iterobject cimport PySeqIter_New
 from cpython.ref cimport Py_DECREF
 
-from allocdom._core.array.dtypes cimport descr_of, dtype_id_of, dtype_table
-from allocdom._core.array.indexing cimport apply_index, apply_itemsize, apply_reshape, apply_transpose, is_fortran
-from allocdom._core.array.layout cimport (
-    Dims, Layout, as_tuple, check_inside, element_count, is_only_fortran, is_packed, parse_integers, parse_shape,
-)
+from allocdom._core.array.dtypes cimport descr_of, dtype_id_of
+from allocdom._core.array.indexing cimport apply_index, apply_reshape, is_fortran
+from allocdom._core.array.layout cimport Dims, Layout, as_tuple, element_count, is_only_fortran, is_packed
 from allocdom._core.base.system cimport bookkeeping_lock
 from allocdom._core.base.waiting cimport deadline_of
 from allocdom._core.dispatch.queue cimport is_busy
@@ -21,36 +17,14 @@ from allocdom._core.memory.places cimport DEVICE_ONLY, SHARED, Place, choose_pla
 from allocdom._core.numpy.index_arrays cimport gather, is_basic, scatter
 from allocdom._core.objects.operators cimport operator_table
 from allocdom._core.objects.printing cimport buffer_format, buffer_repr, buffer_str
+from allocdom._core.objects.view_methods cimport derive, scratch_layout, transposed
 from allocdom._core.ownership.access cimport free_allocation, meet_obstacle
 from allocdom._core.ownership.allocation cimport STREAM_READ, STREAM_WRITE, place_of
 from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.guards cimport new_guard
 from allocdom._core.ownership.holds cimport is_watched
 from allocdom._core.ownership.leases cimport export_to, leased_array, new_export
-from allocdom._core.ownership.view cimport (
-    COUNTED, READONLY, View, check_not_freed, layout_of, owner_of, set_buffer_type, view_of,
-)
-
-
-cdef inline Layout scratch_layout(Dims* dims) noexcept:
-    return Layout(NULL, &dims.shape[0], &dims.strides[0], 0, 0)
-
-
-cdef inline View derive(View view, Layout* layout, int dtype_id):
-    check_not_freed(view, None)
-    return view_of(view.allocation, layout, dtype_id, COUNTED | view.flags & READONLY)
-
-
-cdef View derive_checked(View view, Layout* layout, int dtype_id):
-    check_inside(layout, view.allocation.address, view.allocation.nbytes, dtype_table[dtype_id].alignment)
-    return derive(view, layout, dtype_id)
-
-
-cdef View transposed(View view, object axes):
-    cdef Dims dims
-    cdef Layout source = layout_of(view), result = scratch_layout(&dims)
-    apply_transpose(&source, axes, &result)
-    return derive(view, &result, view.dtype_id)
+from allocdom._core.ownership.view cimport READONLY, View, check_not_freed, layout_of, owner_of, set_buffer_type
 
 
 cdef inline bint packed(View view, bint fortran) noexcept:
@@ -269,72 +243,6 @@ cdef class Buffer(ArrayMethods):
         False
         """
         return flattened(self, order, True)
-
-    def transpose(self, *axes):
-        """A view with the axes permuted, or reversed if none are given.
-
-        >>> buf.transpose(1, 0).strides
-        (8, 16)
-        """
-        return transposed(self, axes[0] if len(axes) == 1 else axes or None)
-
-    @property
-    def T(self):
-        """A view with the axes reversed."""
-        return transposed(self, None)
-
-    @property
-    def mT(self):
-        """A view with the last two axes swapped."""
-        if self.dimensions < 2:
-            raise ValueError("mT needs a buffer with at least two dimensions")
-        cdef Layout layout = layout_of(self)
-        cdef View result = derive(self, &layout, self.dtype_id)
-        cdef int last = self.dimensions - 1
-        layout = layout_of(result)
-        layout.shape[last], layout.shape[last - 1] = layout.shape[last - 1], layout.shape[last]
-        layout.strides[last], layout.strides[last - 1] = layout.strides[last - 1], layout.strides[last]
-        return result
-
-    def view(self, dtype=None):
-        """The same bytes as another dtype.
-
-        >>> buf.view("u1").shape
-        (2, 16)
-        """
-        cdef int dtype_id = self.dtype_id if dtype is None else dtype_id_of(dtype)
-        cdef Dims dims
-        cdef Layout source = layout_of(self), result = scratch_layout(&dims)
-        apply_itemsize(&source, dtype_table[dtype_id].itemsize, &result)
-        return derive_checked(self, &result, dtype_id)
-
-    def as_strided(self, shape, strides, offset=0):
-        """Any view that lies inside the allocation. `strides` and `offset`, from this view's start, are bytes.
-
-        >>> buf.as_strided(2, 24).numpy()
-        array([4., 3.])
-        """
-        cdef Dims dims
-        cdef Py_ssize_t shift
-        cdef Layout result = Layout(
-            NULL, &dims.shape[0], &dims.strides[0], parse_shape(shape, dims.shape), self.item_bytes
-        )
-        if parse_integers(strides, dims.strides, "strides") != result.ndim:
-            raise ValueError(f"the shape {shape} and the strides {strides} differ in length")
-        parse_integers(operator.index(offset), &shift, "offset")
-        result.data = <char*>(<size_t>self.data + shift)
-        return derive_checked(self, &result, self.dtype_id)
-
-    def as_readonly(self):
-        """A view through which nothing can be written.
-
-        >>> buf.as_readonly().readonly
-        True
-        """
-        cdef Layout layout = layout_of(self)
-        cdef View result = derive(self, &layout, self.dtype_id)
-        result.flags |= READONLY
-        return result
 
     def read(self, wait=False):
         """A `with` block that yields a read-only ndarray. `wait` is True or seconds.

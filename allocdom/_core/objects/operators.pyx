@@ -4,6 +4,7 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from cpython.object cimport PyObject
 
 from allocdom._core.numpy.results cimport SCALAR, marked_as_scalar
 from allocdom._core.ownership.view cimport is_buffer
@@ -11,6 +12,16 @@ from allocdom._core.ownership.view cimport is_buffer
 from allocdom._core.base.loading import load
 
 cnp.import_array()
+
+
+cdef extern from "Python.h":
+    enum: METH_FASTCALL, METH_KEYWORDS
+    ctypedef struct PyMethodDef:
+        const char* ml_name
+        void* ml_meth
+        int ml_flags
+        const char* ml_doc
+    object PyDescr_NewMethod(type owner, PyMethodDef* method)
 
 # The layers above put the functions behind a buffer's other protocols here.
 operator_table = operators = {}
@@ -58,12 +69,26 @@ cdef inline object in_place(ufunc, View a, b):
     return binary(ufunc, a, b) if a.flags & SCALAR else apply(ufunc, a, b, a)
 
 
-cdef object apply_ufunc(ufunc, method, tuple inputs, dict kwargs):
+cdef object array_ufunc(object self, PyObject** args, Py_ssize_t count, PyObject* names):
+    """`__array_ufunc__(ufunc, method, *inputs, **kwargs)`. As a `def`, it would build a tuple and a dict each time."""
+    cdef Py_ssize_t i
+    if count < 3:
+        raise TypeError("__array_ufunc__ takes a ufunc, the name of a method, and inputs")
+    ufunc, method = <object>args[0], <object>args[1]
+    if count <= 4 and names == NULL and method == "__call__":
+        return fresh(ufunc, <object>args[2], <object>args[3] if count == 4 else ABSENT)
+    inputs = tuple([<object>args[i] for i in range(2, count)])
+    kwargs = {name: <object>args[count + i] for i, name in enumerate(<tuple>names if names else ())}
     if "ufunc" not in operator_table:
         load("allocdom.ops")
     if "out" in kwargs:
         return operator_table["ufunc"](ufunc, method, inputs, kwargs)
     return marked_as_scalar(operator_table["ufunc"](ufunc, method, inputs, kwargs))
+
+
+cdef PyMethodDef ARRAY_UFUNC = PyMethodDef(
+    "__array_ufunc__", <void*>array_ufunc, METH_FASTCALL | METH_KEYWORDS, NULL
+)
 
 
 @cython.no_gc
@@ -213,7 +238,4 @@ cdef class Operators(View):
     def __hash__(self):
         return hash(self.item()) if self.flags & SCALAR else id(self)
 
-    def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
-        if method == "__call__" and len(inputs) <= 2 and not kwargs:
-            return fresh(ufunc, inputs[0], inputs[1] if len(inputs) == 2 else ABSENT)
-        return apply_ufunc(ufunc, method, inputs, kwargs)
+    __array_ufunc__ = PyDescr_NewMethod(Operators, &ARRAY_UFUNC)

@@ -16,6 +16,8 @@ ARRAYS = {"a": random_array((4, 4)), "c": random_array((2, 2, 4), complex), "i":
 CALLS = """
     sum(a) | mean(a, axis=0) | median(a, overwrite_input=False) | std(a=a) | cov(a) | percentile(a, [10, 50]) | diff(a)
     concatenate([a, a], 1) | concatenate((a, [i])) | concatenate([i, i], None) | stack([a, a]) | block([[a, a]])
+    stack([a, a], -1) | stack((i, i), axis=1) | stack([a, a], 3) | stack([a, i]) | stack([a.sum(), a.max()]) | amax(a)
+    sum(a, initial=None) | max(a, initial=9) | var(a, correction=1) | std(a, 0, None, None, 1) | sum(i, dtype=None)
     where(a > 0, a, 0) | where(i) | nonzero(i) | unique(i, return_counts=True) | unique_all(i) | histogram(a) | sort(a)
     einsum('ij,kj->ik', a, a) | einsum('ij->j', a, out=a[0]) | dot(a, a) | dot(a, a, a) | outer(i, i) | kron(a, a)
     tril(a) | diag(i) | zeros_like(a) | full_like(i, 3) | copy(a) | pad(a, 1) | tile(i, 2) | roll(a, 1) | argmax(a, 0)

@@ -31,6 +31,8 @@ METHODS = """
     a.ravel() | a.T.ravel() | a.T.ravel('F') | a.T.ravel('K') | a.T.ravel('A') | a[:, 0].ravel() | a.flatten()
     c.transpose(1, 0, 2)[::-1].ravel('K') | a.flatten('F') | a.T.reshape(-1) | a.T.reshape(2, 6, copy=False)
     a.reshape((2, 6), copy=True) | a.T.reshape(6, 2, order='F') | a[None, :1].squeeze() | a[None].squeeze(0)
+    a.diagonal(-1) | a.diagonal(9) | c.diagonal(-1, -1, 0) | a.diagonal(0, 1, 1) | v.diagonal() | c[:0].imag
+    a[None, :1].squeeze((0, 1)) | a[None].squeeze((0, 0)) | a.swapaxes(0, 2) | a.argmax(axis=0, keepdims=True)
     a.squeeze(0) | c.swapaxes(0, 2) | a.diagonal() | c.diagonal(1, 1, 2) | a.view() | a.T.copy('K').strides
     a.astype(float, copy=False) | a.astype('f4', copy=False) | a.astype(int, casting='safe')
     a.astype('f', 'F').strides | a.item()

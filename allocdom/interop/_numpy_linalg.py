@@ -1,4 +1,4 @@
-"""NumPy's functions that have a kernel of ours, with NumPy's arguments, dtypes and results.
+"""`numpy.linalg` on buffers: our kernels, with NumPy's arguments, dtypes and results.
 
 A routine here takes only the ordinary calls. For the rest it gives NotImplemented, and NumPy's own function is called
 through the gate. That includes every call that fails, so errors and the treatment of NaN are NumPy's.
@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.linalg._linalg import EighResult, QRResult, SlogdetResult, SVDResult
 
-from allocdom import linalg, ops
+from allocdom import linalg
 from allocdom._core.numpy.results import as_scalar
 from allocdom._core.objects.buffer import Buffer
 
 type Routine = Callable[..., Any]
 
-ROUTINES: dict[Routine, Routine] = {}
+ROUTINES: dict[str, Routine] = {}
 
 # `numpy.linalg` computes in double precision, and rounds its results if all its operands were single.
 _WIDER = dict.fromkeys("?bBhHiIlLqQf", np.dtype("d")) | {"F": np.dtype("D")}
@@ -61,7 +61,7 @@ def _serves(function: Routine, operands: int = 1) -> Callable[[Routine], Routine
                 return NotImplemented
             return result if result is NotImplemented else _finished(result, is_single)
 
-        ROUTINES[function] = call
+        ROUTINES[function.__name__] = call
         return routine
 
     return register
@@ -159,23 +159,3 @@ def _cond(a: Any, p: Any = None) -> Any:
     values = linalg.svdvals(a)
     with np.errstate(all="ignore"):
         return np.where(values[..., :1] > 0, values[..., :1] / values[..., -1:], np.inf)[..., 0]
-
-
-def _dot(a: Any, b: Any = None, out: Any = None) -> Any:
-    """Up to two axes, it is `matmul`."""
-    fits = all(isinstance(x, Buffer) or type(x) is np.ndarray for x in (a, b)) and 0 < a.ndim < 3 and 0 < b.ndim < 3
-    if out is not None or not fits or not (a.dtype.char in "fdFD" and b.dtype.char in "fdFD"):
-        return NotImplemented
-    return as_scalar(linalg.matmul(a, b))
-
-
-def _concatenate(arrays: Any, *args: Any, **kwargs: Any) -> Any:
-    is_plain = type(arrays) in (list, tuple) and all(isinstance(each, Buffer) for each in arrays)
-    return ops.concatenate(arrays, *args, **kwargs) if is_plain else NotImplemented
-
-
-def _argmax(a: Any, axis: Any = None, out: Any = None, **kwargs: Any) -> Any:
-    return as_scalar(ops.argmax(a, axis, **kwargs)) if out is None else NotImplemented
-
-
-ROUTINES |= {np.dot: _dot, np.linalg.matmul: np.matmul, np.concatenate: _concatenate, np.argmax: _argmax}
