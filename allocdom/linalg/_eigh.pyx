@@ -161,7 +161,7 @@ def eigh(
     `driver` is checked as in SciPy, but does not choose the method. The inputs are never overwritten.
 
     Raises NotPositiveDefiniteError for a bad `b` and LinAlgError if the iteration does not converge; both name the
-    matrices. With `check_finite=False`, a matrix that holds NaN or an infinity gives NaN.
+    matrices. With `check_finite=False`, an `a` that holds NaN or an infinity gives NaN.
 
     >>> w, v = linalg.eigh([[2, 0], [0, 1]])
     >>> w.tolist(), v.tolist()

@@ -51,7 +51,7 @@ def test_every_size(variant, dtype, batch):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@given(n=st.integers(1, 18), seed=st.integers(0, 2**32), size=st.sampled_from([1e-30, 1e-3, 0.3, 0.77, 1, 3, 10, 30]))
+@given(n=st.integers(1, 18), seed=st.integers(0, 2**32), size=st.sampled_from([1e-30, 5e-3, 0.04, 0.18, 0.77, 1, 3, 10, 30]))
 def test_hard_families(dtype, n, seed, size):
     base = random_array((n, n), dtype, seed)
     base = base * (size / np.abs(base).sum(-1).max())
@@ -61,6 +61,16 @@ def test_hard_families(dtype, n, seed, size):
     error = np.abs(linalg.expm(a) - expected).max((-2, -1)) / np.abs(expected).max((-2, -1))
     # The problem's own condition number is at least the norm.
     assert (error <= 8 * np.finfo(dtype).eps * (1 + np.abs(a).sum(-1).max(-1))).all()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", [2, 20])
+def test_the_series_is_long_enough_at_every_norm(dtype, n):
+    """This matrix's powers are as large as its norm allows."""
+    for norm in np.geomspace(1e-4, 2, 150):
+        a = np.full((n, n), norm / n, dtype)
+        off_the_diagonal = np.expm1(np.longdouble(a[0, 0].real) * n) / n
+        assert abs(linalg.expm(a)[0, 1] / off_the_diagonal - 1) < 5 * np.finfo(dtype).eps
 
 
 @pytest.mark.parametrize("padding", [0, 20])

@@ -34,10 +34,16 @@ cdef inline vec norm_exponent(Shape shape, vec* a, real factor, vec* taint) noex
 
 
 cdef inline vec halvings_for(Shape shape, vec* power, int degree) noexcept nogil:
-    """How often a matrix must be halved, to judge by this power of it."""
+    """How often a matrix must be halved, to judge by this power of it. It is negative if there is norm to spare."""
     cdef vec taint, exponent = norm_exponent(shape, power, <real>(LARGEST_NORM ** -<double>degree), &taint)
     exponent = exponent * splat(<real>(1.0 / degree)) + splat(0.4) + splat(ROUNDER) - splat(ROUNDER)  # rounded up
-    return if_less(taint, splat(1), larger(exponent, splat(0)), splat(0))
+    return if_less(taint, splat(1), exponent, splat(0))
+
+
+cdef inline int blocks_needed(vec halvings) noexcept nogil:
+    """A small matrix needs fewer terms. Lanes take them all, so that none depends on its neighbours."""
+    cdef real spare = -lane_of(halvings, 0) if PROBLEMS == 1 else 0
+    return POWERS - (spare >= 2) - (spare >= (4 if REAL_BITS == 64 else 7))
 
 
 cdef inline vec sum_series(Shape shape, vec* a, vec* room) noexcept nogil:
@@ -61,6 +67,8 @@ cdef inline vec sum_series(Shape shape, vec* a, vec* room) noexcept nogil:
     cdef vec late = larger(
         halvings_for(shape, powers[POWERS - 2], POWERS - 1), halvings_for(shape, powers[POWERS - 1], POWERS)
     )
+    cdef int blocks = blocks_needed(late)
+    late = larger(late, splat(0))
     for k in range(POWERS):
         scales[k] = power_of_two(late * splat(-1 - k)) + taint
     # Each power gives way to one block of the series, which is a polynomial in the highest power.
@@ -73,7 +81,7 @@ cdef inline vec sum_series(Shape shape, vec* a, vec* room) noexcept nogil:
             for k in range(POWERS - 2, -1, -1):
                 total += terms[k] * splat(inverse_factorials[block * POWERS + k + 1])
             powers[block][i] = total
-    for block in range(POWERS - 1, 0, -1):
+    for block in range(blocks - 1, 0, -1):
         multiply(shape, powers[block - 1], powers[block], powers[<int>POWERS], True)
     return early + late
 

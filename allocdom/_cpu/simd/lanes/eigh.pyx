@@ -164,7 +164,9 @@ cdef void diagonalize_any(Tridiagonal* matrices, int count, index n) noexcept no
     diagonalize(matrices, count, n, n)
 
 
-cdef inline void solve(number* unused, Job* job, Group* groups, Tridiagonal* matrices, int count, index n) noexcept nogil:
+cdef inline void solve(
+    number* unused, Job* job, Group* groups, Tridiagonal* matrices, int count, index n
+) noexcept nogil:
     cdef int g
     for g in range(count):
         prefetch_part(groups, 0, count, count, sizeof(number) // sizeof(vec), g, count if n <= 8 else 1 << 30)
