@@ -59,6 +59,8 @@ INSTRUCTION_SETS = {
     },
     "aarch64": {"neon": []},
 }.get(platform.machine(), {"baseline": []})
+if only := os.environ.get("ALLOCDOM_BUILD_SIMD"):  # for builds that never leave this machine
+    INSTRUCTION_SETS = {only: INSTRUCTION_SETS[only]}
 
 
 def extension(name, source, flags, depends=()):

@@ -1,5 +1,6 @@
 import contextlib
 import gc
+import os
 
 import pytest
 from support import LONG
@@ -46,7 +47,7 @@ def manual():
     return ad.testing.ManualStream("manual")
 
 
-@pytest.fixture(params=instruction_sets())
+@pytest.fixture(params=[ad.simd_variant()] if os.environ.get("ALLOCDOM_SIMD") else instruction_sets())
 def variant(request):
     chosen = ad.simd_variant()
     use_variant(request.param)

@@ -25,8 +25,20 @@ cdef bint is_factor_and_flag(object value) except -1:
 
 
 def cho_logdet(c_and_lower, *, out=None, domain=None, stream=None, wait=False):
-    """`log(det(a))` for each matrix, given what `cho_factor(a)` returns, or just the factor.
+    """`log(det(a))` for each matrix, from its Cholesky factor.
 
+    Parameters
+    ----------
+    c_and_lower : tuple, array or buffer
+        What `cho_factor(a)` returns, or just the factor.
+
+    Raises
+    ------
+    ValueError
+        If the factor is not square.
+
+    Examples
+    --------
     >>> round(float(np.exp(linalg.cho_logdet(linalg.cho_factor(buf)))), 9)
     8.0
     """

@@ -60,8 +60,26 @@ cdef Elimination SLOGDET = Elimination("slogdet", "a(n,n) -> sign(), logabsdet()
 def lu_factor(a, overwrite_a=False, check_finite=True, *, out=None, domain=None, stream=None, wait=False):
     """The pair `(lu, piv)` for `lu_solve`: both factors in one matrix, and the row that each row was exchanged with.
 
-    A pivot that is exactly zero gives SciPy's LinAlgWarning.
+    Parameters
+    ----------
+    a : (..., m, n) array or buffer
+    overwrite_a : bool
+        Allows one matrix in Fortran order to be overwritten, which saves a copy.
+    check_finite : bool
+        Whether to refuse input that holds an infinity or NaN.
 
+    Raises
+    ------
+    ValueError
+        If `a` has fewer than two axes, or is not finite.
+
+    Warns
+    -----
+    scipy.linalg.LinAlgWarning
+        If a pivot is exactly zero.
+
+    Examples
+    --------
     >>> linalg.lu_factor([[1.0, 2.0], [2.0, 2.0]])[1].tolist()
     [1, 1]
     """
@@ -72,6 +90,21 @@ def lu_factor(a, overwrite_a=False, check_finite=True, *, out=None, domain=None,
 def det(a, overwrite_a=False, check_finite=True, *, out=None, domain=None, stream=None, wait=False):
     """The determinant of a matrix, or of each in a batch. As in SciPy, the result has double precision.
 
+    Parameters
+    ----------
+    a : (..., n, n) array or buffer
+    overwrite_a : bool
+        Allows `a` to be overwritten, which saves a copy of a large matrix.
+    check_finite : bool
+        Whether to refuse input that holds an infinity or NaN.
+
+    Raises
+    ------
+    ValueError
+        If `a` is not square, or not finite.
+
+    Examples
+    --------
     >>> float(linalg.det(buf))
     8.0
     """
@@ -82,6 +115,17 @@ def det(a, overwrite_a=False, check_finite=True, *, out=None, domain=None, strea
 def slogdet(a, *, out=None, domain=None, stream=None, wait=False):
     """The determinant as `(sign, logabsdet)`, which cannot overflow. As in NumPy, NaN passes through.
 
+    Parameters
+    ----------
+    a : (..., n, n) array or buffer
+
+    Raises
+    ------
+    ValueError
+        If `a` is not square.
+
+    Examples
+    --------
     >>> linalg.slogdet([[0.0, 1.0], [1.0, 0.0]])
     SlogdetResult(sign=np.float64(-1.0), logabsdet=np.float64(0.0))
     """

@@ -135,8 +135,32 @@ def solve_triangular(
     a, b, trans=0, lower=False, unit_diagonal=False, overwrite_b=False, check_finite=True, *,
     out=None, domain=None, stream=None, wait=False,
 ):
-    """Solves `a @ x = b` for a triangular `a`, or with `trans` for its transpose ("T") or adjoint ("C").
+    """Solves `a @ x = b` for a triangular `a`.
 
+    Parameters
+    ----------
+    a : (..., n, n) array or buffer
+    b : (..., n, k) or (n,) array or buffer
+    trans : {0, 1, 2, "N", "T", "C"}
+        Solves with the matrix, its transpose or its adjoint.
+    lower : bool
+        Which triangle of `a` is used.
+    unit_diagonal : bool
+        Takes the diagonal to be ones.
+    overwrite_b : bool
+        Allows one matrix in Fortran order to be overwritten, which saves a copy.
+    check_finite : bool
+        Whether to refuse input that holds an infinity or NaN.
+
+    Raises
+    ------
+    SingularMatrixError
+        If a diagonal holds a zero. It names the matrices.
+    ValueError
+        If the shapes do not fit, or an input is not finite.
+
+    Examples
+    --------
     >>> linalg.solve_triangular(buf, [6, 3]).numpy()
     array([1., 1.])
     """
@@ -146,8 +170,27 @@ def solve_triangular(
 
 
 def cho_solve(c_and_lower, b, overwrite_b=False, check_finite=True, *, out=None, domain=None, stream=None, wait=False):
-    """Solves `a @ x = b`, given the pair `(factor, lower)` that `cho_factor(a)` returns.
+    """Solves `a @ x = b`, given the Cholesky factor of `a`.
 
+    Parameters
+    ----------
+    c_and_lower : tuple
+        What `cho_factor(a)` returns.
+    b : (..., n, k) or (n,) array or buffer
+    overwrite_b : bool
+        Allows one matrix in Fortran order to be overwritten, which saves a copy.
+    check_finite : bool
+        Whether to refuse input that holds an infinity or NaN.
+
+    Raises
+    ------
+    SingularMatrixError
+        If a diagonal holds a zero. It names the matrices.
+    ValueError
+        If the shapes do not fit, or an input is not finite.
+
+    Examples
+    --------
     >>> linalg.cho_solve(linalg.cho_factor(buf), [6, 5]).numpy()
     array([1., 1.])
     """
@@ -165,11 +208,27 @@ def cho_solve(c_and_lower, b, overwrite_b=False, check_finite=True, *, out=None,
 def lu_solve(
     lu_and_piv, b, trans=0, overwrite_b=False, check_finite=True, *, out=None, domain=None, stream=None, wait=False
 ):
-    """Solves `a @ x = b`, given the pair `(lu, piv)` that `lu_factor(a)` returns.
+    """Solves `a @ x = b`, given the LU factors of `a`.
 
-    With `trans` it solves for the transpose of `a` (1) or its adjoint (2). Raises ValueError for pivots that
-    `lu_factor` could not have given.
+    Parameters
+    ----------
+    lu_and_piv : tuple
+        What `lu_factor(a)` returns.
+    b : (..., n, k) or (n,) array or buffer
+    trans : {0, 1, 2, "N", "T", "C"}
+        Solves with the matrix, its transpose or its adjoint.
+    overwrite_b : bool
+        Allows one matrix in Fortran order to be overwritten, which saves a copy.
+    check_finite : bool
+        Whether to refuse input that holds an infinity or NaN.
 
+    Raises
+    ------
+    ValueError
+        If the shapes do not fit, an input is not finite, or `lu_factor` could not have given these pivots.
+
+    Examples
+    --------
     >>> linalg.lu_solve(linalg.lu_factor(buf), [6, 5]).numpy()
     array([1., 1.])
     """
@@ -207,13 +266,38 @@ def solve(
     a, b, lower=False, overwrite_a=False, overwrite_b=False, check_finite=True, assume_a=None, transposed=False, *,
     out=None, domain=None, stream=None, wait=False,
 ):
-    """Solves `a @ x = b`, or `a.T @ x = b` if `transposed`.
+    """Solves `a @ x = b` for one matrix or each in a batch.
 
-    `assume_a` names a structure, as in SciPy, and then only its elements are read: "diagonal", "tridiagonal",
-    "banded", "upper triangular", "lower triangular", "sym", "her", "pos" or "gen". For "sym", "her" and "pos",
-    `lower` names the triangle. Raises SingularMatrixError, which names the matrices, and gives SciPy's
-    LinAlgWarning for those whose condition is past 1 / eps.
+    Parameters
+    ----------
+    a : (..., n, n) array or buffer
+    b : (..., n, k) or (n,) array or buffer
+    lower : bool
+        Which triangle is read for "sym", "her" and "pos".
+    overwrite_a, overwrite_b : bool
+        Allows one matrix in Fortran order to be overwritten, which saves a copy.
+    check_finite : bool
+        Whether to refuse input that holds an infinity or NaN.
+    assume_a : str, optional
+        A structure, of which only the elements are read: "diagonal", "tridiagonal", "banded", "upper triangular",
+        "lower triangular", "sym", "her", "pos" or "gen".
+    transposed : bool
+        Solves `a.T @ x = b`. As in SciPy, this is for real systems only.
 
+    Raises
+    ------
+    SingularMatrixError
+        If a pivot is zero; NotPositiveDefiniteError for "pos". Both name the matrices.
+    ValueError
+        If the shapes do not fit, or an input is not finite.
+
+    Warns
+    -----
+    scipy.linalg.LinAlgWarning
+        If a matrix's condition is past 1 / eps.
+
+    Examples
+    --------
     >>> linalg.solve(buf, [6, 5]).numpy()
     array([1., 1.])
     """
@@ -228,9 +312,21 @@ def solve_ex(
 ):
     """Like `solve`, but returns `(x, info)`, so that one singular matrix does not end a batch.
 
-    `info` is int32 with the batch's shape: 0, or the number from 1 of the first pivot that failed. The solution
-    for such a matrix is all NaN. The condition is not checked.
+    `info` is int32 with the batch's shape: 0, or the number from 1 of the first pivot that failed. The result for
+    such a matrix is all NaN. The condition is not checked.
 
+    Parameters
+    ----------
+    a, b, lower, overwrite_a, overwrite_b, check_finite, assume_a, transposed
+        As for `solve`.
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not fit, or an input is not finite.
+
+    Examples
+    --------
     >>> linalg.solve_ex([np.eye(2), np.ones((2, 2))], [1, 2])[1].tolist()
     [0, 2]
     """
@@ -244,8 +340,32 @@ def inv(
     a, overwrite_a=False, check_finite=True, *, assume_a=None, lower=False, out=None, domain=None, stream=None,
     wait=False,
 ):
-    """The inverse of a matrix, or of each in a batch. It takes `assume_a`, fails and warns as `solve` does.
+    """The inverse of a matrix, or of each in a batch.
 
+    Parameters
+    ----------
+    a : (..., n, n) array or buffer
+    overwrite_a : bool
+        Allows one matrix in Fortran order to be overwritten, which saves a copy.
+    check_finite : bool
+        Whether to refuse input that holds an infinity or NaN.
+    assume_a, lower
+        As for `solve`.
+
+    Raises
+    ------
+    SingularMatrixError
+        If a pivot is zero; NotPositiveDefiniteError for "pos". Both name the matrices.
+    ValueError
+        If the shapes do not fit, or an input is not finite.
+
+    Warns
+    -----
+    scipy.linalg.LinAlgWarning
+        If a matrix's condition is past 1 / eps.
+
+    Examples
+    --------
     >>> linalg.inv(buf)[0].numpy()
     array([ 0.375, -0.25 ])
     """
@@ -259,6 +379,18 @@ def inv_ex(
 ):
     """Like `inv`, but returns `(inverse, info)`, with `info` as in `solve_ex`.
 
+    Parameters
+    ----------
+    a, overwrite_a, check_finite, assume_a, lower
+        As for `inv`.
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not fit, or an input is not finite.
+
+    Examples
+    --------
     >>> linalg.inv_ex([np.eye(2), np.zeros((2, 2))])[1].tolist()
     [0, 1]
     """
