@@ -21,6 +21,7 @@ from allocdom._core.ownership.view cimport layout_of_array
 from allocdom._core.base.loading import load
 from allocdom._core.numpy.known_functions import parameters_of
 from allocdom.linalg._scipy_shield import Shield
+from allocdom.linalg._scipy_shortcuts import SHORTCUTS
 from allocdom.linalg._scipy_table import ROUTINES
 
 cnp.import_array()
@@ -38,7 +39,6 @@ cdef object LinAlgError = np.linalg.LinAlgError
 cdef cnp.dtype FLOAT32 = np.dtype("f"), FLOAT64 = np.dtype("d")
 cdef Products* SINGLE = products_of(FLOAT32)
 cdef Products* DOUBLE = products_of(FLOAT64)
-cdef Py_ssize_t LONGEST_SCAN = 1024  # Beyond this, NumPy's vectorised check is the faster.
 cdef Py_ssize_t SINGLE_RUN = 1 << 13  # so many float32 squares are added up before the sum moves to float64
 
 
@@ -64,16 +64,31 @@ cdef inline Py_ssize_t count_reals(cnp.ndarray array) noexcept:
     return cnp.PyArray_NBYTES(array) // (4 if is_single(array) else 8)
 
 
-cdef bint is_surely_finite(cnp.ndarray array) noexcept:
-    cdef Py_ssize_t i, count = count_reals(array)
-    cdef bint finite = count <= LONGEST_SCAN and cnp.PyArray_ISONESEGMENT(array)
-    if finite and is_single(array):
-        for i in range(count):
-            finite &= isfinite((<float*>array.data)[i]) != 0
-    elif finite:
-        for i in range(count):
-            finite &= isfinite((<double*>array.data)[i]) != 0
-    return finite
+cdef double dot_with_itself(char* data, Py_ssize_t count, bint single) noexcept nogil:
+    cdef double total = 0
+    cdef float part
+    cdef Py_ssize_t start = 0
+    if not single:
+        DOUBLE.dotfunc(data, 8, data, 8, &total, count, NULL)
+    while single and start < count:
+        SINGLE.dotfunc(data + 4 * start, 4, data + 4 * start, 4, &part, min(SINGLE_RUN, count - start), NULL)
+        total += part
+        start += SINGLE_RUN
+    return total
+
+
+cdef double sum_of_squares(cnp.ndarray packed) noexcept:
+    cdef bint single = is_single(packed)
+    cdef Py_ssize_t count = count_reals(packed)
+    cdef char* data = packed.data
+    if count < SINGLE_RUN:
+        return dot_with_itself(data, count, single)
+    with nogil:
+        return dot_with_itself(data, count, single)
+
+
+cdef inline bint is_surely_finite(cnp.ndarray array) noexcept:
+    return cnp.PyArray_ISONESEGMENT(array) and isfinite(sum_of_squares(array))
 
 
 cdef bint are_ordinary(object values, bint* finite) except -1:
@@ -112,32 +127,11 @@ cdef object viewed(object value):
     return np.asarray(value) if hasattr(value, "__array__") or hasattr(value, "__buffer__") else value
 
 
-cdef double sum_of_squares(char* data, Py_ssize_t count, bint single) noexcept nogil:
-    cdef double total = 0
-    cdef float part
-    cdef Py_ssize_t start = 0
-    if not single:
-        DOUBLE.dotfunc(data, 8, data, 8, &total, count, NULL)
-    while single and start < count:
-        SINGLE.dotfunc(data + 4 * start, 4, data + 4 * start, 4, &part, min(SINGLE_RUN, count - start), NULL)
-        total += part
-        start += SINGLE_RUN
-    return total
-
-
 cdef object quick_norm(cnp.ndarray array):
     """The default norm in one pass, or None if the sum of squares overflows or may have lost digits to underflow."""
     cdef bint single = is_single(array)
-    cdef Py_ssize_t count = count_reals(array)
-    cdef double total
+    cdef double total = sum_of_squares(array if cnp.PyArray_ISONESEGMENT(array) else array.copy("K"))
     cdef float rounded
-    cdef cnp.ndarray packed = array if cnp.PyArray_ISONESEGMENT(array) else array.copy("K")
-    cdef char* data = packed.data
-    if count < SINGLE_RUN:
-        total = sum_of_squares(data, count, single)
-    else:
-        with nogil:
-            total = sum_of_squares(data, count, single)
     if not (1e-20 < total < 1e38 if single else 1e-270 < total < 1e308):
         return None
     total = sqrt(total)
@@ -149,7 +143,7 @@ cdef object quick_norm(cnp.ndarray array):
 
 @cython.final
 cdef class ScipyRoutine(Guarded):
-    cdef object shield
+    cdef object shield, shortcut
     cdef int least_ndim           # of the first argument in an ordinary call
     cdef Py_ssize_t check_position  # of `check_finite`, or -1 if the routine does not check by default
     cdef bint is_norm
@@ -160,7 +154,7 @@ cdef class ScipyRoutine(Guarded):
         routine = ROUTINES[name]
         positional, names = parameters_of(function)
         self.name, self.shield = name, Shield(name, function, routine)
-        self.shape_rule = self.shield.plan
+        self.shape_rule, self.shortcut = self.shield.plan, SHORTCUTS.get(name) if stands_in else None
         self.is_known = self.may_use_blas = True
         self.loses_arrays, self.is_norm = name != "norm", name == "norm"
         self.trusted_with_arrays = stands_in
@@ -187,8 +181,12 @@ cdef class ScipyRoutine(Guarded):
             if overwrites:
                 return result
             return map_leaves(result, detached, tuple([viewed(leaf) for leaf in leaves_of((args, kwargs))]))
+        if finite and self.shortcut is not None:
+            result = PyObject_Call(self.shortcut, args, kwargs)
+            if result is not NotImplemented:
+                return result
         try:
-            # SciPy's check of a small array costs more than the arithmetic.
+            # SciPy's check costs more than ours, and for a small array more than the arithmetic.
             result = PyObject_Call(self.function, args, {**kwargs, "check_finite": False} if finite else kwargs)
         except LinAlgError as error:
             self.shield.explain(error, args, kwargs)
@@ -198,8 +196,6 @@ cdef class ScipyRoutine(Guarded):
 
 cdef object original(str name):
     """Looks in the modules that define them, since a program may have put our routines in the public one."""
-    if name == "slogdet":
-        return load("numpy.linalg._linalg").slogdet
     load("scipy.linalg")
     for module_name, module in list(sys.modules.items()):
         if module_name.startswith("scipy.linalg.") and module_name.count(".") == 2 and name in vars(module):

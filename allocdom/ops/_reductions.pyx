@@ -119,7 +119,7 @@ cdef inline void plan_call(Call* call, StridedLoop* loop) noexcept:
 
 @cython.final
 cdef class Reduction(Operation):
-    """One ufunc's reduction, for the dtypes that it keeps. It must be `add`, or ignore an element that it sees twice."""
+    """For the dtypes that the ufunc keeps. It must be `add`, or give the same if it sees an element twice."""
 
     def __init__(self, str name, ufunc, str dtype_codes):
         Operation.__init__(self, name, host_only=True)

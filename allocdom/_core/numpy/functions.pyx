@@ -152,7 +152,7 @@ cdef dict ROUTE_TYPES = {
 
 
 cdef object own_routine(str name):
-    """For the function or method of this name, or None. It gives NotImplemented for the calls that it leaves to NumPy."""
+    """For the function or method of this name, or None. It gives NotImplemented for calls that it leaves to NumPy."""
     return load("allocdom.ops._numpy_functions").ROUTINES.get(name)
 
 
