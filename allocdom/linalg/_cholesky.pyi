@@ -1,41 +1,37 @@
-from typing import Any
-
-from numpy.typing import ArrayLike
-
 from allocdom._core.base.typing import AnyStream, Array, Wait
 from allocdom._core.objects.buffer import Buffer
-from allocdom._core.objects.domain import Domain
+from allocdom._core.objects.operand_types import Maker, Operand, Output
 
-def cholesky(
-    a: ArrayLike,
+def cholesky[R: (Array, Buffer)](
+    a: Operand[R],
     lower: bool = False,
     overwrite_a: bool = False,
     check_finite: bool = True,
     *,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
-def cholesky_ex(
-    a: ArrayLike,
+) -> R: ...
+def cholesky_ex[R: (Array, Buffer)](
+    a: Operand[R],
     lower: bool = False,
     overwrite_a: bool = False,
     check_finite: bool = True,
     *,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> tuple[Any, Any]: ...
-def cho_factor(
-    a: ArrayLike,
+) -> tuple[R, R]: ...
+def cho_factor[R: (Array, Buffer)](
+    a: Operand[R],
     lower: bool = False,
     overwrite_a: bool = False,
     check_finite: bool = True,
     *,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> tuple[Any, bool]: ...
+) -> tuple[R, bool]: ...

@@ -1,16 +1,12 @@
-from typing import Any
-
-from numpy.typing import ArrayLike
-
 from allocdom._core.base.typing import AnyStream, Array, Wait
 from allocdom._core.objects.buffer import Buffer
-from allocdom._core.objects.domain import Domain
+from allocdom._core.objects.operand_types import Maker, Operand, Output
 
-def cho_logdet(
-    c_and_lower: tuple[ArrayLike, bool] | ArrayLike,
+def cho_logdet[R: (Array, Buffer)](
+    c_and_lower: tuple[Operand[R], bool] | Operand[R],
     *,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
+) -> R: ...

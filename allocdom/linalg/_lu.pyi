@@ -1,36 +1,39 @@
-from typing import Any
-
-from numpy.typing import ArrayLike
+from typing import NamedTuple, type_check_only
 
 from allocdom._core.base.typing import AnyStream, Array, Wait
 from allocdom._core.objects.buffer import Buffer
-from allocdom._core.objects.domain import Domain
+from allocdom._core.objects.operand_types import Maker, Operand, Output
 
-def lu_factor(
-    a: ArrayLike,
+@type_check_only
+class SignAndLog[R](NamedTuple):
+    sign: R
+    logabsdet: R
+
+def lu_factor[R: (Array, Buffer)](
+    a: Operand[R],
     overwrite_a: bool = False,
     check_finite: bool = True,
     *,
-    out: tuple[Buffer | Array, Buffer | Array] | None = None,
-    domain: Domain | None = None,
+    out: tuple[Output[R], Output[R]] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
-def det(
-    a: ArrayLike,
+) -> tuple[R, R]: ...
+def det[R: (Array, Buffer)](
+    a: Operand[R],
     overwrite_a: bool = False,
     check_finite: bool = True,
     *,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
-def slogdet(
-    a: ArrayLike,
+) -> R: ...
+def slogdet[R: (Array, Buffer)](
+    a: Operand[R],
     *,
-    out: tuple[Buffer | Array, Buffer | Array] | None = None,
-    domain: Domain | None = None,
+    out: tuple[Output[R], Output[R]] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
+) -> SignAndLog[R]: ...

@@ -1,19 +1,15 @@
-from typing import Any
-
-from numpy.typing import ArrayLike
-
 from allocdom._core.base.typing import AnyStream, Array, Wait
 from allocdom._core.objects.buffer import Buffer
-from allocdom._core.objects.domain import Domain
+from allocdom._core.objects.operand_types import Maker, Operand, Output
 
-def matmul(
-    a: ArrayLike,
-    b: ArrayLike,
-    out: Buffer | Array | None = None,
+def matmul[R: (Array, Buffer)](
+    a: Operand[R],
+    b: Operand[R],
+    out: Output[R] | None = None,
     *,
     alpha: complex = 1,
     beta: complex = 0,
-    domain: Domain | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
+) -> R: ...

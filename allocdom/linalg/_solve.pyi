@@ -1,66 +1,35 @@
-from typing import Any
-
-from numpy.typing import ArrayLike
-
 from allocdom._core.base.typing import AnyStream, Array, Wait
 from allocdom._core.objects.buffer import Buffer
-from allocdom._core.objects.domain import Domain
+from allocdom._core.objects.operand_types import Maker, Operand, Output
 
-def solve_triangular(
-    a: ArrayLike,
-    b: ArrayLike,
+def solve_triangular[R: (Array, Buffer)](
+    a: Operand[R],
+    b: Operand[R],
     trans: int | str = 0,
     lower: bool = False,
     unit_diagonal: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
     *,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
-def cho_solve(
-    c_and_lower: tuple[ArrayLike, bool],
-    b: ArrayLike,
+) -> R: ...
+def cho_solve[R: (Array, Buffer)](
+    c_and_lower: tuple[Operand[R], bool],
+    b: Operand[R],
     overwrite_b: bool = False,
     check_finite: bool = True,
     *,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
-def solve(
-    a: ArrayLike,
-    b: ArrayLike,
-    lower: bool = False,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-    assume_a: str | None = None,
-    transposed: bool = False,
-    *,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
-    stream: AnyStream = None,
-    wait: Wait = False,
-) -> Any: ...
-def inv(
-    a: ArrayLike,
-    overwrite_a: bool = False,
-    check_finite: bool = True,
-    *,
-    assume_a: str | None = None,
-    lower: bool = False,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
-    stream: AnyStream = None,
-    wait: Wait = False,
-) -> Any: ...
-def solve_ex(
-    a: ArrayLike,
-    b: ArrayLike,
+) -> R: ...
+def solve[R: (Array, Buffer)](
+    a: Operand[R],
+    b: Operand[R],
     lower: bool = False,
     overwrite_a: bool = False,
     overwrite_b: bool = False,
@@ -68,32 +37,59 @@ def solve_ex(
     assume_a: str | None = None,
     transposed: bool = False,
     *,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
-def inv_ex(
-    a: ArrayLike,
+) -> R: ...
+def inv[R: (Array, Buffer)](
+    a: Operand[R],
     overwrite_a: bool = False,
     check_finite: bool = True,
     *,
     assume_a: str | None = None,
     lower: bool = False,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
-def lu_solve(
-    lu_and_piv: tuple[ArrayLike, ArrayLike],
-    b: ArrayLike,
+) -> R: ...
+def solve_ex[R: (Array, Buffer)](
+    a: Operand[R],
+    b: Operand[R],
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    assume_a: str | None = None,
+    transposed: bool = False,
+    *,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
+    stream: AnyStream = None,
+    wait: Wait = False,
+) -> tuple[R, R]: ...
+def inv_ex[R: (Array, Buffer)](
+    a: Operand[R],
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    assume_a: str | None = None,
+    lower: bool = False,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
+    stream: AnyStream = None,
+    wait: Wait = False,
+) -> tuple[R, R]: ...
+def lu_solve[R: (Array, Buffer)](
+    lu_and_piv: tuple[Operand[R], Operand[R]],
+    b: Operand[R],
     trans: int | str = 0,
     overwrite_b: bool = False,
     check_finite: bool = True,
     *,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
+) -> R: ...

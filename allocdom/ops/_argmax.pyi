@@ -1,18 +1,14 @@
-from typing import Any
-
-from numpy.typing import ArrayLike
-
 from allocdom._core.base.typing import AnyStream, Array, Wait
 from allocdom._core.objects.buffer import Buffer
-from allocdom._core.objects.domain import Domain
+from allocdom._core.objects.operand_types import Maker, Operand, Output
 
-def argmax(
-    a: ArrayLike,
+def argmax[R: (Array, Buffer)](
+    a: Operand[R],
     axis: int | None = None,
-    out: Buffer | Array | None = None,
+    out: Output[R] | None = None,
     *,
     keepdims: bool = False,
-    domain: Domain | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
+) -> R: ...

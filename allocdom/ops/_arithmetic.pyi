@@ -1,44 +1,40 @@
-from typing import Any
-
-from numpy.typing import ArrayLike
-
 from allocdom._core.base.typing import AnyStream, Array, Wait
 from allocdom._core.objects.buffer import Buffer
-from allocdom._core.objects.domain import Domain
+from allocdom._core.objects.operand_types import Maker, Operand, Output
 
-def add(
-    a: ArrayLike,
-    b: ArrayLike,
-    out: Buffer | Array | None = None,
+def add[R: (Array, Buffer)](
+    a: Operand[R],
+    b: Operand[R],
+    out: Output[R] | None = None,
     *,
-    domain: Domain | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
-def subtract(
-    a: ArrayLike,
-    b: ArrayLike,
-    out: Buffer | Array | None = None,
+) -> R: ...
+def subtract[R: (Array, Buffer)](
+    a: Operand[R],
+    b: Operand[R],
+    out: Output[R] | None = None,
     *,
-    domain: Domain | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
-def multiply(
-    a: ArrayLike,
-    b: ArrayLike,
-    out: Buffer | Array | None = None,
+) -> R: ...
+def multiply[R: (Array, Buffer)](
+    a: Operand[R],
+    b: Operand[R],
+    out: Output[R] | None = None,
     *,
-    domain: Domain | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
-def divide(
-    a: ArrayLike,
-    b: ArrayLike,
-    out: Buffer | Array | None = None,
+) -> R: ...
+def divide[R: (Array, Buffer)](
+    a: Operand[R],
+    b: Operand[R],
+    out: Output[R] | None = None,
     *,
-    domain: Domain | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
+) -> R: ...

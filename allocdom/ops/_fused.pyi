@@ -1,63 +1,59 @@
-from typing import Any
-
-from numpy.typing import ArrayLike
-
 from allocdom._core.base.typing import AnyStream, Array, Wait
 from allocdom._core.objects.buffer import Buffer
-from allocdom._core.objects.domain import Domain
+from allocdom._core.objects.operand_types import Maker, Operand, Output
 
-def relu(
-    x: ArrayLike,
+def relu[R: (Array, Buffer)](
+    x: Operand[R],
     *,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
-def silu(
-    x: ArrayLike,
+) -> R: ...
+def silu[R: (Array, Buffer)](
+    x: Operand[R],
     *,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
-def gelu(
-    x: ArrayLike,
+) -> R: ...
+def gelu[R: (Array, Buffer)](
+    x: Operand[R],
     approximate: str | bool = "none",
     *,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
-def softmax(
-    x: ArrayLike,
+) -> R: ...
+def softmax[R: (Array, Buffer)](
+    x: Operand[R],
     axis: int = -1,
     *,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
-def layer_norm(
-    x: ArrayLike,
-    weight: ArrayLike | None,
-    bias: ArrayLike | None = None,
+) -> R: ...
+def layer_norm[R: (Array, Buffer)](
+    x: Operand[R],
+    weight: Operand[R] | None,
+    bias: Operand[R] | None = None,
     eps: float = 1e-5,
     *,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
-def rms_norm(
-    x: ArrayLike,
-    weight: ArrayLike | None,
+) -> R: ...
+def rms_norm[R: (Array, Buffer)](
+    x: Operand[R],
+    weight: Operand[R] | None,
     eps: float = 1e-6,
     *,
-    out: Buffer | Array | None = None,
-    domain: Domain | None = None,
+    out: Output[R] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
+) -> R: ...

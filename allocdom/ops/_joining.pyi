@@ -1,30 +1,29 @@
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from allocdom._core.base.typing import AnyStream, Array, Wait
 from allocdom._core.objects.buffer import Buffer
-from allocdom._core.objects.domain import Domain
+from allocdom._core.objects.operand_types import Maker, Operand, Output
 
-def concatenate(
-    arrays: Iterable[ArrayLike],
+def concatenate[R: (Array, Buffer)](
+    arrays: Iterable[Operand[R]],
     axis: int | None = 0,
-    out: Buffer | Array | None = None,
+    out: Output[R] | None = None,
     *,
     dtype: DTypeLike | None = None,
     casting: str = "same_kind",
-    domain: Domain | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> Any: ...
-def split(
-    ary: ArrayLike,
+) -> R: ...
+def split[R: (Array, Buffer)](
+    ary: Operand[R],
     indices_or_sections: int | Sequence[int],
     axis: int = 0,
     *,
-    out: Sequence[Buffer | Array] | None = None,
-    domain: Domain | None = None,
+    out: Sequence[Output[R]] | None = None,
+    domain: Maker[R] | None = None,
     stream: AnyStream = None,
     wait: Wait = False,
-) -> list[Any]: ...
+) -> list[R]: ...
