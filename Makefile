@@ -3,9 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := $(shell find allocdom -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 CYTHON_SOURCES := $(filter-out %.h,$(SOURCES))
-STUBBED := $(subst /,.,$(basename $(shell find allocdom -name '*.pyi')))
+STUBBED := $(subst /,.,$(basename $(wildcard $(patsubst %.pyx,%.pyi,$(filter %.pyx,$(SOURCES))))))
 
-.PHONY: build demo test test-long sanitize lint bench clean
+.PHONY: build demo test test-long sanitize lint docs bench clean
 
 build: $(VENV)/built
 
@@ -49,6 +49,9 @@ lint: build $(VENV)/extra-test $(VENV)/extra-lint
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CYTHON_SOURCES)
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --ignore-missing-stub $(STUBBED)
+
+docs: build $(VENV)/extra-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
 
 bench: build $(VENV)/extra-bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,12 +1,10 @@
 import contextlib
 import gc
-import os
 
 import pytest
-from support import LONG
+from support import LONG, VARIANTS
 
 import allocdom as ad
-from allocdom._core.base.system import instruction_sets
 from allocdom._core.memory.pool import check_all_pools
 from allocdom._core.ownership.live import count_live_allocations
 from allocdom._cpu.variants import use_variant
@@ -47,7 +45,7 @@ def manual():
     return ad.testing.ManualStream("manual")
 
 
-@pytest.fixture(params=[ad.simd_variant()] if os.environ.get("ALLOCDOM_SIMD") else instruction_sets())
+@pytest.fixture(params=VARIANTS)
 def variant(request):
     chosen = ad.simd_variant()
     use_variant(request.param)

@@ -9,10 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import allocdom as ad
+from allocdom._core.base.system import instruction_sets
+
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("ALLOCDOM_DATA", ROOT.parent / "shared" / "data"))
 LONG = bool(os.environ.get("ALLOCDOM_LONG_TESTS"))
 SANITIZED = bool(os.environ.get("ALLOCDOM_SANITIZED"))
+VARIANTS = [ad.simd_variant()] if os.environ.get("ALLOCDOM_SIMD") else instruction_sets()
 MiB = 1 << 20
 DTYPES = [np.float32, np.float64, np.complex64, np.complex128]
 S = np.array([[4.0, 2.0], [2.0, 3.0]])

@@ -1,4 +1,6 @@
+import contextlib
 import importlib.util
+import inspect
 import re
 
 import pytest
@@ -30,6 +32,12 @@ def test_the_manual(name, tmp_path):
     assert "Error" not in run_python(*runner, script).stderr
 
 
-def test_the_api_page_lists_every_public_name():
-    page = (ROOT / "docs" / "api.md").read_text()
-    assert [name for name, _ in public_names() if not re.search(rf"`{name.rpartition('.')[2]}[`(]", page)] == []
+def test_docstrings_name_their_parameters():
+    shared = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "api.md").read_text().partition("## Environment")[0]))
+    missing = {}
+    for name, member in public_names():
+        with contextlib.suppress(ValueError):  # Some built-in classes have no signature.
+            words = {"self", "args", "kwargs", *shared, *re.findall(r"\w+", (member.__doc__ or "").partition(">>>")[0])}
+            missing[name] = set(inspect.signature(member).parameters) - words
+    assert len(missing) > 100
+    assert {name: parameters for name, parameters in missing.items() if parameters} == {}

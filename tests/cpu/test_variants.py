@@ -1,17 +1,17 @@
 import pytest
-from support import run_python, run_script
+from support import VARIANTS, run_python, run_script
 
 from allocdom._core.base.system import instruction_sets
 
 REPORT = """
     assert ad.linalg.cholesky([[4.0]])[0, 0] == 2
-    print(ad.simd_variant(), *[name.split(".")[-1] for name in sys.modules if ".simd_" in name])
+    print(ad.simd_variant(), *[name.split(".")[-1] for name in sys.modules if name.endswith("_64")])
 """
 
 
-@pytest.mark.parametrize("name", instruction_sets())
+@pytest.mark.parametrize("name", VARIANTS)
 def test_the_environment_forces_a_variant(name):
-    assert run_script(REPORT, ALLOCDOM_SIMD=name.upper()) == f"{name} simd_{name}_64"
+    assert run_script(REPORT, ALLOCDOM_SIMD=name.upper()) == f"{name} table_{name}_64"
 
 
 def test_the_fastest_variant_is_the_default():
