@@ -166,8 +166,25 @@ cdef Copy DUPLICATE = Duplicate("copy", any_domain=True, any_kind=True)
 
 
 def copy(dst, src, *, stream=None, wait=False):
-    """Copies `src` into `dst`, across any domains and kinds. Shapes and dtypes go as in `numpy.copyto`.
+    """Copies `src` into `dst`, across any domains and kinds.
 
+    Parameters
+    ----------
+    dst : buffer or ndarray
+    src : number, array or buffer
+        It is broadcast to the shape of `dst`, and may overlap it.
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not fit, or `dst` is read-only.
+    TypeError
+        If the cast is not within one kind of number, as from float to int.
+    MappedError, BusyError
+        If a guard, or work on a stream, conflicts with the access.
+
+    Examples
+    --------
     >>> ad.copy(buf[0], [1, 2])
     """
     if type(src) in (int, float, complex) and hasattr(dst, "dtype"):

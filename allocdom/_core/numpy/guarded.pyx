@@ -331,9 +331,23 @@ def guarded(fn, *, copy=True):
     """Makes a function of arrays take and return buffers, through the gate. It never changes an input.
 
     NumPy's functions and those of `scipy.linalg` get read-only views of their array arguments. Any other callable gets
-    copies, unless `copy=False` vouches that it writes to none. Arrays among the results become buffers of the acting
-    domain, inside containers of the same types, and no result aliases an input.
+    copies. Arrays among the results become buffers of the acting domain, inside containers of the same types, and no
+    result aliases an input.
 
+    Parameters
+    ----------
+    fn : callable
+        The result calls it with the same arguments, and also takes `out`, `domain`, `stream` and `wait`.
+    copy : bool
+        False vouches that `fn` writes to no input, so that it can get read-only views.
+
+    Raises
+    ------
+    TypeError
+        If `fn` is not callable.
+
+    Examples
+    --------
     >>> ad.guarded(np.cumsum)(buf).numpy()
     array([ 4.,  6.,  8., 11.])
     """

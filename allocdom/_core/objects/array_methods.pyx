@@ -1,5 +1,6 @@
 """The methods of an ndarray that a buffer has too. NumPy does their work, through the gate."""
 
+import functools
 import operator
 
 import numpy as np
@@ -28,45 +29,48 @@ cdef extern from "Python.h":
 
 
 cdef class Method:
-    """One of ndarray's methods, guarded when it is first asked for."""
+    """One of ndarray's methods. What calls it is made when it is first asked for, which keeps the import quick."""
 
-    cdef str name
-    cdef bint in_place
     cdef object function
+    cdef str name
+    cdef bint in_place, on_copy
 
-    def __init__(self, *, bint in_place=False):
-        self.in_place = in_place
+    def __init__(self, *, bint in_place=False, bint on_copy=False):
+        """`on_copy` is for a method that gives no array. Like `numpy()`, it then waits, and works on every kind."""
+        self.in_place, self.on_copy = in_place, on_copy
 
     def __set_name__(self, owner, name):
         self.name = name
 
     def __get__(self, instance, owner):
         if self.function is None:
-            self.function = self.prepare(getattr(np.ndarray, self.name))
+            method = getattr(np.ndarray, self.name)
+            if self.on_copy:
+                general = functools.partial(call_on_copy, method)
+            else:
+                general = Guarded(method, writes_first=self.in_place)
+            self.function = MethodCall(self.name, own_routine(self.name), general)
         return self.function if instance is None else PyMethod_New(self.function, instance)
 
-    cdef object prepare(self, method):
-        routine, general = own_routine(self.name), Guarded(method, writes_first=self.in_place)
-        return general if routine is None else RoutineFirst(routine, general)
+
+def call_on_copy(method, view, /, *args, **kwargs):
+    return method(view.numpy(), *args, **kwargs)
 
 
 @cython.final
-cdef class RoutineFirst:
-    cdef object routine, general
+cdef class MethodCall:
+    cdef object routine  # of ours, to be tried first, or None
+    cdef object general
+    cdef dict __dict__
 
-    def __init__(self, routine, general):
+    def __init__(self, name, routine, general):
         self.routine, self.general = routine, general
+        self.__name__, self.__qualname__ = name, f"Buffer.{name}"
+        self.__doc__ = f"As `numpy.ndarray.{name}`. Arrays and scalars among its results are buffers."
 
     def __call__(self, *args, **kwargs):
-        result = PyObject_Call(self.routine, args, kwargs)
+        result = NotImplemented if self.routine is None else PyObject_Call(self.routine, args, kwargs)
         return PyObject_Call(self.general, args, kwargs) if result is NotImplemented else result
-
-
-cdef class CopyMethod(Method):
-    """It gives Python's own objects, so it is called on `numpy()`: it waits for streams, and works on every kind."""
-
-    cdef object prepare(self, method):
-        return lambda view, /, *args, **kwargs: method(view.numpy(), *args, **kwargs)
 
 
 cdef object only_element(View view):
@@ -108,13 +112,15 @@ cdef class ArrayMethods(ViewMethods):
     partition = Method(in_place=True)
     put = Method(in_place=True)
     sort = Method(in_place=True)
-    tobytes = CopyMethod()
-    tofile = CopyMethod()
-    tolist = CopyMethod()
+    tobytes = Method(on_copy=True)
+    tofile = Method(on_copy=True)
+    tolist = Method(on_copy=True)
 
     def conjugate(self):
         """The complex conjugate. As in NumPy, that of a real buffer is the buffer itself.
 
+        Examples
+        --------
         >>> print(dom.array([1 + 2j]).conj())
         [1.-2.j]
         """
@@ -123,6 +129,8 @@ cdef class ArrayMethods(ViewMethods):
     def conj(self):
         """Short for `conjugate`.
 
+        Examples
+        --------
         >>> buf.conj() is buf
         True
         """
@@ -143,8 +151,20 @@ cdef class ArrayMethods(ViewMethods):
         Flat(self)[:] = value
 
     def item(self, *index):
-        """One element, as a Python number. With no index, it must be the only one.
+        """One element, as a Python number. It waits for streams, and works on every kind.
 
+        Parameters
+        ----------
+        *index : int or tuple of int
+            A position along each axis, or one among all the elements.
+
+        Raises
+        ------
+        ValueError
+            If no index is given, and there is not exactly one element.
+
+        Examples
+        --------
         >>> buf[:1, :1].item(), buf.item(1, 1)
         (4.0, 3.0)
         """
@@ -191,6 +211,12 @@ cdef class ArrayMethods(ViewMethods):
     def to_device(self, device, /, *, stream=None):
         """The array API's way to say `to(device=device)`. A buffer that is already there is returned as it is.
 
+        Parameters
+        ----------
+        device : int or str
+
+        Examples
+        --------
         >>> buf.to_device(buf.device) is buf
         True
         """

@@ -72,6 +72,12 @@ cdef object cuda_operator(View view, str name, type error):
 cdef class Buffer(ArrayMethods):
     """A typed, strided view of an allocation. Buffers come from a `Domain`.
 
+    A buffer is also an everyday array. It has ndarray's operators, indexing and common methods, such as `sum`, `mean`,
+    `sort` and `tolist`, and NumPy's functions take it. Any use but a look at its facts raises `FreedError` after
+    `free()`.
+
+    Examples
+    --------
     >>> buf = dom.array([[4.0, 2.0], [2.0, 3.0]])
     >>> buf[0]
     <Buffer float64 (2,), host, domain 'docs': [4. 2.]>
@@ -211,8 +217,22 @@ cdef class Buffer(ArrayMethods):
     def reshape(self, shape, /, *more, order=None, copy=None):
         """The elements in another shape: a view if there is one, and otherwise a copy.
 
-        With `copy=False` it raises ValueError rather than copy, and with `copy=True` it always copies.
+        Parameters
+        ----------
+        shape, *more : int or tuple of int
+            The new shape, whole or as separate lengths. One length may be -1.
+        order : {"C", "F", "A"}, optional
+            The order in which the elements are taken and placed.
+        copy : bool, optional
+            True always copies, and False never does.
 
+        Raises
+        ------
+        ValueError
+            If the sizes differ, or `copy` is False and no view has that shape.
+
+        Examples
+        --------
         >>> buf.reshape(-1).shape
         (4,)
         """
@@ -231,6 +251,13 @@ cdef class Buffer(ArrayMethods):
     def ravel(self, order="C"):
         """The elements along one axis: a view if they are packed in that order, and otherwise a copy.
 
+        Parameters
+        ----------
+        order : {"C", "F", "A", "K"}
+            The order in which the elements are taken. "K" is the one in which they lie in memory.
+
+        Examples
+        --------
         >>> print(buf.ravel())
         [4. 2. 2. 3.]
         """
@@ -239,14 +266,40 @@ cdef class Buffer(ArrayMethods):
     def flatten(self, order="C"):
         """A copy of the elements along one axis.
 
+        Parameters
+        ----------
+        order : {"C", "F", "A", "K"}
+            The order in which the elements are taken. "K" is the one in which they lie in memory.
+
+        Raises
+        ------
+        OutOfMemoryError
+            If the copy does not fit the domain's limit.
+
+        Examples
+        --------
         >>> buf.flatten().allocation_id == buf.allocation_id
         False
         """
         return flattened(self, order, True)
 
     def read(self, wait=False):
-        """A `with` block that yields a read-only ndarray. `wait` is True or seconds.
+        """A `with` block, or an `async with` block, that yields a read-only ndarray.
 
+        Parameters
+        ----------
+        wait : bool or float
+            Whether to wait for the access rather than raise, or for how many seconds.
+
+        Raises
+        ------
+        MappedError, BusyError
+            If a guard, or work on a stream, conflicts with the access.
+        NotHostAccessibleError
+            If it is device memory.
+
+        Examples
+        --------
         >>> with buf.read() as x:
         ...     print(x.trace())
         7.0
@@ -256,14 +309,42 @@ cdef class Buffer(ArrayMethods):
     def write(self, wait=False):
         """A `with` block that yields a writable ndarray, which turns read-only at its end.
 
+        Parameters
+        ----------
+        wait : bool or float
+            Whether to wait for the access rather than raise, or for how many seconds.
+
+        Raises
+        ------
+        MappedError, BusyError
+            If a guard, or work on a stream, conflicts with the access.
+        NotHostAccessibleError
+            If it is device memory.
+        ValueError
+            If the buffer is read-only.
+
+        Examples
+        --------
         >>> with buf.write() as x:
         ...     x *= 2
         """
         return new_guard(self, True, wait)
 
     def wait(self, timeout=None):
-        """Waits until no stream uses these elements. Raises BusyError after `timeout` seconds.
+        """Waits until no stream uses these elements.
 
+        Parameters
+        ----------
+        timeout : float, optional
+            In seconds.
+
+        Raises
+        ------
+        BusyError
+            If the time runs out.
+
+        Examples
+        --------
         >>> buf.wait(timeout=1)
         """
         cdef Layout layout = layout_of(self)
@@ -275,6 +356,20 @@ cdef class Buffer(ArrayMethods):
     def export(self, write=False, *, wait=False):
         """An ndarray with no block. While it lives, streams may not write here, nor read if it is writable.
 
+        Parameters
+        ----------
+        write : bool
+            Whether the array is writable. It then passes a write's checks.
+
+        Raises
+        ------
+        MappedError, BusyError
+            If a guard, or work on a stream, conflicts with the access.
+        NotHostAccessibleError
+            If it is device memory.
+
+        Examples
+        --------
         >>> buf.export(write=True).flags.writeable
         True
         """
@@ -295,6 +390,20 @@ cdef class Buffer(ArrayMethods):
     def fill(self, value, *, stream=None, wait=False):
         """Sets every element.
 
+        Parameters
+        ----------
+        value : number, array or buffer
+            It is broadcast, and cast to the buffer's dtype.
+
+        Raises
+        ------
+        MappedError, BusyError
+            If a guard, or work on a stream, conflicts with the access.
+        ValueError
+            If the buffer is read-only.
+
+        Examples
+        --------
         >>> buf[:, 0].fill(1)
         """
         assign(self, value, True, stream, wait)
@@ -302,22 +411,62 @@ cdef class Buffer(ArrayMethods):
     def numpy(self):
         """A copy as an ndarray, from any kind. It waits for streams.
 
+        Raises
+        ------
+        MappedError
+            If this thread has it open for writing.
+
+        Examples
+        --------
         >>> buf[1].numpy()
         array([2., 3.])
         """
         return duplicate(self, None, None, self.dtype_id, keeps_fortran(self), None, True)
 
     def copy(self, order="C", *, stream=None, wait=False):
-        """A contiguous copy of the same kind, in the same domain.
+        """A contiguous copy of the same kind, in the acting domain.
 
+        Parameters
+        ----------
+        order : {"C", "F", "A", "K"}
+            "A" and "K" keep Fortran order if the buffer has it.
+
+        Raises
+        ------
+        MappedError, BusyError
+            If a guard, or work on a stream, conflicts with the access.
+        OutOfMemoryError
+            If the copy does not fit the domain's limit.
+
+        Examples
+        --------
         >>> buf.T.copy().c_contiguous
         True
         """
         return packed_copy(self, self.dtype_id, wants_fortran(self, order), stream, wait)
 
     def astype(self, dtype, order="K", casting="unsafe", *, copy=True, stream=None, wait=False):
-        """A copy with another dtype. With `copy=False`, a buffer that already has it is returned as it is.
+        """A copy with another dtype.
 
+        Parameters
+        ----------
+        dtype : dtype
+        order : {"C", "F", "A", "K"}
+            "A" and "K" keep Fortran order if the buffer has it.
+        casting : str
+            The rule that the cast must obey, as in `numpy.can_cast`.
+        copy : bool
+            If False, a buffer that has the dtype and the order is returned as it is.
+
+        Raises
+        ------
+        TypeError
+            If a buffer cannot have that dtype, or `casting` forbids the cast.
+        OutOfMemoryError
+            If the copy does not fit the domain's limit.
+
+        Examples
+        --------
         >>> buf.astype("f4").nbytes
         16
         """
@@ -332,6 +481,22 @@ cdef class Buffer(ArrayMethods):
     def to(self, kind=None, *, device=None, Owner domain=None, stream=None, wait=False):
         """A copy of another kind, on another device or in another domain.
 
+        Parameters
+        ----------
+        kind : str, optional
+        device : int or str, optional
+        domain : Domain, optional
+            It need not be related to the buffer's. What is not given stays as it is.
+
+        Raises
+        ------
+        MappedError, BusyError
+            If a guard, or work on a stream, conflicts with the access.
+        OutOfMemoryError
+            If the copy does not fit the domain's limit.
+
+        Examples
+        --------
         >>> buf.to(domain=ad.Domain("other")).domain.name
         'other'
         """
@@ -342,6 +507,13 @@ cdef class Buffer(ArrayMethods):
     def free(self):
         """Ends the allocation for every buffer on it. The memory goes back once no array or stream uses it.
 
+        Raises
+        ------
+        MappedError
+            If a guard is open on the allocation.
+
+        Examples
+        --------
         >>> buf.free()
         >>> dom.stats().in_use
         0
@@ -350,15 +522,40 @@ cdef class Buffer(ArrayMethods):
             free_allocation(self)
 
     def prefetch(self, location=None, *, stream=None):
-        """Moves managed memory to a GPU (its own by default), or to "host". With no stream, it waits.
+        """Moves managed memory to where it will be used. With no stream, it waits.
 
+        Parameters
+        ----------
+        location : int or "host", optional
+            A GPU, or the host. By default, the buffer's GPU.
+
+        Raises
+        ------
+        ValueError
+            If it is not managed memory.
+
+        Examples
+        --------
         >>> dom.zeros(9, kind="managed").prefetch("host")
         """
         cuda_operator(self, "prefetch", ValueError)(self, location, stream)
 
     def advise(self, advice, location=None):
-        """Tells the driver how managed memory will be used: "read_mostly", "preferred_location" or "accessed_by".
+        """Tells the driver how managed memory will be used.
 
+        Parameters
+        ----------
+        advice : {"read_mostly", "preferred_location", "accessed_by"}
+        location : int or "host", optional
+            A GPU, or the host. By default, the buffer's GPU.
+
+        Raises
+        ------
+        ValueError
+            If it is not managed memory, or the advice is unknown.
+
+        Examples
+        --------
         >>> dom.zeros(9, kind="managed").advise("read_mostly")
         """
         cuda_operator(self, "advise", ValueError)(self, advice, location)

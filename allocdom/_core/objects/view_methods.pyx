@@ -60,6 +60,18 @@ cdef class ViewMethods(Operators):
     def transpose(self, *axes):
         """A view with the axes permuted, or reversed if none are given.
 
+        Parameters
+        ----------
+        *axes : int or tuple of int
+            For each new axis, the old one that it is.
+
+        Raises
+        ------
+        ValueError
+            If they are not a permutation of the axes.
+
+        Examples
+        --------
         >>> buf.transpose(1, 0).strides
         (8, 16)
         """
@@ -80,14 +92,37 @@ cdef class ViewMethods(Operators):
     def swapaxes(self, axis1, axis2, /):
         """A view with two axes swapped.
 
+        Parameters
+        ----------
+        axis1, axis2 : int
+
+        Raises
+        ------
+        numpy.exceptions.AxisError
+            If there is no such axis.
+
+        Examples
+        --------
         >>> buf.swapaxes(0, 1).strides
         (8, 16)
         """
         return swapped(self, parse_axis(axis1, self.dimensions), parse_axis(axis2, self.dimensions))
 
     def squeeze(self, axis=None):
-        """A view without the axes of length 1, or without those of them that `axis` names.
+        """A view without axes of length 1.
 
+        Parameters
+        ----------
+        axis : int or tuple of int, optional
+            The axes to drop. By default, all that have length 1.
+
+        Raises
+        ------
+        ValueError
+            If one of them is longer.
+
+        Examples
+        --------
         >>> buf[:1].squeeze().shape
         (2,)
         """
@@ -108,8 +143,22 @@ cdef class ViewMethods(Operators):
         return derive(self, &result, self.dtype_id)
 
     def diagonal(self, Py_ssize_t offset=0, axis1=0, axis2=1):
-        """A read-only view of a diagonal, which becomes the last axis. A positive `offset` is above the main one.
+        """A read-only view of a diagonal, which becomes the last axis.
 
+        Parameters
+        ----------
+        offset : int
+            How far above the main diagonal it lies.
+        axis1, axis2 : int
+            The axes of the rows and of the columns.
+
+        Raises
+        ------
+        ValueError
+            If the axes are the same, or do not exist.
+
+        Examples
+        --------
         >>> print(buf.diagonal())
         [4. 3.]
         """
@@ -152,6 +201,18 @@ cdef class ViewMethods(Operators):
     def view(self, dtype=None):
         """The same bytes as another dtype.
 
+        Parameters
+        ----------
+        dtype : dtype, optional
+            If its size differs, the last axis changes its length.
+
+        Raises
+        ------
+        ValueError
+            If the bytes are not aligned for it, or the last axis is not contiguous or does not divide.
+
+        Examples
+        --------
         >>> buf.view("u1").shape
         (2, 16)
         """
@@ -162,8 +223,23 @@ cdef class ViewMethods(Operators):
         return derive_checked(self, &result, dtype_id)
 
     def as_strided(self, shape, strides, offset=0):
-        """Any view that lies inside the allocation. `strides` and `offset`, from this view's start, are bytes.
+        """Any view that lies inside the allocation.
 
+        Parameters
+        ----------
+        shape : int or tuple of int
+        strides : int or tuple of int
+            In bytes.
+        offset : int
+            In bytes, from this view's first element.
+
+        Raises
+        ------
+        ValueError
+            If an element would lie outside the allocation, or would not be aligned.
+
+        Examples
+        --------
         >>> buf.as_strided(2, 24).numpy()
         array([4., 3.])
         """
@@ -181,6 +257,8 @@ cdef class ViewMethods(Operators):
     def as_readonly(self):
         """A view through which nothing can be written.
 
+        Examples
+        --------
         >>> buf.as_readonly().readonly
         True
         """
