@@ -47,23 +47,33 @@ cdef dict ROUTINES = {
 # SciPy's `inv` leaves the input in the triangle that other structures do not use.
 cdef frozenset STRUCTURES = frozenset([None, "gen", "general", "pos", "sym", "her"])
 # For a batch, SciPy returns the results of these in a list.
-cdef frozenset LISTED = frozenset(["eigh", "lu_factor", "polar"])
+cdef frozenset LISTED = frozenset(["cho_factor", "eigh", "lu_factor", "polar"])
 cdef tuple REFUSALS = (ValueError, TypeError, NotImplementedError, np.linalg.LinAlgError, Warning)
 
 cdef bint active = False
 cdef dict stand_ins = {}
 
 
-cdef bint is_plain(object value, int dtype_id) noexcept:
+cdef inline bint is_pair(object value) except -1:
+    return type(value) in (tuple, list) and len(value) == 2
+
+
+cdef bint is_plain(object value, int dtype_id) except -1:
     """An option, or an array that SciPy would not convert."""
     if value is None or type(value) in (bool, int, float, str):
         return True
-    if type(value) is tuple or type(value) is list and len(value) == 2 and type(value[0]) is int:
-        return all([is_plain(each, cnp.NPY_INT if i else dtype_id) for i, each in enumerate(value)])
+    if is_pair(value):  # of indices, or factors with their pivots or flags
+        return is_plain(value[0], dtype_id) and (is_plain(value[1], cnp.NPY_INT) or is_plain(value[1], cnp.NPY_BOOL))
     if not cnp.PyArray_CheckExact(value):
         return False
     cdef cnp.ndarray array = <cnp.ndarray>value
     return cnp.PyArray_TYPE(array) == dtype_id and cnp.PyArray_ISNOTSWAPPED(array) and cnp.PyArray_SIZE(array) > 0
+
+
+def as_listed(first, second):
+    if type(second) is bool:  # cho_factor's flag, of which a batch has one for each matrix
+        return [first, np.full(first.shape[:-2], second)] if first.ndim > 2 else (first, second)
+    return [first, second] if max(first.ndim, second.ndim) > 2 else (first, second)
 
 
 @cython.final
@@ -72,31 +82,31 @@ cdef class StandIn:
     cdef object __weakref__
     cdef object ours
     cdef readonly object original
+    cdef str first_parameter
     cdef frozenset keywords
     cdef Py_ssize_t positional, largest_order
-    cdef bint checks_finite, one_matrix_only, lists_results
+    cdef bint takes_factors, lists_results
     cdef readonly long long served, passed_on
 
     def __init__(self, str name, original):
         leading, keywords, self.largest_order = ROUTINES[name]
         self.ours, self.original = getattr(linalg, name), original
         self.positional, self.keywords = len(leading.split()), frozenset(f"{leading} {keywords}".split())
-        self.checks_finite = "check_finite" in self.keywords
-        self.one_matrix_only = name == "cho_factor"  # For a batch, SciPy's gives an array of flags.
-        self.lists_results = name in LISTED
+        self.first_parameter = leading.split()[0]
+        self.takes_factors, self.lists_results = name in ("cho_solve", "lu_solve"), name in LISTED
         functools.update_wrapper(self, original)
 
     cdef bint takes(self, tuple args, dict kwargs) except -1:
-        if not 0 < len(args) <= self.positional:
-            return False
-        first = args[0][0] if type(args[0]) is tuple and args[0] else args[0]
-        if not cnp.PyArray_CheckExact(first):
+        first = args[0] if args else kwargs.get(self.first_parameter)
+        if self.takes_factors and is_pair(first):
+            first = first[0]
+        if len(args) > self.positional or not cnp.PyArray_CheckExact(first):
             return False
         cdef cnp.ndarray a = <cnp.ndarray>first
         cdef int dtype_id = cnp.PyArray_TYPE(a), ndim = a.ndim
-        if ndim < 2 or not is_lapack_dtype(dtype_id) or not 1 < min(a.shape[ndim - 2], a.shape[ndim - 1]) <= self.largest_order:
+        if ndim < 2 or not is_lapack_dtype(dtype_id):
             return False
-        if self.one_matrix_only and ndim > 2:
+        if not 1 < min(a.shape[ndim - 2], a.shape[ndim - 1]) <= self.largest_order:
             return False
         for value in args:
             if not is_plain(value, dtype_id):
@@ -112,10 +122,9 @@ cdef class StandIn:
         if active and self.takes(args, kwargs):
             token = raises_warnings.set(True)
             try:
-                result = self.ours(*args, **({**kwargs, "check_finite": True} if kwargs and self.checks_finite else kwargs))
+                result = self.ours(*args, **({**kwargs, "check_finite": True} if "check_finite" in kwargs else kwargs))
                 self.served += 1
-                is_batch = self.lists_results and type(result) is tuple and max(result[0].ndim, result[1].ndim) > 2
-                return list(result) if is_batch else result
+                return as_listed(*result) if self.lists_results and type(result) is tuple else result
             except REFUSALS:
                 pass
             finally:

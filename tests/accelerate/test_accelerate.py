@@ -112,7 +112,7 @@ def test_an_output_may_overlap_an_input():
 
 SCIPY_CALLS = {
     "cholesky": lambda la, a, b: la.cholesky(a, lower=True, check_finite=False),
-    "cho_solve": lambda la, a, b: la.cho_solve(la.cho_factor(a), b),
+    "cho_solve": lambda la, a, b: (la.cho_solve(la.cho_factor(a), b), la.cho_factor(a=a, lower=True)[1]),
     "solve_triangular": lambda la, a, b: la.solve_triangular(a, b, "T", overwrite_b=False),
     "solve": lambda la, a, b: (la.solve(a, b), la.solve(a, b, assume_a="pos"), la.inv(a), la.det(a).astype(a.dtype)),
     "lu_solve": lambda la, a, b: (la.lu_factor(a), la.lu_solve(la.lu_factor(a), b)),
@@ -131,8 +131,7 @@ def test_scipy_gives_the_same_results(name, dtype, batch):
         positive_definite(batch, 4, dtype) + np.diag([0, 4, 8, 12]).astype(dtype),
         random_array((*batch, 4, 2), dtype),
     )
-    served = compare(lambda: SCIPY_CALLS[name](scipy.linalg, a, b))
-    assert served > 0 or (name, batch) == ("cho_solve", (9,))
+    assert compare(lambda: SCIPY_CALLS[name](scipy.linalg, a, b)) > 0
 
 
 @pytest.mark.parametrize("name", ["cholesky", "cho_solve", "solve_triangular", "solve", "lu_solve"])
