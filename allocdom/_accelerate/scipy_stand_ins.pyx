@@ -71,8 +71,8 @@ cdef bint is_plain(object value, int dtype_id) except -1:
 
 
 def as_listed(first, second):
-    if type(second) is bool:  # cho_factor's flag, of which a batch has one for each matrix
-        return [first, np.full(first.shape[:-2], second)] if first.ndim > 2 else (first, second)
+    if type(second) is bool:  # cho_factor's flag, which SciPy gives as an array with one for each matrix
+        second = np.full(first.shape[:first.ndim - 2], second)
     return [first, second] if max(first.ndim, second.ndim) > 2 else (first, second)
 
 
