@@ -71,4 +71,6 @@ class Contest:
             for name, array in self.arrays.items():
                 self.names[f"jax_{name}"] = jax.numpy.asarray(array) if array.flags.c_contiguous else array
             arguments = ", ".join(f"{{{name}}}" for name in self.arrays)
-            self.statements["jax"] = self._call("jax", jax.jit(pick(jax)), "jax_", arguments, ".block_until_ready()")
+            picked = pick(jax)
+            function = jax.jit(lambda *arrays: jax.tree.leaves(picked(*arrays)))
+            self.statements["jax"] = self._call("jax", function, "jax_", arguments, "[0].block_until_ready()")
