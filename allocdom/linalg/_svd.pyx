@@ -18,7 +18,7 @@ from allocdom._cpu.lapack.lstsq cimport lapack_lstsq, lstsq_room
 from allocdom._cpu.lapack.svd cimport lapack_svd, svd_room
 from allocdom._cpu.options.svd cimport (
     DIVIDE_AND_CONQUER, LEAST_SQUARES, LEFT_POLAR, PIVOTED_QR, PSEUDOINVERSE, QR_ITERATION, RIGHT_POLAR, VALUES,
-    VECTORS, SvdDriver, SvdOptions, SvdTask, svd_options,
+    VECTORS, SvdOptions, SvdTask, svd_options,
 )
 from allocdom._cpu.variants cimport KernelModule
 
@@ -26,7 +26,7 @@ from allocdom.linalg._failures import not_converged
 
 cnp.import_array()
 
-cdef KernelModule SVD_LANES = KernelModule("lanes.svd.factors")
+cdef KernelModule JACOBI_LANES = KernelModule("lanes.svd.jacobi"), SVD_LANES = KernelModule("lanes.svd.factors")
 cdef KernelModule LEAST_SQUARES_LANES = KernelModule("lanes.svd.least_squares")
 
 # In multiplications for one matrix, found by measuring.
@@ -68,10 +68,13 @@ cdef class SvdRoutine(HostRoutine):
         cdef double products = <double>m * n * columns * reals * reals
         cdef Py_ssize_t sharing = min(job.count, job.kernels.width)
         plan.nanoseconds = (30 * n * n + 2 * products) / sharing
+        cdef KernelModule lanes = LEAST_SQUARES_LANES if task >= PSEUDOINVERSE else SVD_LANES
+        if task < PSEUDOINVERSE and reals == 1 and 2 <= m == n <= 4:
+            lanes, scratch = JACOBI_LANES, 0
         if (
             products <= ALONE_IN_LANES_UP_TO * sharing * sharing
             and not job.overwrites_first and svd_options(job).driver != PIVOTED_QR
-            and plan_lanes(plan, job, stacks, LEAST_SQUARES_LANES if task >= PSEUDOINVERSE else SVD_LANES, scratch, False)
+            and plan_lanes(plan, job, stacks, lanes, scratch, False)
         ):
             # The iteration is fastest with all the groups that it can get, even once they leave the first cache.
             job.lanes.groups = MOST_GROUPS if vectors_in_group(job, stacks, scratch, False) <= ALL_GROUPS_UP_TO else 1
@@ -91,7 +94,7 @@ cdef class LeastSquares(SvdRoutine):
     def __init__(self, residues):
         super().__init__(
             "lstsq", f"a(m,n), b(m,k?) -> x(n,k?), residues({residues}), rank():int64, s(min):real",
-            shape_advice="Shape mismatch: a and b need the same number of rows. Give a batch of vectors as b[..., None].",
+            shape_advice="Shape mismatch: a and b need equally many rows. Give a batch of vectors as b[..., None].",
         )
 
     cdef int choose_dtype(self, Call* call) except -1:
@@ -335,5 +338,6 @@ def lstsq(
         raise ValueError(f"lstsq: Input array a should be at least 2-D, but it has shape {shape}")
     cdef Py_ssize_t m = shape[len(shape) - 2], n = shape[len(shape) - 1]
     cdef bint has_residues = n == 0 or m > n and options.driver != PIVOTED_QR
-    results = perform(WITH_RESIDUES if has_residues else WITHOUT_RESIDUES, a, b, None, &options, out, domain, stream, wait)
+    cdef LeastSquares routine = WITH_RESIDUES if has_residues else WITHOUT_RESIDUES
+    results = perform(routine, a, b, None, &options, out, domain, stream, wait)
     return (*results[:3], None) if options.driver == PIVOTED_QR else results

@@ -3,25 +3,14 @@
 # A matrix with at least as many rows as columns becomes Q @ B @ G^T, where Q and G are unitary and B is real.
 # A wide matrix is read as its transpose. The form is symmetric, so Q and G then simply trade places.
 
-include "../lanes.pxi"
-include "../householder.pxi"
-include "../rotations.pxi"
-include "../ordering.pxi"
+include "common.pxi"
 include "bidiagonal_qr.pxi"
 
 cdef struct Reduction:
     Lanes a         # B on its two diagonals, Q's reflections below them, and G's to their right
     void* taus[2]   # of each side
-    vec unit        # the matrix was multiplied by this, and then by 2 ** HEADROOM
+    Scale scale
     Bidiagonal b    # a copy of B to iterate on
-
-
-cdef inline bint is_wide(Group* group) noexcept nogil:
-    return group.operands[0].rows < group.operands[0].columns
-
-
-cdef inline index shorter_side(Group* group) noexcept nogil:
-    return min(group.operands[0].rows, group.operands[0].columns)
 
 
 cdef inline vec* begin_reduction(Reduction* reduction, Group* group, int reals) noexcept nogil:
@@ -46,16 +35,12 @@ cdef inline Lanes reflections_of(number* unused, Lanes a, int side) noexcept nog
     return a if side == LEFT else Lanes(<number*>a.data + a.column, a.columns - 1, a.rows, a.column, a.row)
 
 
-cdef inline vec normalize(vec* elements, index count) noexcept nogil:
-    cdef vec unit = unit_scale(largest_element(elements, 1, count))
+cdef inline Scale normalize(vec* elements, index count) noexcept nogil:
+    cdef Scale scale = Scale(unit_scale(largest_element(elements, 1, count)), HEADROOM)
     cdef index i
     for i in range(count):
-        elements[i] = elements[i] * unit * power_of_two(splat(HEADROOM))
-    return unit
-
-
-cdef inline vec unscaled(Reduction* reduction, vec value) noexcept nogil:
-    return value * power_of_two(splat(-HEADROOM)) * power_of_two(-exponent_of(reduction.unit))
+        elements[i] = scale_up(elements[i], scale)
+    return scale
 
 
 cdef inline void clear_column(number* unused, Reduction* reductions, int count, int side, index j) noexcept nogil:
@@ -65,7 +50,8 @@ cdef inline void clear_column(number* unused, Reduction* reductions, int count, 
     cdef number* corner
     cdef int g
     for g in range(count):
-        make_reflection(<number*>reductions[g].a.data + offset, a.row, a.rows - j, <number*>reductions[g].taus[side] + j)
+        corner = <number*>reductions[g].a.data + offset
+        make_reflection(corner, a.row, a.rows - j, <number*>reductions[g].taus[side] + j)
     for g in range(count if j + 1 < a.columns and (number is cvec or j + 1 < a.rows) else 0):
         corner = <number*>reductions[g].a.data + offset
         reflect_columns(
@@ -90,7 +76,7 @@ cdef void bidiagonalize(number* unused, Reduction* reductions, Group* groups, in
     cdef vec taint
     cdef int g, side
     for g in range(count):
-        reductions[g].unit = normalize(
+        reductions[g].scale = normalize(
             <vec*>reductions[g].a.data, span_of(reductions[g].a) * (sizeof(number) // sizeof(vec))
         )
     for j in range(n):
@@ -102,7 +88,7 @@ cdef void bidiagonalize(number* unused, Reduction* reductions, Group* groups, in
         taint = splat(0)
         for j in range(n):
             taint += reductions[g].b.steps[j].d + reductions[g].b.steps[j].e
-        groups[g].info = if_less(absolute(taint), splat(<real>INFINITY), splat(0), splat(1))
+        groups[g].info = failed_unless_finite(taint)
         reductions[g].b.info = &groups[g].info
 
 
@@ -128,4 +114,4 @@ cdef inline void rank_singular_values(Reduction* reduction, vec* values, vec* ra
     rank_values(values, n, True, ranks)
     for j in range(n):
         pick_some(values, 1, ranks, n, splat(<real>j), result + j, 1, 1)
-        result[j] = unscaled(reduction, result[j])
+        result[j] = scale_back(result[j], reduction.scale)

@@ -3,19 +3,12 @@
 # All lanes sweep together, but each has its own shift and its own blocks. Where an element above the diagonal is
 # zero, the rotations are exactly the identity. So a lane's result does not depend on the others.
 
-cdef extern from "multiply_add.h" nogil:
-    vec multiply_add(vec a, vec b, vec c)
-
 cdef enum:
     LEFT, RIGHT
 
 cdef enum:
-    # The largest element is scaled to this power of two. Sums of squares cannot overflow, and have as much room
-    # as possible before they underflow.
-    HEADROOM = MAX_EXPONENT // 2 - 11
-
-cdef enum:
     SWEEPS_FOR_EACH_VALUE = 30
+    HEADROOM = MAX_EXPONENT // 2 - 11  # No sum of squares can overflow.
     # Elements this many powers of two below the largest are dropped, so that no rotation is lost to underflow.
     DEPTH = 2 * MAX_EXPONENT // 7
 
@@ -31,19 +24,12 @@ cdef struct Bidiagonal:
 # A sweep of one group.
 cdef struct Sweep:
     Step* steps
-    index first, last       # the steps outside these have converged in every lane
+    vec top, coupling, bottom  # magnitudes in the last 2 x 2 block that has not converged
+    vec least               # on the diagonal of the whole block that ends there
     vec slope, base, shift  # a block starts with the rotation for (w * d - shift, w * e), where w = slope * d + base
     vec f, g                # the next rotation turns these into (r, 0)
     vec d, e                # of the current step, partly rotated
     vec previous_e          # as it was before the sweep
-
-
-cdef inline void set_identity(number* unused, Lanes c) noexcept nogil:
-    cdef index i
-    for i in range(span_of(c)):
-        set_real(<number*>c.data + i, splat(0))
-    for i in range(min(c.rows, c.columns)):
-        set_real(<number*>c.data + i * (c.row + c.column), splat(1))
 
 
 cdef inline vec negligible() noexcept nogil:
@@ -51,48 +37,59 @@ cdef inline vec negligible() noexcept nogil:
 
 
 cdef inline vec rotated_first(Rotation r, vec x, vec y) noexcept nogil:
-    return multiply_add(r.c, x, r.s * y)
+    return r.c * x + rounded(r.s * y)
 
 
 cdef inline vec rotated_second(Rotation r, vec x, vec y) noexcept nogil:
-    return multiply_add(-r.s, x, r.c * y)
+    return rounded(r.c * y) - r.s * x
 
 
-cdef inline vec smaller_singular_value(vec top, vec e, vec bottom) noexcept nogil:
-    """Of a 2 x 2 block with no negative element. Zero if they all are."""
-    cdef vec plus = top + bottom, minus = top - bottom
-    cdef vec twice_larger = vec_sqrt(multiply_add(plus, plus, e * e)) + vec_sqrt(multiply_add(minus, minus, e * e))
-    return (top + top) * bottom / larger(twice_larger, negligible())
+cdef inline vec wilkinson_shift(vec top, vec e, vec bottom) noexcept nogil:
+    """The singular value of a 2 x 2 block, with no negative element, that is nearer to `bottom`."""
+    cdef vec plus = top + bottom, minus = top - bottom, square = rounded(e * e)
+    cdef vec largest = (vec_sqrt(plus * plus + square) + vec_sqrt(minus * minus + square)) * splat(0.5)
+    return if_less(plus * minus + square, splat(0), largest, top * bottom / larger(largest, negligible()))
 
 
-cdef inline void prepare_sweep(Sweep* sweep) noexcept nogil:
-    """Drops the elements that have converged, and takes each lane's shift from its last block that has not."""
-    cdef Step* steps = sweep.steps
-    cdef index first = sweep.last, last = 0, i
-    cdef vec zero = splat(0), top = zero, coupling = zero, bottom = zero, least = zero
-    cdef vec here = absolute(steps[sweep.first].d), least_so_far = here, below, e, limit
-    for i in range(sweep.first, sweep.last):
-        below, e = absolute(steps[i + 1].d), absolute(steps[i].e)
-        limit = (here + below) * splat(EPSILON) + negligible()
-        steps[i].e = if_less(limit, e, steps[i].e, zero)
-        least_so_far = if_less(limit, e, smaller(least_so_far, below), below)
-        top, coupling = if_less(limit, e, here, top), if_less(limit, e, e, coupling)
-        bottom, least = if_less(limit, e, below, bottom), if_less(limit, e, least_so_far, least)
-        if any_less(limit, e):
-            first, last = min(first, i), i + 1
-        here = below
-    sweep.first, sweep.last = first, last
-    # A shift cannot get past a tiny element of the diagonal. With no shift, such elements move to the block's end.
-    cdef vec shift = smaller_singular_value(top, coupling, bottom), down = power_of_two(splat(-HEADROOM))
-    limit = shift * splat(EPSILON) + negligible()
-    sweep.slope, sweep.base = if_less(limit, least, down, zero), if_less(limit, least, zero, splat(1))
-    sweep.shift = shift * shift * sweep.slope
+cdef inline void drop_converged(Sweep* sweeps, int count, index* first, index* last) noexcept nogil:
+    """Sets negligible elements to zero, and narrows the range of steps to those that some lane still needs."""
+    cdef vec least_so_far[MOST_GROUPS]
+    cdef vec zero = splat(0), here, below, e, limit, excess
+    cdef index start = first[0], stop = last[0], i
+    cdef Sweep* sweep
+    cdef int g
+    first[0], last[0] = stop, 0
+    for g in range(count):
+        sweeps[g].top = sweeps[g].coupling = sweeps[g].bottom = sweeps[g].least = zero
+        least_so_far[g] = absolute(sweeps[g].steps[start].d)
+    for i in range(start, stop):
+        excess = zero
+        for g in range(count):
+            sweep = &sweeps[g]
+            here, below, e = absolute(sweep.steps[i].d), absolute(sweep.steps[i + 1].d), absolute(sweep.steps[i].e)
+            limit = (here + below) * splat(EPSILON) + negligible()
+            sweep.steps[i].e = if_less(limit, e, sweep.steps[i].e, zero)
+            least_so_far[g] = if_less(limit, e, smaller(least_so_far[g], below), below)
+            sweep.top, sweep.coupling = if_less(limit, e, here, sweep.top), if_less(limit, e, e, sweep.coupling)
+            sweep.bottom = if_less(limit, e, below, sweep.bottom)
+            sweep.least = if_less(limit, e, least_so_far[g], sweep.least)
+            excess = larger(excess, e - limit)
+        if any_less(zero, excess):
+            first[0], last[0] = min(first[0], i), i + 1
+
+
+cdef inline void choose_shift(Sweep* sweep) noexcept nogil:
+    """A shift cannot get past a tiny element of the diagonal. With no shift, such elements move to the block's end."""
+    cdef vec zero = splat(0), shift = wilkinson_shift(sweep.top, sweep.coupling, sweep.bottom)
+    cdef vec tiny = shift * splat(EPSILON) + negligible()
+    sweep.slope = if_less(tiny, sweep.least, power_of_two(splat(-HEADROOM)), zero)
+    sweep.base, sweep.shift = if_less(tiny, sweep.least, zero, splat(1)), rounded(shift * shift * sweep.slope)
 
 
 cdef inline void rotate_from_right(Sweep* sweep, index i, bint is_first) noexcept nogil:
     cdef Step* step = &sweep.steps[i]
     cdef vec zero = splat(0), d = sweep.d, e = sweep.e, w = sweep.slope * d + sweep.base
-    cdef vec f = multiply_add(w, d, -sweep.shift), g = w * e, length
+    cdef vec f = w * d - sweep.shift, g = w * e, length
     if not is_first:
         f, g = if_less(zero, sweep.previous_e, sweep.f, f), if_less(zero, sweep.previous_e, sweep.g, g)
     cdef Rotation r = givens_rotation(f, g, &length)
@@ -130,17 +127,16 @@ cdef inline void chase_bulges(Sweep* sweeps, int count, index first, index last)
         sweeps[g].steps[last - 1].e, sweeps[g].steps[last].d = sweeps[g].f, sweeps[g].d
 
 
-cdef inline void rotate_some_rows(vec* rows, index n, Sweep* sweep, int side, int count) noexcept nogil:
+cdef inline void rotate_some_rows(vec* rows, index n, Step* steps, index length, int side, int count) noexcept nogil:
     cdef vec carried[4]
     cdef vec following
     cdef Rotation r
     cdef index i
     cdef int k
-    rows += sweep.first * n
     for k in range(count):
         carried[k] = rows[k]
-    for i in range(sweep.first, sweep.last):
-        r = sweep.steps[i].rotations[side]
+    for i in range(length):
+        r = steps[i].rotations[side]
         for k in range(count):
             following = rows[n + k]
             rows[k], carried[k] = rotated_first(r, carried[k], following), rotated_second(r, carried[k], following)
@@ -149,40 +145,38 @@ cdef inline void rotate_some_rows(vec* rows, index n, Sweep* sweep, int side, in
         rows[k] = carried[k]
 
 
-cdef inline void rotate_vectors(vec* vectors, index n, Sweep* sweep, int side) noexcept nogil:
+cdef inline void rotate_vectors(vec* vectors, index n, Step* steps, index length, int side) noexcept nogil:
     cdef index done = 0
     while done + 4 <= n:
-        rotate_some_rows(vectors + done, n, sweep, side, 4)
+        rotate_some_rows(vectors + done, n, steps, length, side, 4)
         done += 4
     if n - done == 3:
-        rotate_some_rows(vectors + done, n, sweep, side, 3)
+        rotate_some_rows(vectors + done, n, steps, length, side, 3)
     elif n - done == 2:
-        rotate_some_rows(vectors + done, n, sweep, side, 2)
+        rotate_some_rows(vectors + done, n, steps, length, side, 2)
     elif n - done == 1:
-        rotate_some_rows(vectors + done, n, sweep, side, 1)
+        rotate_some_rows(vectors + done, n, steps, length, side, 1)
 
 
 cdef inline void iterate(Bidiagonal** matrices, int count, index n) noexcept nogil:
     cdef Sweep sweeps[MOST_GROUPS]
-    cdef index first, last, _sweep, i
+    cdef index first = 0, last = n - 1, sweeps_left = SWEEPS_FOR_EACH_VALUE * n, i
     cdef int g, side
     for g in range(count):
-        sweeps[g].steps, sweeps[g].first, sweeps[g].last = matrices[g].steps, 0, n - 1
-    for _sweep in range(SWEEPS_FOR_EACH_VALUE * n):
-        first, last = n, 0
+        sweeps[g].steps = matrices[g].steps
+    while True:
+        drop_converged(sweeps, count, &first, &last)
+        if last == 0 or sweeps_left == 0:
+            break
+        sweeps_left -= 1
         for g in range(count):
-            prepare_sweep(&sweeps[g])
-            if sweeps[g].last:
-                first, last = min(first, sweeps[g].first), max(last, sweeps[g].last)
-        if last == 0:
-            return
+            choose_shift(&sweeps[g])
         chase_bulges(sweeps, count, first, last)
         for g in range(count):
-            for side in range(2 if matrices[g].vectors[0] and sweeps[g].last else 0):
-                rotate_vectors(matrices[g].vectors[side], n, &sweeps[g], side)
-    for g in range(count):
-        prepare_sweep(&sweeps[g])
-        for i in range(n):
+            for side in range(2 if matrices[g].vectors[0] else 0):
+                rotate_vectors(matrices[g].vectors[side] + first * n, n, matrices[g].steps + first, last - first, side)
+    for i in range(first, last):
+        for g in range(count):
             matrices[g].info[0] = if_less(splat(0), absolute(matrices[g].steps[i].e), splat(1), matrices[g].info[0])
 
 

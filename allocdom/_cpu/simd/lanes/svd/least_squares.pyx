@@ -18,7 +18,7 @@ cdef struct Problem:
 
 
 cdef inline vec cutoff_for(Job* job, Reduction* reduction, vec largest) noexcept nogil:
-    cdef vec fixed = splat(<real>svd_options(job).atol) * reduction.unit * power_of_two(splat(HEADROOM))
+    cdef vec fixed = scale_up(splat(<real>svd_options(job).atol), reduction.scale)
     return fixed + largest * splat(<real>relative_cutoff(job, reduction.a.rows))
 
 
@@ -120,7 +120,7 @@ cdef inline void finish_pseudoinverse(number* unused, Problem* problem, Group* g
     solve_bidiagonal(<number*>problem.scratch, problem, False, square)
     apply_reflections(unused, reduction, RIGHT, False, square)
     apply_reflections(unused, reduction, LEFT, False, transposed(x))
-    conjugate_and_scale(<number*>x.data, 1, span_of(x), power_of_two(splat(HEADROOM)), reduction.unit)
+    conjugate_and_scale(<number*>x.data, 1, span_of(x), power_of_two(splat(HEADROOM)), reduction.scale.unit)
 
 
 cdef inline void finish_least_squares(number* unused, Problem* problem, Group* group) noexcept nogil:
@@ -146,10 +146,11 @@ cdef inline void finish_least_squares(number* unused, Problem* problem, Group* g
             set_real(&column[i * x.row], splat(0))
     apply_reflections(unused, reduction, not is_wide(group), False, x)
     for c in range(b.columns):
-        exponent = exponent_of(reduction.unit) - exponent_of(units[c]) + splat(HEADROOM)
+        exponent = exponent_of(reduction.scale.unit) - exponent_of(units[c]) + splat(HEADROOM)
         exponent = smaller(exponent, splat(2 * MAX_EXPONENT - 2))
         half = (exponent * splat(0.5) + splat(ROUNDER)) - splat(ROUNDER)
-        conjugate_and_scale(<number*>x.data + c * x.column, x.row, x.rows, power_of_two(half), power_of_two(exponent - half))
+        column = <number*>x.data + c * x.column
+        conjugate_and_scale(column, x.row, x.rows, power_of_two(half), power_of_two(exponent - half))
     for c in range(residues.rows):
         back = power_of_two(-exponent_of(units[c]))
         squares = sum_of_squares(<number*>b.data + n * b.row + c * b.column, b.row, b.rows - n) * back * back
@@ -162,8 +163,9 @@ cdef inline void solve(number* unused, Job* job, Group* groups, int count) noexc
     cdef Bidiagonal* matrices[MOST_GROUPS]
     cdef bint least_squares = svd_options(job).task == LEAST_SQUARES
     cdef Problem* problem
+    cdef vec* values
     cdef index n = shorter_side(groups), j
-    cdef int doubtful_count = 0, g
+    cdef int iterating = 0, g
     for g in range(count):
         problem = &problems[g]
         problem.inverses = begin_reduction(&reductions[g], &groups[g], job.reals_per_element)
@@ -179,15 +181,16 @@ cdef inline void solve(number* unused, Job* job, Group* groups, int count) noexc
         if any_less(splat(0), problem.doubtful):
             want_vectors(&problem.reduction, problem.weights + n)
         if least_squares or problem.reduction.b.vectors[0]:
-            matrices[doubtful_count] = &problem.reduction.b
-            doubtful_count += 1
-    diagonalize(matrices, doubtful_count, n)
+            matrices[iterating] = &problem.reduction.b
+            iterating += 1
+    diagonalize(matrices, iterating, n)
     for g in range(count):
         problem = &problems[g]
         if problem.reduction.b.vectors[0]:
             cut_off_values(job, problem)
         if least_squares:
-            rank_singular_values(&problem.reduction, problem.scratch, problem.scratch + n, <vec*>groups[g].operands[5].data)
+            values = <vec*>groups[g].operands[5].data
+            rank_singular_values(&problem.reduction, problem.scratch, problem.scratch + n, values)
             finish_least_squares(unused, problem, &groups[g])
             (<vec*>groups[g].operands[4].data)[0] = problem.rank
         else:
