@@ -24,7 +24,7 @@ cdef int run_plan(Batch* batch) except -1
 
 cdef inline Py_ssize_t vectors_in_group(Job* job, Stack* stacks, Py_ssize_t scratch, bint in_place) noexcept:
     cdef Py_ssize_t vectors = scratch
-    cdef int slot
+    cdef int slot, reals
     for slot in range(job.signature.count):
         if not (in_place and slot == job.signature.inputs):
             reals = reals_in(&job.signature.cores[slot], job.reals_per_element)
