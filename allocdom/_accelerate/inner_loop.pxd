@@ -3,9 +3,9 @@ from allocdom._core.dispatch.operation cimport MAX_OPTIONS_BYTES
 from allocdom._core.dispatch.signature cimport MAX_OPERANDS
 from allocdom._cpu.host_routine cimport HostRoutine
 
-# How one of NumPy's arguments becomes an operand. A vector's form says which axis it lacks.
+# How one of NumPy's arguments becomes an operand. A vector's form says which axis it lacks; a number lacks both.
 cdef enum Form:
-    AS_GIVEN, ROW, COLUMN
+    AS_GIVEN, ROW, COLUMN, NUMBER
 
 # Decides from NumPy's lengths, of which the first is the batch's, whether a call is worth a closer look.
 ctypedef bint (*Filter)(const Py_ssize_t* lengths) noexcept nogil

@@ -55,7 +55,7 @@ cdef struct Loop:
 cdef Loop loops[TRAMPOLINE_COUNT]
 cdef list replacements = []  # one for each loop
 cdef int USER_FLAGS = FE_DIVBYZERO | FE_INVALID | FE_OVERFLOW | FE_UNDERFLOW
-cdef dict FORMS = {"": AS_GIVEN, "row": ROW, "column": COLUMN}
+cdef dict FORMS = {"": AS_GIVEN, "row": ROW, "column": COLUMN, "number": NUMBER}
 
 
 cdef class Replacement:
@@ -90,11 +90,11 @@ cdef inline bint describe_operand(
     layout.data, layout.shape[0], layout.strides[0] = args[argument], lengths[0], steps[argument]
     for at in range(ndim, 3):
         layout.shape[at], layout.strides[at] = 1, 0
-    ndim += form == ROW
+    ndim += form in (ROW, NUMBER)
     for at in range(first, first + loop.gufunc.core_num_dims[argument]):
         layout.shape[ndim], layout.strides[ndim] = lengths[1 + loop.gufunc.core_dim_ixs[at]], steps[loop.gufunc.nargs + at]
         ndim += 1
-    layout.ndim = ndim + (form == COLUMN)
+    layout.ndim = ndim + (form in (COLUMN, NUMBER))
     return layout.shape[0] and layout.shape[1] and layout.shape[2]
 
 
@@ -134,7 +134,9 @@ cdef bint attempt(Loop* loop, char** args, const Py_ssize_t* lengths, const Py_s
         if not describe_operand(operand, loop, slot, args, lengths, steps):
             return False
         # NumPy's loop could not start again from an input that we have overwritten.
-        if slot and operand.mode & WRITES and operand.layout.data == operands[0].layout.data:
+        if slot and replacement.arguments[slot] == replacement.arguments[0]:
+            operand.mode = WRITES  # The gufunc works in place. For such an output, the input is scanned first.
+        elif slot and operand.mode & WRITES and operand.layout.data == operands[0].layout.data:
             return False
     call.operands, call.count = operands, routine.signature.count
     try:

@@ -7,6 +7,7 @@ from allocdom._core.dispatch.signature cimport CommonOptions
 from allocdom._cpu.options.cholesky cimport CholeskyOptions
 from allocdom._cpu.options.eigh cimport ALL_VALUES, EighOptions
 from allocdom._cpu.options.matmul cimport MatmulOptions
+from allocdom._cpu.options.qr cimport PACKED, UNPACKED, QrOptions
 from allocdom._cpu.options.solve cimport FULL, GENERAL, SolveOptions
 from allocdom._cpu.options.svd cimport DIVIDE_AND_CONQUER, VALUES, VECTORS, SvdOptions
 
@@ -20,7 +21,9 @@ cdef inline bint product_may_win(Py_ssize_t count, Py_ssize_t m, Py_ssize_t k, P
     """One product is BLAS's unless it is long and thin. Found by measuring."""
     if count > 1:
         return count * (m * k * n + 256) > 2048 and <double>m * k * n <= 64 * 64 * 64
-    return k <= 16 and min(m, n) <= 16 and max(m, n) >= 256
+    if k <= 16:
+        return min(m, n) <= 16 and max(m, n) >= 256
+    return k >= 128 and min(m, n) > 1 and max(m, n) <= 8
 
 
 cdef bint matmul_may_win(const Py_ssize_t* lengths) noexcept nogil:
@@ -33,6 +36,10 @@ cdef bint matvec_may_win(const Py_ssize_t* lengths) noexcept nogil:
 
 cdef bint vecmat_may_win(const Py_ssize_t* lengths) noexcept nogil:
     return product_may_win(lengths[0], 1, lengths[1], lengths[2])
+
+
+cdef bint vecdot_may_win(const Py_ssize_t* lengths) noexcept nogil:
+    return lengths[0] >= 64 and lengths[1] <= 64
 
 
 cdef Replacement product(str name, str signature, str dtypes, str operands, Filter may_win):
@@ -62,13 +69,15 @@ def replacements():
     cdef EighOptions above = EighOptions(CHECKED, False, 1, ALL_VALUES, 0, 0, 0, 0)
     cdef SvdOptions values = SvdOptions(CHECKED, VALUES, DIVIDE_AND_CONQUER, 0, -1)
     cdef SvdOptions vectors = SvdOptions(CHECKED, VECTORS, DIVIDE_AND_CONQUER, 0, -1)
+    cdef QrOptions packs = QrOptions(CHECKED, PACKED, False), unpacks = QrOptions(CHECKED, UNPACKED, False)
     eigh, eigvalsh = ("eigh", "w(n):real, v(n,n)"), ("eigvalsh", "w(n):real")
     thin_svd, full_svd = ("svd", "u(m,min), s(min):real, vh(min,n)"), ("svd", "u(m,m), s(min):real, vh(n,n)")
     return [
         product("matmul", "(n?,k),(k,m?)->(n?,m?)", "fdFD", "0 1 2", matmul_may_win),
         product("matvec", "(m,n),(n)->(m)", "fdFD", "0 1column 2column", matvec_may_win),
-        # For complex numbers it conjugates the vector, which our product does not.
+        # For complex numbers these two conjugate the first vector, which our product does not.
         product("vecmat", "(n),(n,m)->(m)", "fd", "0row 1 2row", vecmat_may_win),
+        product("vecdot", "(n),(n)->()", "fd", "0row 1column 2number", vecdot_may_win),
         linear("cholesky", "cholesky_lo", "(m,m)->(m,m)", ("cholesky", "c(n,n)"), &lower, "0 1"),
         linear("cholesky", "cholesky_up", "(m,m)->(m,m)", ("cholesky", "c(n,n)"), &upper, "0 1"),
         linear("solve", "solve", "(m,m),(m,n)->(m,n)", ("solve", "x(n,k?)"), &solves, "0 1 2"),
@@ -80,6 +89,9 @@ def replacements():
         linear("eigh", "eigh_up", "(m,m)->(m),(m,m)", eigh, &above, "0 1 2"),
         linear("eigvalsh", "eigvalsh_lo", "(m,m)->(m)", eigvalsh, &below, "0 1"),
         linear("eigvalsh", "eigvalsh_up", "(m,m)->(m)", eigvalsh, &above, "0 1"),
+        linear("qr", "qr_r_raw", "(m,n)->(p)", ("qr", "h(m,n), tau(min)"), &packs, "0 0 1"),
+        linear("qr", "qr_reduced", "(m,n),(k)->(m,k)", ("qr", "q(m,min)"), &unpacks, "0 1 2"),
+        linear("qr", "qr_complete", "(m,n),(n)->(m,m)", ("qr", "q(m,m)"), &unpacks, "0 1 2"),
         linear("svd", "svd", "(m,n)->(p)", ("svdvals", "s(min):real"), &values, "0 1"),
         linear("svd", "svd_s", "(m,n)->(m,p),(p),(p,n)", thin_svd, &vectors, "0 1 2 3"),
         linear("svd", "svd_f", "(m,n)->(m,m),(p),(n,n)", full_svd, &vectors, "0 1 2 3"),

@@ -41,7 +41,7 @@ cdef class Qr(HostRoutine):
     cdef void plan(self, Plan* plan, Job* job, Stack* stacks) noexcept:
         cdef Py_ssize_t m = stacks[0].rows, n = stacks[0].columns, steps = min(m, n)
         cdef int reals = job.reals_per_element
-        cdef Py_ssize_t columns = max(m, n) if (<QrOptions*>job.options).mode == FULL else n
+        cdef Py_ssize_t columns = max(n, stacks[2].columns) if job.signature.count > 2 else n  # A full q may be wider.
         cdef double products = <double>m * columns * steps * reals * reals
         cdef double in_lanes = products + 8.0 * m * columns * reals  # Moving an element costs some too.
         cdef Py_ssize_t filled = min(job.count, job.kernels.width)
@@ -76,6 +76,10 @@ cdef tuple ROUTINES = tuple([
     for mode, outputs in OUTPUTS.items()
     for order in ("", ", p(n):int32")
 ])
+# For `accelerate`, which leaves to NumPy whatever the plan would hand to LAPACK.
+Qr("qr", "a(m,n) -> h(m,n), tau(min)", sizeof(QrOptions))
+Qr("qr", "h(m,n), tau(min) -> q(m,min)", sizeof(QrOptions))
+Qr("qr", "h(m,n), tau(min) -> q(m,m)", sizeof(QrOptions))
 
 
 cdef int check_lwork(lwork, a) except -1:

@@ -56,6 +56,7 @@ NUMPY_CALLS = {
     "det": lambda a, b: (np.linalg.det(a), np.linalg.det(a[0]), np.linalg.slogdet(-a)),
     "eigh": lambda a, b: (up_to_sign(np.linalg.eigh(np.tril(a))), np.linalg.eigvalsh(np.triu(a), "U")),
     "svd": lambda a, b: (up_to_sign(np.linalg.svd(b, False)), np.linalg.svd(b).U.shape, np.linalg.svdvals(b.mT)),
+    "qr": lambda a, b: [np.linalg.qr(x, mode) for x in (b, b.mT, b[0]) for mode in ("reduced", "complete", "raw")],
     "pinv": lambda a, b: (np.linalg.pinv(b), np.linalg.matrix_rank(b), np.linalg.cond(a)),
 }
 
@@ -73,6 +74,7 @@ def test_numpy_gives_the_same_results(name, dtype, n):
 FAULTS = {"nan": np.diag([1, np.nan, 1]), "inf": np.diag([1, np.inf, 1]), "zero": 0, "rank one": 1}
 # Singular matrices are no fault to the decompositions, and LAPACK's SVD may never return from an infinity.
 FAULTY_CALLS = [(name, fault) for name in NUMPY_CALLS for fault in FAULTS if name not in ("eigh", "svd", "pinv")]
+FAULTY_CALLS.remove(("qr", "rank one"))  # Rounding decides the later columns of Q.
 
 
 @pytest.mark.parametrize(("name", "fault"), [*FAULTY_CALLS, ("eigh", "nan"), ("svd", "nan"), ("pinv", "nan")])

@@ -7,6 +7,9 @@ cdef enum QrMode:
     FULL      # r, q
     ECONOMIC  # q, r
     RAW       # the transpose of LAPACK's packed reflections, r, tau
+    # NumPy's two steps, which only the lanes take:
+    PACKED    # the packed reflections, tau
+    UNPACKED  # q, from those two as inputs
 
 cdef struct QrOptions:
     CommonOptions common

@@ -1,6 +1,6 @@
 """QR by Householder reflections across a batch."""
 
-from allocdom._cpu.options.qr cimport ONLY_R, RAW, QrOptions, q_slot, r_slot
+from allocdom._cpu.options.qr cimport ONLY_R, PACKED, RAW, UNPACKED, QrOptions, q_slot, r_slot
 
 include "lanes.pxi"
 include "householder.pxi"
@@ -81,22 +81,34 @@ cdef inline void triangularize(number* unused, Job* job, Group* groups, int coun
 cdef inline void fill_results(number* a, number* taus, QrOptions* options, Lanes* operands) noexcept nogil:
     cdef Lanes form = operands[0], r = operands[r_slot(options)], q = operands[q_slot(options)]
     cdef index steps = min(form.rows, form.columns), j
-    copy_lanes(<number*>r.data, r, a, form, True)
+    if options.mode == PACKED:
+        copy_lanes(<number*>operands[1].data, operands[1], a, form, False)
+    else:
+        copy_lanes(<number*>r.data, r, a, form, True)
     if options.mode == RAW:
         copy_lanes(<number*>q.data, transposed(q), a, form, False)
+    if options.mode == RAW or options.mode == PACKED:
         for j in range(steps):
-            (<number*>operands[3].data)[j] = taus[j]
+            (<number*>operands[3 if options.mode == RAW else 2].data)[j] = taus[j]
     elif options.mode != ONLY_R:
         multiply_reflections(<number*>q.data, q, a, form, taus, steps)
 
 
 cdef inline void factor(number* unused, Job* job, Group* groups, int count) noexcept nogil:
-    cdef Group* group
+    cdef QrOptions* options = <QrOptions*>job.options
+    cdef Lanes* operands
+    cdef number* a
     cdef int g
-    triangularize(unused, job, groups, count)
+    if options.mode != UNPACKED:
+        triangularize(unused, job, groups, count)
     for g in range(count):
-        group = &groups[g]
-        fill_results(<number*>group.operands[0].data, <number*>group.scratch, <QrOptions*>job.options, group.operands)
+        operands, a = groups[g].operands, <number*>groups[g].operands[0].data
+        if options.mode == UNPACKED:
+            multiply_reflections(
+                <number*>operands[2].data, operands[2], a, operands[0], <number*>operands[1].data, operands[1].rows
+            )
+        else:
+            fill_results(a, <number*>groups[g].scratch, options, operands)
 
 
 cdef void algorithm(Job* job, Group* groups, int count) noexcept nogil:
