@@ -59,9 +59,28 @@ cdef inline object factorize(
 def cholesky(a, lower=False, overwrite_a=False, check_finite=True, *, out=None, domain=None, stream=None, wait=False):
     """The Cholesky factor of a Hermitian positive-definite matrix, or of each in a batch.
 
-    Only the named triangle is used, and the other triangle of the result is zero. Raises
-    NotPositiveDefiniteError, which names the matrices that failed.
+    As in SciPy, the default is the upper factor. `numpy.linalg.cholesky` gives the lower one.
 
+    Parameters
+    ----------
+    a : (..., n, n) array or buffer
+    lower : bool
+        Whether to give `l` with `a = l @ l.conj().T`, or `u` with `a = u.conj().T @ u`. Only that triangle of `a` is
+        used, and the other triangle of the result is zero.
+    overwrite_a : bool
+        Allows `a` to be replaced by the result.
+    check_finite : bool
+        Whether to refuse input that holds an infinity or NaN, in either triangle.
+
+    Raises
+    ------
+    NotPositiveDefiniteError
+        If some matrix is not. Its `info` says which, and at what order.
+    ValueError
+        If `a` is not square, or not finite.
+
+    Examples
+    --------
     >>> linalg.cholesky(buf, lower=True)[:, 0].numpy()
     array([2., 1.])
     """
@@ -76,6 +95,18 @@ def cholesky_ex(
     `info` is int32 with the batch's shape: 0, or the order of the first leading minor that is not positive.
     The factor of a matrix that failed is all NaN.
 
+    Parameters
+    ----------
+    a, lower, overwrite_a, check_finite
+        As for `cholesky`.
+
+    Raises
+    ------
+    ValueError
+        If `a` is not square, or not finite.
+
+    Examples
+    --------
     >>> linalg.cholesky_ex([np.eye(2), -np.eye(2)])[1].tolist()
     [0, 1]
     """
@@ -85,6 +116,18 @@ def cholesky_ex(
 def cho_factor(a, lower=False, overwrite_a=False, check_finite=True, *, out=None, domain=None, stream=None, wait=False):
     """The pair `(cholesky(a, lower), lower)`, for `cho_solve` and `cho_logdet`.
 
+    Parameters
+    ----------
+    a, lower, overwrite_a, check_finite
+        As for `cholesky`.
+
+    Raises
+    ------
+    NotPositiveDefiniteError, ValueError
+        As `cholesky` does.
+
+    Examples
+    --------
     >>> factor, lower = linalg.cho_factor(buf)
     """
     return factorize(CHO_FACTOR, a, lower, overwrite_a, check_finite, out, domain, stream, wait), bool(lower)

@@ -87,8 +87,12 @@ cdef inline int factor_upper(real* u, index stride, index size, index width, int
     """Left-looking, on rows of `width` numbers in whole vectors. A real matrix is padded to a multiple of 4 rows."""
     cdef index top = 0
     cdef int info = 0
+    # Eight rows at a time read the finished ones half as often, which pays for tall tiles and for a large matrix.
+    cdef bint by_fours = REGISTERS == 16 and size * reals * width * sizeof(real) <= 128 << 10
     while top < size and not info:
-        if top & 4:
+        if top and by_fours:
+            subtract_rows(u, stride, 0, top, min(4, size - top), width, reals)
+        elif top & 4:
             subtract_rows(u, stride, top - 4, top, min(4, size - top), width, reals)
         elif top:
             subtract_rows(u, stride, 0, top, min(8, size - top), width, reals)
@@ -100,44 +104,66 @@ cdef inline int factor_upper(real* u, index stride, index size, index width, int
     return info
 
 
-cdef inline void load_upper(real* u, index stride, const real* a, index a_row, index n, bint mirrored) noexcept nogil:
-    """Fills the vectors on and above the diagonal, from the same place in `a` or from its mirror image."""
-    cdef vec square[WIDTH]
-    cdef vec line
-    cdef index i = 0, j
-    cdef int r, width
-    while i < n:
+cdef inline void load_upper(real* u, index stride, const real* a, index a_row, index n) noexcept nogil:
+    """Fills the vectors on and above the diagonal."""
+    cdef index whole = first_vector(n - 1), i, j
+    for i in range(n):
         j = first_vector(i)
-        while j < n:
-            width = lanes_in(n - j)
-            if mirrored:
-                load_transposed(square, WIDTH, a + j * a_row + i, a_row, width, lanes_in(n - i))
-                for r in range(<int>WIDTH):
-                    line = square[r]
-                    store(u + (i + r) * stride + j, if_less(lane_numbers(), splat(width), line, splat(0)))
-            else:
-                store(u + i * stride + j, load_first(a + i * a_row + j, width))
+        while j < whole:
+            store(u + j, load(a + j))
             j += WIDTH
-        i += WIDTH if mirrored else 1
+        store(u + whole, load_first(a + whole, n - whole))
+        u, a = u + stride, a + a_row
 
 
-cdef inline void store_factor(real* a, index a_row, const real* u, index stride, index n, bint mirrored) noexcept nogil:
+cdef inline void load_mirrored(real* u, index stride, const real* a, index a_row, index n) noexcept nogil:
+    """The same from their mirror image."""
+    cdef vec square[WIDTH]
+    cdef index i = 0, j
+    cdef int r
+    while i < n:
+        j = i
+        while j + WIDTH <= n:
+            load_transposed(square, WIDTH, a + j * a_row + i, a_row, WIDTH, WIDTH)
+            store_square(u + i * stride + j, stride, square, WIDTH, WIDTH)
+            j += WIDTH
+        if j < n:
+            load_transposed(square, WIDTH, a + j * a_row + i, a_row, n - j, lanes_in(n - i))
+            for r in range(<int>WIDTH):
+                store(u + (i + r) * stride + j, if_less(lane_numbers(), splat(<real>(n - j)), square[r], splat(0)))
+        i += WIDTH
+
+
+cdef inline void store_upper(real* a, index a_row, const real* u, index stride, index n) noexcept nogil:
+    cdef index whole = first_vector(n - 1), i, j
+    for i in range(n):
+        j = 0
+        while j + WIDTH <= i:
+            store(a + j, splat(0))
+            j += WIDTH
+        while j < whole:
+            store(a + j, load(u + j))
+            j += WIDTH
+        store_first(a + whole, load(u + whole), n - whole)
+        u, a = u + stride, a + a_row
+
+
+cdef inline void store_mirrored(real* a, index a_row, const real* u, index stride, index n) noexcept nogil:
     cdef vec square[WIDTH]
     cdef index i = 0, j
     cdef int r
     while i < n:
         j = 0
-        while j < n:
-            if not mirrored:
-                store_first(a + i * a_row + j, load(u + i * stride + j) if j + WIDTH > i else splat(0), lanes_in(n - j))
-            elif j <= i:
-                load_transposed(square, WIDTH, u + j * stride + i, stride, WIDTH, WIDTH)
-                store_square(a + i * a_row + j, a_row, square, lanes_in(n - i), lanes_in(n - j))
+        while j <= i:
+            load_transposed(square, WIDTH, u + j * stride + i, stride, WIDTH, WIDTH)
+            if i + WIDTH <= n:
+                store_square(a + i * a_row + j, a_row, square, WIDTH, WIDTH)
             else:
-                for r in range(<int>WIDTH):
-                    store_first(a + (i + r) * a_row + j, splat(0), lanes_in(n - j))
+                store_square(a + i * a_row + j, a_row, square, n - i, lanes_in(n - j))
             j += WIDTH
-        i += WIDTH if mirrored else 1
+        for r in range(WIDTH if j < n else 0):
+            fill_line(a + (i + r) * a_row + j, 0, n - j)
+        i += WIDTH
 
 
 cdef int factor_complex(Job* job, Stack source, Stack target, bint lower, void* workspace) noexcept nogil:
@@ -162,9 +188,9 @@ cdef int factor_cholesky(Job* job, Stack source, Stack target, bint lower, void*
     cdef index stride = width | WIDTH  # an odd number of vectors, so that a column spreads over the cache
     cdef real* u = <real*>workspace
     if mirrored:
-        load_upper(u, stride, <real*>source.data, as_stored(&source, 1).row_stride, n, True)
+        load_mirrored(u, stride, <real*>source.data, as_stored(&source, 1).row_stride, n)
     else:
-        load_upper(u, stride, <real*>source.data, as_stored(&source, 1).row_stride, n, False)
+        load_upper(u, stride, <real*>source.data, as_stored(&source, 1).row_stride, n)
     # The padding is the identity.
     for i in range(n if width > padded(n, WIDTH) else 0):
         store(u + i * stride + width - WIDTH, splat(0))
@@ -175,9 +201,9 @@ cdef int factor_cholesky(Job* job, Stack source, Stack target, bint lower, void*
             j += WIDTH
     cdef int info = factor_upper(u, stride, size, width, 1)
     if mirrored:
-        store_factor(<real*>target.data, as_stored(&target, 1).row_stride, u, stride, n, True)
+        store_mirrored(<real*>target.data, as_stored(&target, 1).row_stride, u, stride, n)
     else:
-        store_factor(<real*>target.data, as_stored(&target, 1).row_stride, u, stride, n, False)
+        store_upper(<real*>target.data, as_stored(&target, 1).row_stride, u, stride, n)
     return info
 
 
