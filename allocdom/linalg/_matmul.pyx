@@ -20,8 +20,8 @@ from allocdom._cpu.options.matmul cimport MatmulOptions, factors_of
 
 cnp.import_array()
 
-# Limits of our kernels, found by measuring: for a matrix times a vector, and in multiplications.
-cdef double MATRIX_BYTES_UP_TO = 48 << 10, ALWAYS_OURS = 32 * 32 * 32
+# Limits of our kernels, found by measuring: for a matrix times a vector, in multiplications, and in rows.
+cdef double MATRIX_BYTES_UP_TO = 48 << 10, ALWAYS_OURS = 48 * 48 * 48, TALL_FROM = 256
 
 cdef object number(double* pair, int dtype_id):
     if pair[1]:
@@ -66,10 +66,16 @@ cdef inline bint blas_is_faster(Job* job, Stack* stacks) noexcept:
         return True
     if min(m, n) == 1 and not shares_a_matrix(stacks):
         return products / reals * (4 << job.double_precision) > MATRIX_BYTES_UP_TO
-    if min(m, n) * reals <= 4 * width and order or products <= ALWAYS_OURS:
+    if products <= ALWAYS_OURS:
         return False
-    # BLAS packs `a`, which pays once its columns are far apart, or where few registers make for small tiles.
-    if not by_rows(&stacks[0], reals) == by_rows(&stacks[1], reals) == by_rows(&stacks[2], reals) or order < 1000:
+    cdef bint turns_b = by_rows(&stacks[1], reals) != by_rows(&stacks[2], reals)
+    cdef bint turns_any = turns_b or by_rows(&stacks[0], reals) != by_rows(&stacks[2], reals)
+    # BLAS packs both factors, which pays for one product with a transposed factor, unless it is tall or just deep.
+    if turns_any and job.count == 1 and m < TALL_FROM and max(m, n) * reals > (2 if turns_b else 8) * width:
+        return True
+    if min(m, n) * reals <= 4 * width and order:
+        return False
+    if turns_any or order < 1000:  # It pays sooner, too, where few registers make for small tiles.
         order /= 2
     return products > order * order * order
 
@@ -146,8 +152,27 @@ cdef int set_factor(MatmulOptions* options, double* pair, object factor) except 
 def matmul(a, b, out=None, *, alpha=1, beta=0, domain=None, stream=None, wait=False):
     """`alpha * a @ b + beta * out`, with NumPy's rules for batches, vectors and dtypes.
 
-    With `beta=0`, `out` is not read. `out` may overlap an input.
+    Parameters
+    ----------
+    a : (..., m, k) or (k,) array or buffer
+    b : (..., k, n) or (k,) array or buffer
+        The leading axes of the two broadcast. A vector's missing axis is missing from the result too.
+    out : array or buffer, optional
+        Where to put the result. It may overlap an input.
+    alpha : number
+        Scales the product.
+    beta : number
+        Scales what `out` held before. With 0, `out` is not read.
 
+    Raises
+    ------
+    ValueError
+        If an input has no axes, the shapes do not fit together, or `beta` is given without `out`.
+    TypeError
+        If `alpha` or `beta` is no number.
+
+    Examples
+    --------
     >>> linalg.matmul(buf, [1, 0], alpha=2).numpy()
     array([8., 4.])
     """

@@ -2,7 +2,9 @@
 
 from allocdom._core.base.threads cimport spread
 from allocdom._cpu.kernels cimport as_stored, by_rows, flip, matrix_at
-from allocdom._cpu.lapack.routines cimport Flag, Scalar, Syrk, Variants, declare, for_job, leading, scalar, set_number_at
+from allocdom._cpu.lapack.routines cimport (
+    Flag, Scalar, Syrk, Variants, declare, for_job, leading, scalar, set_number_at,
+)
 from allocdom._cpu.options.matmul cimport MatmulOptions, arrange_product, factors_of, is_symmetric
 
 ctypedef void (*Gemm)(Flag, Flag, int*, int*, int*, void*, void*, int*, void*, int*, void*, void*, int*) noexcept nogil

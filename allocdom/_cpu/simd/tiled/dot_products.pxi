@@ -127,6 +127,7 @@ cdef void multiply_by_dots(
 ) noexcept nogil:
     """The depth counts elements. A row of the result has at most MOST_DOTS real numbers."""
     cdef vec dots[MOST_DOTS]
+    cdef const real* corner
     cdef Product p = product[0]
     cdef index length = columns * reals, depth = p.depth * reals, count = p.count, top, height, done, j
     cdef index band = rows if rows * length <= MOST_DOTS else <index>MOST_DOTS // length
@@ -141,8 +142,9 @@ cdef void multiply_by_dots(
             height, p.beta, done = min(band, rows - top), product.beta, 0
             while done < depth:
                 p.depth = min(depth - done, DOT_DEPTH)
+                corner = a + top * p.a_row + done
                 for j in range(columns):
-                    dot_column(&p, a + top * p.a_row + done, b + j * b_column + done, dots + j * reals, height, length, reals)
+                    dot_column(&p, corner, b + j * b_column + done, dots + j * reals, height, length, reals)
                 store_dots(&p, dots, c + top * p.c_row, height, length)
                 p.beta, done = 1, done + DOT_DEPTH
             top += band

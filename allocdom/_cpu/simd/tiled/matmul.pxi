@@ -65,9 +65,11 @@ cdef void multiply_block(
 cdef void expand_complex(real* target, const real* source, Stack* stack) noexcept nogil:
     """Follows each row with i times that row, which makes a complex product a real one of twice the depth."""
     cdef index length = 2 * stack.columns, stride = padded(length, WIDTH), source_row = stack.row_stride, i, j
+    cdef Stack right = stack[0]
     cdef vec numbers
     if not by_rows(stack, 2):
-        rewrite_right(target, 2 * stride, Stack(<void*>source, stack.rows, stack.columns, 2, stack.column_stride, 0), 1, 2)
+        right.data = <void*>source
+        rewrite_right(target, 2 * stride, right, 1, 2)
         source, source_row = target, 2 * stride
     for i in range(stack.rows):
         j = 0
@@ -188,7 +190,7 @@ cdef void run_products(Job* job, Stack* given, index count, void* workspace, bin
     cdef bint dots = not shares and suits_dots(stacks, reals)
     cdef index odd = odd_columns(stacks, reals), depth = stacks[0].columns * reals, columns = stacks[1].columns
     # Of a symmetric result, the upper half is computed and then mirrored.
-    cdef bint halves = columns * reals > widest_tile() * WIDTH and depth >= 32 and is_symmetric(job, stacks)
+    cdef bint halves = columns * reals > widest_tile() * WIDTH and depth >= 64 and is_symmetric(job, stacks)
     if not halves:
         count = join_batch(stacks, count)
     if dots:

@@ -173,7 +173,8 @@ cdef void pack(Job* job, Stack* stacks, index count, void* workspace) noexcept n
         group = max(CACHED_BYTES // 4 // (source.rows * source.columns * element_bytes(job)), 1)
         while count > 0:
             transpose(target, source, min(group, count), reals, False)
-            source.data, target.data = <real*>source.data + group * source.step, <real*>target.data + group * target.step
+            source.data = <real*>source.data + group * source.step
+            target.data = <real*>target.data + group * target.step
             count -= group
         return
     for _ in range(count):

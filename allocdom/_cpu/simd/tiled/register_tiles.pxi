@@ -200,7 +200,7 @@ cdef StripRunner strip_runners[3][WIDEST + 1][TALLEST + 1]
 
 
 cdef void run_strip(Product* p, Strip* strip, Rows* rows, Vectors* vectors, Reals* reals) noexcept nogil:
-    """Moves the strip to the rows below. Its place stays in memory, which leaves the registers to the innermost loop."""
+    """Moves the strip to the rows below. Its place stays in memory, to leave the registers to the tile."""
     cdef int height = sizeof(Rows), width = sizeof(Vectors)
     if height > tallest_tile(width, sizeof(Reals)):
         return
