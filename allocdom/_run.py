@@ -32,6 +32,8 @@ def run(
                 print(f"\n{domain.stats()}\n{domain.pool().stats()}", file=sys.__stderr__)
                 if acceleration:
                     print(acceleration.stats(), file=sys.__stderr__)
+                if domain.last_refusal:
+                    print(f"--limit was reached. Last, {domain.last_refusal}", file=sys.__stderr__)
 
     if trace:
         tracing.enter_context(ad.trace(trace))

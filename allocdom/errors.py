@@ -103,6 +103,7 @@ class FreedError(AllocdomError, ValueError):
 class OutOfMemoryError(AllocdomError, MemoryError):
     """`domain` refused `requested` bytes. `limit` is None if the system ran out instead.
 
+    `retryable` says whether the request could fit once others finish.
     `holders` lists who holds the most, as (domain name, line or None, bytes).
 
     >>> ad.Domain(limit=10).allocate(11)
@@ -111,6 +112,7 @@ class OutOfMemoryError(AllocdomError, MemoryError):
     """
 
     holders: tuple[tuple[str, str | None, int], ...] = ()
+    retryable: bool = False
     requested: int = 0
     in_use: int = 0
     limit: int | None = None

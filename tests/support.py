@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,13 @@ def run_script(code, **environment):
     result = run_python("-W", "ignore::DeprecationWarning", "-c", preamble + textwrap.dedent(code), **environment)
     assert result.stderr == ""
     return result.stdout.strip()
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.001)
 
 
 def resident_bytes():

@@ -1,6 +1,9 @@
 import gzip
+import inspect
+import itertools
 import json
 import os
+import pickle
 import re
 import shutil
 import subprocess
@@ -49,7 +52,7 @@ def test_what_a_trace_holds(recorded):
     analysis = Analysis(trace)
     assert analysis.peak == 10 * MiB + 8100
     top, *_ = analysis.holders(analysis.live_after(analysis.peak_position))
-    assert top.site.endswith("test_traces.py:26") and top[1:] == (HOSTILE, 1, 10 * MiB)
+    assert top.site.endswith("test_traces.py:29") and top[1:] == (HOSTILE, 1, 10 * MiB)
     assert [holder.nbytes for holder in analysis.holders(analysis.live_after(len(analysis.changes)))] == [8000]
     assert [(series.name, series.nbytes.max()) for series in analysis.domains()] == [
         ("root", analysis.peak),
@@ -129,7 +132,7 @@ def test_the_page_in_a_browser(recorded, tmp_path):
     as_text = '&lt;img src=x onerror="document.title=1"&gt;&lt;/script&gt;&amp;amp;'
     assert "<title>run.trace</title>" in shown and "<img" not in shown
     assert f"<td>{as_text}</td>" in shown and f">{as_text}</text>" in shown
-    assert shown.count('class="js-line"') >= 3 and "<image" in shown and "test_traces.py:26" in shown
+    assert shown.count('class="js-line"') >= 3 and "<image" in shown and "test_traces.py:29" in shown
 
 
 def test_export_for_perfetto(recorded):
@@ -185,3 +188,56 @@ def test_files_that_are_not_traces(tmp_path, recorded):
     ]:
         result = run_python("-m", "allocdom", command, tmp_path / name, check=False)
         assert result.returncode == 1 and problem in result.stderr and "Traceback" not in result.stderr
+
+
+def test_a_pytorch_snapshot_is_named_and_never_unpickled(tmp_path):
+    (tmp_path / "snapshot.pickle").write_bytes(pickle.dumps({"segments": [], "device_traces": [[]]}))
+    for read in (report.read_trace, report.replay):
+        with pytest.raises(ValueError, match="PyTorch memory snapshot"):
+            read(tmp_path / "snapshot.pickle")
+
+
+def test_sizes_as_a_spreadsheet_writes_them(tmp_path):
+    (tmp_path / "sheet.csv").write_text("op,id,nbytes\na,0,4.096E+03\na,1,1e2\n")
+    assert report.replay(tmp_path / "sheet.csv").peak_in_use == 4196
+
+
+def with_changed_event(data, event, field, value):
+    changed = event.copy()
+    changed[field] = value
+    return data.replace(event.tobytes(), changed.tobytes())
+
+
+def test_a_changed_id_is_named(recorded):
+    (freed, *_) = report.read_trace(recorded).of_type(events.FREE)
+    recorded.write_bytes(with_changed_event(recorded.read_bytes(), freed, "id", 1 << 40))
+    with pytest.raises(ValueError, match=r"damaged: event \d+ of \d+ frees an id that was never allocated"):
+        report.replay(recorded)
+
+
+def test_any_changed_field_is_either_harmless_or_called_damage(recorded, tmp_path):
+    data, outcomes = recorded.read_bytes(), set()
+    for event in report.read_trace(recorded).events:
+        for field, value in itertools.product(event.dtype.names, [0, 3, 99_999, -1]):
+            recorded.write_bytes(with_changed_event(data, event, field, np.int64(value).astype(event[field].dtype)))
+            try:
+                analysis = Analysis(report.read_trace(recorded))
+            except ValueError as error:
+                assert "is damaged" in str(error)
+                outcomes.add("damaged")
+                continue
+            assert analysis.holders(analysis.live_after(analysis.peak_position)) and analysis.block_maps()
+            assert analysis.domains() and analysis.pools() and analysis.refusals()
+            report.write_perfetto(recorded, tmp_path / "out.json")
+            outcomes.add("harmless")
+    assert outcomes == {"damaged", "harmless"}
+
+
+def test_a_line_in_a_library_comes_with_the_users_own(tmp_path, dom):
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"x": np.arange(1000.0)[::-1]})
+    with ad.trace(tmp_path / "sort.trace"), dom.numpy_allocator():
+        leaked, line = frame.sort_values("x"), inspect.currentframe().f_lineno
+    sites = [allocation.site for allocation in dom.live()]
+    assert len(leaked) and sites
+    assert all(re.fullmatch(rf".*pandas.*:\d+, called from .*test_traces.py:{line}", site) for site in sites)

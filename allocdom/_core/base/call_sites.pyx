@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 
+cimport cython
 from cpython.object cimport PyObject
 
 
@@ -15,37 +16,68 @@ cdef extern from "Python.h":
 
 # A line inside these would tell users nothing.
 cdef str PACKAGES = os.path.dirname(os.path.dirname(np.__file__))
-cdef tuple LIBRARIES = (
+cdef tuple SKIPPED = (
     sys.modules["allocdom"].__path__[0] + os.sep, os.path.join(PACKAGES, "numpy", ""),
-    os.path.join(PACKAGES, "scipy", ""), "<frozen importlib",
+    os.path.join(PACKAGES, "scipy", ""), "<frozen ",
 )
+cdef str STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 
 cdef list names = [None]
 cdef dict numbers = {}
-# By the id of a code object, which is kept so that the id stays its own. Hashing code itself is slow.
-cdef dict by_code = {}
+cdef dict by_code = {}  # by the id of a code object: hashing code itself is slow
+cdef dict by_pair = {}  # by a library's line and the user's
+
+
+@cython.final
+cdef class Code:
+    cdef object code  # kept, so that its id stays its own
+    cdef bint is_skipped, is_library
+    cdef dict by_instruction
+
+    def __cinit__(self, code):
+        cdef str path = code.co_filename
+        self.code, self.by_instruction = code, {}
+        self.is_skipped = path.startswith(SKIPPED)
+        self.is_library = path.startswith(STANDARD_LIBRARY) or "/site-packages/" in path or "/dist-packages/" in path
+
+    cdef uint32_t line_of(self, object frame) except 0:
+        instruction = PyFrame_GetLasti(<PyFrameObject*><PyObject*>frame)
+        if instruction not in self.by_instruction:
+            self.by_instruction[instruction] = number_of(f"{self.code.co_filename}:{frame.f_lineno}")
+        return self.by_instruction[instruction]
+
+
+cdef uint32_t number_of(str name) except 0:
+    if name not in numbers:
+        numbers[name] = len(names)
+        names.append(name)
+    return numbers[name]
+
+
+cdef uint32_t called_from(uint32_t library_line, uint32_t user_line) except 0:
+    pair = library_line, user_line
+    if pair not in by_pair:
+        by_pair[pair] = number_of(f"{names[library_line]}, called from {names[user_line]}")
+    return by_pair[pair]
 
 
 cdef uint32_t current_site() noexcept:
+    """The line that is running. If that is a library's, the site also names the user's line that led there."""
     cdef PyFrameObject* innermost = PyEval_GetFrame()
+    cdef uint32_t library_line = 0
+    cdef Code code
     frame = <object><PyObject*>innermost if innermost else None
     while frame is not None:
-        code = frame.f_code
-        known = by_code.get(id(code))
-        if known is None:
-            known = by_code[id(code)] = (code, None if code.co_filename.startswith(LIBRARIES) else {})
-        by_instruction = (<tuple>known)[1]
-        if by_instruction is not None:
-            instruction = PyFrame_GetLasti(<PyFrameObject*><PyObject*>frame)
-            if instruction not in <dict>by_instruction:
-                name = f"{code.co_filename}:{frame.f_lineno}"
-                if name not in numbers:
-                    numbers[name] = len(names)
-                    names.append(name)
-                by_instruction[instruction] = numbers[name]
-            return (<dict>by_instruction)[instruction]
+        key = id(frame.f_code)
+        code = by_code.get(key)
+        if code is None:
+            code = by_code[key] = Code(frame.f_code)
+        if not (code.is_skipped or code.is_library):
+            return called_from(library_line, code.line_of(frame)) if library_line else code.line_of(frame)
+        if not (code.is_skipped or library_line):
+            library_line = code.line_of(frame)
         frame = frame.f_back
-    return 0
+    return library_line
 
 
 cdef object site_name(uint32_t site):

@@ -54,6 +54,9 @@ class DomainStats(NamedTuple):
     writes: int
     refusals: int
     by_kind: Mapping[str, int]
+    set_aside: int
+    waiting: int
+    limit_refusals: int
 
     def as_dict(self) -> dict[str, Any]:
         """The fields as plain Python values.
@@ -64,7 +67,8 @@ class DomainStats(NamedTuple):
         return {name: dict(value) if isinstance(value, Mapping) else value for name, value in self._asdict().items()}
 
     def __repr__(self) -> str:
-        return _describe(self, {"live_allocations", "total_allocations", "reads", "writes", "refusals"})
+        counts = {"live_allocations", "total_allocations", "reads", "writes", "refusals", "waiting", "limit_refusals"}
+        return _describe(self, counts)
 
     def __str__(self) -> str:
         limit = "no limit" if self.limit is None else f"limit {format_sizes(self.limit)}"
@@ -72,7 +76,9 @@ class DomainStats(NamedTuple):
         return (
             f"domain: {format_size(self.in_use)} in use ({kinds}), peak {format_size(self.peak)}, {limit}\n"
             f"        {self.live_allocations:,} live of {self.total_allocations:,} allocations; "
-            f"{self.reads:,} reads, {self.writes:,} writes, {self.refusals:,} refusals"
+            f"{self.reads:,} reads, {self.writes:,} writes, {self.refusals:,} refusals\n"
+            f"        {format_size(self.set_aside)} set aside, {self.waiting:,} waiting, "
+            f"{self.limit_refusals:,} refused by a limit"
         )
 
 

@@ -32,8 +32,16 @@ cdef class GuardArray:
     """An array that a guard yielded."""
 
     cdef object reference, binding
+    cdef bint has_lost_its_variable
     cdef unsigned int site
     cdef uint64_t allocation_id
+
+    cdef bint is_kept(self, object array, Py_ssize_t references) except -1:
+        if self.has_lost_its_variable:
+            return True
+        if self.binding is None:  # One reference may be a variable that we could not find.
+            return references > 1
+        return references > liveness.harmless_references(self.binding, array)
 
     def forget(self, reference):
         for table, key in ((by_allocation, self.allocation_id), (by_binding, self.binding)):
@@ -85,7 +93,7 @@ cdef class AccessChecker(DebugHooks):
         entry.reference = weakref.ref(array, entry.forget)
         if entry.binding is not None:
             for earlier in by_binding.pop(entry.binding, ()):
-                earlier.binding = None  # If it outlives this, something else holds it.
+                earlier.has_lost_its_variable = True
             by_binding[entry.binding] = {entry}
         by_allocation.setdefault(entry.allocation_id, set()).add(entry)
         return 0
@@ -98,9 +106,8 @@ cdef class AccessChecker(DebugHooks):
             if array is None:
                 continue
             kept = layout_of_array(array)
-            # Two references are ours and the variable's.
-            only_bound = entry.binding is not None and _Py_REFCNT(<PyObject*>array) == 2
-            if may_share(&kept, layout) and not (only_bound and liveness.is_dead(entry.binding)):
+            # One reference is ours.
+            if may_share(&kept, layout) and entry.is_kept(array, _Py_REFCNT(<PyObject*>array) - 1):
                 holder = f"an array kept past its guard at {site_name(entry.site)}"
                 problem = f"would be overwritten under {holder}. Keep a copy instead, or drop the array first."
                 array = None

@@ -20,6 +20,7 @@ from allocdom._core.memory.places cimport DEVICE_ONLY
 from allocdom._core.ownership.access cimport (
     check_no_failed_write, is_obstructed, note_overwritten, refusal, refuse_other_process, refuse_read_only,
 )
+from allocdom._core.ownership.admission cimport acting_for
 from allocdom._core.ownership.allocation cimport (
     HAS_FAILED_WRITES, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE, Access,
 )
@@ -34,7 +35,7 @@ cdef str ON_THE_GPU = "Use CuPy or PyTorch through DLPack, or a cuda.Kernel"
 
 
 cdef inline bint choose_domain(Call* call) noexcept:
-    """Unless one was given, the deepest operand's domain acts. Returns whether any operand is a buffer."""
+    """By default the deepest operand's domain acts, or a reservation in it. Returns whether there is any buffer."""
     cdef PyObject* deepest = NULL
     cdef Allocation* allocation
     cdef int i
@@ -42,8 +43,8 @@ cdef inline bint choose_domain(Call* call) noexcept:
         allocation = call.operands[i].allocation
         if allocation and (deepest == NULL or (<Owner>allocation.domain).depth > (<Owner>deepest).depth):
             deepest = allocation.domain
-    if call.domain == NULL:
-        call.domain = deepest
+    if call.domain == NULL and deepest:
+        call.domain = acting_for(deepest)
     return deepest != NULL
 
 

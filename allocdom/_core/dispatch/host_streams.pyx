@@ -22,6 +22,7 @@ from allocdom._core.ownership.view cimport READONLY, View, layout_of, uncounted_
 
 from allocdom._core.base.loading import load
 from allocdom._core.base.new_threads import set_up_worker
+from allocdom._core.ownership.failed_writes import report_uncollected
 from allocdom.errors import BusyError, CorruptionError
 
 cnp.import_array()
@@ -91,6 +92,7 @@ cdef class Submission(Work):
         future, result = self.future, self.result
         self.function = self.arguments = self.future = self.result = None
         if future is not None:
+            future.failure = self.failure
             future.set_result(result) if error is None else future.set_exception(error)
         return 0
 
@@ -108,8 +110,6 @@ cdef class HostQueue(Queue):
         >>> ad.Stream().submit(np.trace, buf).result()
         np.float64(7.0)
         """
-        Future = load("concurrent.futures").Future  # It loads `logging`, which would slow `import allocdom`.
-
         if not callable(fn):
             raise TypeError(f"fn must be callable, not {type(fn).__name__}")
         cdef list reads = as_views(read, "read"), writes = as_views(write, "write")
@@ -124,7 +124,7 @@ cdef class HostQueue(Queue):
         cdef Submission work = Submission()
         work.function = fn
         work.arguments = [uncounted_view(item) if isinstance(item, View) else item for item in args]
-        work.future = future = Future()
+        work.future = future = load("allocdom._core.dispatch.futures").WorkFuture()
         future.set_running_or_notify_cancel()  # Later work counts on it, so it cannot be cancelled.
         with cython.critical_section(bookkeeping_lock):
             claim(work, self, reads, writes, deadline_of(wait))
@@ -212,20 +212,23 @@ def serve(Stream stream):
         raise
 
 
-cdef bint is_stalled(Work work, set seen) except -1:
+cdef bint is_stalled(Work work) except -1:
     """Whether the work waits, however indirectly, for a manual stream or for this thread."""
     cdef Work other
-    if work.finished:
-        return False
-    if not work.queue.runs_by_itself() or work.needs_this_thread():
-        return True
-    for other in list(work.queue.unfinished):
-        if other not in seen:
-            seen.add(other)
-            if any([is_stalled(earlier, seen) for earlier in other.after]):
-                return True
-        if other is work:
-            break
+    cdef list unseen = [work]
+    cdef set seen = set()
+    while unseen:
+        work = unseen.pop()
+        if work.finished or work in seen:
+            continue
+        if not work.queue.runs_by_itself() or work.needs_this_thread():
+            return True
+        for other in list(work.queue.unfinished):
+            if other not in seen:
+                seen.add(other)
+                unseen += other.after
+            if other is work:
+                break
     return False
 
 
@@ -251,7 +254,7 @@ cdef class ManualStream(HostQueue):
     cdef bint can_run(self) except -1:
         if self.runner or not self.unfinished:
             return False
-        return not any([is_stalled(earlier, set()) for earlier in (<Work>self.unfinished[0]).after])
+        return not any([is_stalled(earlier) for earlier in (<Work>self.unfinished[0]).after])
 
     def step(self):
         """Runs the oldest work. Returns False if there is none, or if it comes after another manual stream's.
@@ -274,7 +277,8 @@ cdef class ManualStream(HostQueue):
 
         >>> ad.testing.ManualStream().forget_failures()
         """
-        self.errors.clear()
+        while self.errors:
+            self.errors.pop()[1].collect()
 
     def complete(self):
         """Runs all the work that can run, and returns the number of steps.
@@ -299,14 +303,30 @@ cdef class ManualStream(HostQueue):
         Queue.synchronize(self, timeout)
 
 
-@atexit.register
-def drain_streams():
-    """Lets queued work finish, so that no worker is inside a library while the process unloads it."""
+cdef Work next_to_drain():
     cdef Queue queue
     for queue in list(active_queues):
         if isinstance(queue, ManualStream) and not queue.runner:
             fail_unfinished(queue, "the interpreter exited before this work was stepped")
     for queue in list(active_queues):
         work = queue.newest()
-        if work is not None and isinstance(queue, Stream) and not is_stalled(work, set()):
-            wait_for(work, INFINITY)
+        if work is not None and isinstance(queue, Stream) and not is_stalled(work):
+            return work
+    return None
+
+
+def drain_streams(last_drain=None):
+    """Lets queued work finish, and the work that it queues, so that no worker is in a library that is unloaded."""
+    while (work := next_to_drain()) is not None:
+        wait_for(work, INFINITY)
+
+
+class LastDrain:
+    """`atexit` drops its arguments after the last handler, and so after any work that other handlers have queued."""
+
+    def __del__(self):
+        drain_streams()
+        report_uncollected()
+
+
+atexit.register(drain_streams, LastDrain())

@@ -22,6 +22,7 @@ cdef class Work(Event):
     cdef uint64_t ticket
     cdef bint started
     cdef pthread_t opener  # the thread that has yet to start it
+    cdef object failure    # while it is being delivered
     cdef object token      # the queue's own
 
     cdef int execute(self) except -1
@@ -32,7 +33,7 @@ cdef class Queue:
     cdef readonly str name
     cdef uint64_t id
     cdef object unfinished
-    cdef list errors
+    cdef object errors  # pairs of an error and its Failure, for `synchronize` to raise
     cdef Place device_place  # None for host streams
     cdef pthread_t runner    # the thread that is inside its work
     cdef object __weakref__

@@ -12,7 +12,7 @@ from libc.stdlib cimport calloc, free
 from allocdom._core.array.layout cimport Layout, covers
 from allocdom._core.base.system cimport bookkeeping_lock, current_thread, precise_seconds
 from allocdom._core.base.trace_writer cimport STREAM_READ_EVENT, STREAM_WRITE_EVENT, record, recording
-from allocdom._core.base.waiting cimport announce_change, deadline_of, sleep_for_change, waiting
+from allocdom._core.base.waiting cimport deadline_of
 from allocdom._core.ownership.access cimport (
     check_mappable, failure_in, is_obstructed, record_write, refusal, refuse_other_process, refuse_read_only,
 )
@@ -66,7 +66,7 @@ cdef class Queue:
         self.id = next(queue_ids)
         self.name = f"stream-{self.id}"
         self.unfinished = deque()
-        self.errors = []
+        self.errors = deque()
 
     cdef bint wait_to_follow(self, list earlier, double deadline) except -1:
         """Waits for any of the work that this queue cannot be ordered after. Returns whether it did."""
@@ -81,7 +81,7 @@ cdef class Queue:
         return 0
 
     cdef int pause(self, Work work, double seconds) except -1:
-        return sleep_for_change(seconds)
+        return work.sleep(seconds)
 
     cdef bint runs_by_itself(self) noexcept:
         return True
@@ -124,7 +124,9 @@ cdef class Queue:
         if last is not None:
             wait_for(last, deadline)
         if self.errors:
-            raise self.errors.pop(0)
+            error, failure = self.errors.popleft()
+            failure.collect()
+            raise error
 
     def __repr__(self):
         return f"<{type(self).__name__} {self.name!r}: {len(self.unfinished)} unfinished>"
@@ -344,10 +346,10 @@ cdef int finish(Work work, object error, object failure) except -1:
             error = failure.error()
         elif error is not None:
             traceback.clear_frames(error.__traceback__)  # Their arrays would keep the memory.
-            failure = Failure(error)
+            failure = Failure(error, report=f"work on stream {queue.name!r}")
         if failure is not None and queue.id not in failure.reported_to:
             failure.reported_to.add(queue.id)
-            queue.errors.append(error)
+            queue.errors.append((error, failure))
         for view in work.writes:
             layout = layout_of(view)
             record_write(view, &layout, failure)
@@ -356,8 +358,10 @@ cdef int finish(Work work, object error, object failure) except -1:
         with cython.critical_section(bookkeeping_lock):
             release(work)
         try:
+            work.failure = failure
             work.deliver(error)
         finally:
+            work.failure = None
             retire(work)
     return 0
 
@@ -365,12 +369,10 @@ cdef int finish(Work work, object error, object failure) except -1:
 cdef int retire(Work work) except -1:
     remove_oldest = work.queue.unfinished.popleft
     with cython.critical_section(bookkeeping_lock):
-        work.finished = True
         remove_oldest()
         if not work.queue.unfinished:
             active_queues.discard(work.queue)
-        if waiting.sleepers:
-            announce_change()
+        work.mark_finished()
     return 0
 
 

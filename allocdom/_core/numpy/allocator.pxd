@@ -47,6 +47,7 @@ cdef class Handler:
 
 cdef Handler enter_handler(Owner owner)
 cdef int leave_handler(Handler handler) except -1
+cdef int raise_refusal_behind(object error, Handler handler) except -1
 cdef void take_back(Handler handler, void* address, uint64_t id) noexcept
 cdef Allocation* allocation_of_array(object array) noexcept
 cdef Handler handler_of_array(cnp.ndarray array)

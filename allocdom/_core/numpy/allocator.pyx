@@ -259,6 +259,16 @@ cdef int leave_handler(Handler handler) except -1:
     return 0
 
 
+cdef int raise_refusal_behind(object error, Handler handler) except -1:
+    """NumPy's own MemoryError names neither a domain nor a limit. If the handler's refusal caused it, raises that."""
+    refusal, handler.refusal = handler.refusal, None
+    if isinstance(refusal, OutOfMemoryError) and (
+        type(error) is MemoryError or getattr(error, "_total_size", None) == refusal.requested
+    ):
+        raise refusal.with_traceback(error.__traceback__) from None
+    return 0
+
+
 cdef Handler handler_of_array(cnp.ndarray array):
     """None unless the array owns memory that it got through one of our handlers."""
     return handler_in(<object>PyArray_HANDLER(array)) if PyArray_HANDLER(array) else None
@@ -333,6 +343,7 @@ cdef class NumpyAllocator:
             leave_handler(handler)
             if self.threads:
                 self.uncover_threads()
+            raise_refusal_behind(error, handler)
 
     def install(self):
         """Covers the calling thread for good: for use as a thread pool's `initializer`."""

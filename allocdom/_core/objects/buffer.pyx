@@ -19,6 +19,7 @@ from allocdom._core.objects.operators cimport operator_table
 from allocdom._core.objects.printing cimport buffer_format, buffer_repr, buffer_str
 from allocdom._core.objects.view_methods cimport derive, scratch_layout, transposed
 from allocdom._core.ownership.access cimport free_allocation, meet_obstacle
+from allocdom._core.ownership.admission cimport acting_for
 from allocdom._core.ownership.allocation cimport STREAM_READ, STREAM_WRITE, place_of
 from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.guards cimport new_guard
@@ -43,7 +44,8 @@ cdef inline bint wants_fortran(View view, object order) except -1:
 
 
 cdef inline object packed_copy(View view, int dtype_id, bint fortran, stream, wait):
-    return duplicate(view, owner_of(view), place_of(view.allocation), dtype_id, fortran, stream, wait)
+    owner = <Owner>acting_for(view.allocation.domain)
+    return duplicate(view, owner, place_of(view.allocation), dtype_id, fortran, stream, wait)
 
 
 cdef object flattened(View view, object order, bint copy):
@@ -501,7 +503,7 @@ cdef class Buffer(ArrayMethods):
         'other'
         """
         cdef Place place = choose_place(place_of(self.allocation), kind, device)
-        owner = owner_of(self) if domain is None else domain
+        owner = <Owner>acting_for(self.allocation.domain) if domain is None else domain
         return duplicate(self, owner, place, self.dtype_id, keeps_fortran(self), stream, wait)
 
     def free(self):

@@ -16,11 +16,18 @@ from allocdom._core.array.indexing cimport is_fortran
 from allocdom._core.array.layout cimport MAX_DIMS, Layout, is_only_fortran, largest_size, parse_shape, read_plain_int
 from allocdom._core.base.system cimport bookkeeping_lock
 from allocdom._core.dispatch.transfer cimport assign
-from allocdom._core.memory.places cimport Place, choose_place, find_place
+from allocdom._core.memory.places cimport Place, choose_place, find_place, kind_index_of
+from allocdom._core.memory.pool cimport collect_pending
 from allocdom._core.memory.source cimport MAX_ALIGNMENT
 from allocdom._core.objects.adoption cimport adopt_layout, adopt_object
 from allocdom._core.objects.random cimport draw
-from allocdom._core.ownership.budget cimport FENCES, GUARD_PAGES, Owner, pool_for, set_up_owner, snapshot
+from allocdom._core.objects.reservation cimport bind_function, new_charge, new_reservation
+from allocdom._core.ownership.admission cimport change_limit
+from allocdom._core.ownership.budget cimport (
+    FENCES, GUARD_PAGES, Owner, children_of, enlist, parse_limits, pool_for, set_up_child, set_up_root, snapshot,
+    store_limit,
+)
+from allocdom._core.ownership.pressure cimport add_meter, add_pressure_callback, read_meters
 from allocdom._core.ownership.view cimport View, is_buffer, layout_of, new_buffer, steal_view
 
 from allocdom._core.base.loading import load
@@ -31,6 +38,7 @@ from allocdom.errors import CorruptionError
 
 cnp.import_array()
 
+cdef object AS_CHILD = object()  # in place of a name: `new_child` does the setting up
 cdef dict DEBUG_LEVELS = {
     **dict.fromkeys(["", "0", "false", "no", "off"], 0), **dict.fromkeys(["1", "true", "yes", "on"], FENCES),
     "pages": GUARD_PAGES,
@@ -44,9 +52,7 @@ cdef uint64_t parse_alignment(object alignment) except 0:
     return size
 
 
-cdef int debug_level(object debug, Owner parent) except -1:
-    if parent is not None:
-        return parent.debugging
+cdef int debug_level(object debug) except -1:
     if not debug:
         debug = os.environ.get("ALLOCDOM_DEBUG", "")
     level = DEBUG_LEVELS.get(debug.strip().lower()) if isinstance(debug, str) else FENCES
@@ -113,25 +119,47 @@ cdef View drawn(Domain domain, shape, dtype, dict placement, rng, str method, do
 
 
 @cython.final
-@cython.no_gc
+@cython.no_gc_clear
 cdef class Domain(Owner):
     """The owner of allocations, with a budget and statistics.
 
-    `limit` is a size, or a mapping from kind to size. `kind`, `device` and `alignment` are the defaults of
-    the allocating methods. `debug=True` tracks lines, fences and poisons blocks and watches accesses;
-    `debug="pages"` adds guard pages.
+    `limit` is a size, a share of the container's memory such as "80%", or a mapping from kind to either. `kind`,
+    `device` and `alignment` are the defaults of the allocating methods. `debug=True` tracks lines, fences and poisons
+    blocks and watches accesses; `debug="pages"` adds guard pages.
 
     >>> dom = ad.Domain("tracker", limit="2GiB")
     >>> dom.name, dom.limit
     ('tracker', 2147483648)
     """
 
-    def __cinit__(
-        self, name=None, *, kind="host", device=0, limit=None, alignment=64, debug=False, Domain _parent=None
-    ):
-        self.default_alignment = parse_alignment(alignment)
-        self.debugging = debug_level(debug, _parent)
-        set_up_owner(self, name, _parent, limit, find_place(kind, device))
+    def __cinit__(self, name=None, *, kind="host", device=0, limit=None, alignment=64, debug=False):
+        if name is not AS_CHILD:
+            self.default_alignment, self.debugging = parse_alignment(alignment), debug_level(debug)
+            set_up_root(self, name, find_place(kind, device))
+            store_limit(self, parse_limits(limit, "limit"))
+            enlist(self)
+
+    cdef Owner new_child(self, object name):
+        cdef Domain child = Domain.__new__(Domain, AS_CHILD)
+        set_up_child(child, name, self)
+        return child
+
+    @property
+    def limit(self):
+        """Bytes, a mapping from kind to bytes, or None. Lowering it frees nothing, and refuses growth.
+
+        Setting an open reservation's limit changes what is set aside, or raises OutOfMemoryError if there is no room.
+        """
+        return self.limit_as_given
+
+    @limit.setter
+    def limit(self, limit):
+        change_limit(self, limit)
+
+    @property
+    def children(self):
+        """The children that are still alive, reservations included, oldest first."""
+        return children_of(self)
 
     @property
     def kind(self):
@@ -162,7 +190,73 @@ cdef class Domain(Owner):
         >>> dom.child("request", limit="1MB").parent is dom
         True
         """
-        return Domain(name, kind=self.kind, device=self.device, limit=limit, alignment=self.alignment, _parent=self)
+        child = self.new_child(name)
+        store_limit(child, parse_limits(limit, "limit"))
+        enlist(child)
+        return child
+
+    def reservation(self, size, name=None, *, wait=True):
+        """A `with` or `async with` block that yields a child whose limit, `size`, is set aside in every ancestor.
+
+        Nobody else's use can make it fail. Inside the block it is NumPy's allocator, it acts in operations on its
+        ancestors' buffers, and further reservations draw on it. On leaving, what still lives stays charged.
+
+        `size` is a size, or a mapping from kind to size. `wait` is True, False or seconds; waiters are served in order
+        of arrival. Entering raises OutOfMemoryError if the size can never fit, if it could only wait for itself, or
+        if the wait ends.
+
+        >>> with dom.reservation("1MiB") as request:
+        ...     (buf @ buf).domain is request
+        True
+        """
+        return new_reservation(self, size, name, wait)
+
+    def bind(self, fn):
+        """`fn`, with this domain as NumPy's allocator on whichever thread calls it, for that call only.
+
+        If the domain is a reservation, the call is inside its block. A MemoryError of NumPy's that a limit caused
+        leaves the call as an OutOfMemoryError.
+
+        >>> kept = dom.bind(np.ones)(100)
+        >>> dom.stats().in_use
+        832
+        """
+        return bind_function(self, fn)
+
+    def charge(self, nbytes, *, kind=None):
+        """Counts memory that is held elsewhere, until the handle that it returns is closed or dropped.
+
+        The handle is a context manager. Raises OutOfMemoryError at a limit, as an allocation would.
+
+        >>> with dom.charge("1KiB"):
+        ...     dom.stats().in_use
+        1056
+        """
+        return new_charge(self, nbytes, kind_index_of(self.kind if kind is None else kind))
+
+    def meter(self, fn, *, kind="host"):
+        """Counts the bytes that `fn()` says another library holds, until the handle that it returns is closed.
+
+        It is read for each reservation, for `stats()`, before a refusal and while anybody waits.
+
+        >>> with dom.meter(lambda: 1000):
+        ...     dom.stats().in_use
+        1032
+        """
+        return add_meter(self, fn, kind_index_of(kind))
+
+    def on_pressure(self, fn):
+        """Calls `fn(nbytes)` with what is missing, before this limit or an ancestor's refuses or makes anyone wait.
+
+        `fn` runs on the thread that asks for memory. Its errors go to `sys.unraisablehook`. It stays registered until
+        the handle that this returns is closed.
+
+        >>> dom.limit, cache = 1000, [dom.allocate(900)]
+        >>> handle = dom.on_pressure(lambda nbytes: cache.clear())
+        >>> dom.allocate(500).nbytes, cache
+        (500, [])
+        """
+        return add_pressure_callback(self, fn)
 
     def allocate(self, nbytes, *, kind=None, device=None, alignment=None):
         """A one-dimensional uint8 buffer. `nbytes` is an int or text such as "512MiB".
@@ -355,6 +449,8 @@ cdef class Domain(Owner):
         >>> dom.stats().in_use
         32
         """
+        collect_pending(False)
+        read_meters(self)
         return snapshot(self)
 
     def reset_peak(self):
@@ -363,7 +459,7 @@ cdef class Domain(Owner):
         >>> dom.reset_peak()
         """
         with cython.critical_section(bookkeeping_lock):
-            self.ledger.peak = self.ledger.in_use
+            self.ledger.peak = self.ledger.all.in_use
 
     def pool(self, kind=None, *, device=None):
         """The pool of that kind, which this domain shares with its whole tree.

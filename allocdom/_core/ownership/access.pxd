@@ -2,6 +2,7 @@ from allocdom._core.array.layout cimport Layout
 from allocdom._core.memory.places cimport DEVICE_ONLY
 from allocdom._core.ownership.allocation cimport DEBUGGED, HAS_FAILED_WRITES, OVERLAPPING, Access, Allocation
 from allocdom._core.ownership.budget cimport Owner
+from allocdom._core.ownership.turns cimport Turn
 from allocdom._core.ownership.view cimport READONLY, View
 
 
@@ -15,6 +16,8 @@ cdef int record_write(View view, Layout* layout, object failure) except -1
 # These run under `bookkeeping_lock`.
 cdef int conflicts_of(Access wanted) noexcept
 cdef bint meet_obstacle(View view, Layout* layout, int accesses, object role, Owner acting, double deadline) except -1
+cdef Turn queue_task(View view, Access wanted, double deadline)
+cdef int use_turn(Turn turn) except -1
 cdef int join_overlapping(Allocation* allocation) except -1
 cdef int free_allocation(View view) except -1
 

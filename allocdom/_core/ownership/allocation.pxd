@@ -7,7 +7,8 @@ from allocdom._core.base.system cimport coarse_nanoseconds
 from allocdom._core.base.trace_writer cimport recording
 from allocdom._core.memory.places cimport Place, places
 from allocdom._core.memory.pool cimport Pool, Slot, cached_slot, pool_give, take_cached
-from allocdom._core.ownership.budget cimport Ledger, Owner, confirm_charge, known_pool, refund, try_charge
+from allocdom._core.ownership.budget cimport Owner, known_pool
+from allocdom._core.ownership.ledger cimport Demand, Ledger, confirm_charge, refund, try_charge
 
 
 cdef extern from *:
@@ -15,6 +16,8 @@ cdef extern from *:
 
 # The ways to hold an allocation. Each has its own band of keys in the allocation's tree of holds.
 cdef enum Access:
+    WAITING_TO_READ
+    WAITING_TO_WRITE
     HOST_READ
     HOST_WRITE
     EXPORT_READ
@@ -85,6 +88,8 @@ cdef void settle(Allocation* allocation) noexcept
 cdef void forget_failed_writes(Allocation* allocation) noexcept
 cdef Allocation* find_allocation(AllocationVisitor accept, void* context) noexcept
 cdef void record_allocation(Allocation* allocation) noexcept
+cdef int charge_after_reclaiming(Owner owner, int kind, uint64_t nbytes) except -1
+cdef list holdings_of(Owner owner, int account)
 
 cdef double age_of(Allocation* allocation) noexcept
 cdef void set_fault_injector(FaultInjector injector) noexcept
@@ -150,7 +155,7 @@ cdef inline Allocation* allocate(
 cdef inline void give_back(Allocation* allocation) noexcept:
     cdef PyObject* keeper = allocation.keeper
     allocation.keeper = NULL
-    refund(ledger_of(allocation), NULL, allocation.kind, 0 if allocation.flags & ADOPTED else allocation.nbytes)
+    refund(ledger_of(allocation), allocation.kind, 0 if allocation.flags & ADOPTED else allocation.nbytes)
     if not allocation.flags & (ADOPTED | FENCED):
         pool_give(<Pool>keeper, <uint64_t>allocation.address, allocation.nbytes)
     else:

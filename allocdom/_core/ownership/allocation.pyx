@@ -1,7 +1,5 @@
 """Allocation records: who owns a block, and when it may go back."""
 
-from collections import Counter
-
 from cpython.ref cimport Py_XDECREF
 from libc.stdlib cimport calloc
 
@@ -11,13 +9,14 @@ from allocdom._core.base.system cimport coarse_nanoseconds
 from allocdom._core.base.trace_writer cimport ALLOCATE, FREE, EventType, record, recording
 from allocdom._core.memory.places cimport SHARED
 from allocdom._core.memory.pool cimport collect_pending, pool_give, pool_take
-from allocdom._core.ownership.budget cimport (
-    descends_from, fits, introduce_owner, pool_for, refund, trace_refusal, try_charge,
-)
+from allocdom._core.ownership.budget cimport introduce_owner, pool_for
+from allocdom._core.ownership.ledger cimport ALL, Shortage, demand_for, descends_from, try_move_charge
+from allocdom._core.ownership.limit_errors cimport limit_error, out_of_memory, shortage_to_report
+from allocdom._core.ownership.pressure cimport reclaim
 
 from allocdom._core.base.sizes import format_size
+from allocdom._core.memory.places import KINDS
 from allocdom._core.ownership.failed_writes import marks_by_allocation
-from allocdom.errors import OutOfMemoryError
 
 
 cdef enum:
@@ -30,7 +29,8 @@ cdef struct Chunk:
 
 cdef struct Totals:
     Ledger* ledger
-    PyObject* by_holder
+    int account
+    PyObject* rows
 
 cdef Chunk* chunks = NULL
 cdef dict failed_write_marks = marks_by_allocation
@@ -100,7 +100,7 @@ cdef Allocation* allocate_slowly(
     cdef bint observed = is_observed(owner)
     cdef uint32_t site = prepare_observed(owner, place, nbytes) if observed else 0
     if not try_charge(&owner.ledger, place.kind_index, nbytes):
-        charge_after_reclaiming(owner, place, nbytes)
+        charge_after_reclaiming(owner, place.kind_index, nbytes)
     try:
         if owner.debugging and not place.allocation_flags & SHARED:
             entry = allocate_fenced(owner, pool, place, nbytes, alignment, zeroed)
@@ -111,7 +111,7 @@ cdef Allocation* allocate_slowly(
             entry = new_record(owner, place, <char*>address, nbytes, pool, now)
     finally:
         if entry == NULL:
-            refund(&owner.ledger, NULL, place.kind_index, nbytes)
+            refund(&owner.ledger, place.kind_index, nbytes)
             if address:
                 pool_give(pool, address, nbytes)
     if observed:
@@ -119,62 +119,47 @@ cdef Allocation* allocate_slowly(
     return entry
 
 
-cdef int charge_after_reclaiming(Owner owner, Place place, uint64_t nbytes) except -1:
-    """Charges once finished work has given its blocks back, or raises."""
-    cdef int kind = place.kind_index
+cdef int charge_after_reclaiming(Owner owner, int kind, uint64_t nbytes) except -1:
+    """Charges once finished work has given its blocks back and the program has made room, or raises."""
+    cdef Demand demand = demand_for(kind, nbytes)
     collect_pending(True)
+    reclaim(owner, demand, NULL)
     if try_charge(&owner.ledger, kind, nbytes):
         return 0
-    cdef Owner refuser = owner
-    while fits(&refuser.ledger, kind, nbytes):
-        refuser = refuser.parent
-    in_use, limit, scope = refuser.ledger.in_use, refuser.ledger.limit, ""
-    if in_use + nbytes <= limit:
-        in_use, limit = refuser.ledger.kind_in_use[kind], refuser.ledger.kind_limit[kind]
-        scope = f" for {place.kind} memory"
-    asker = "" if refuser is owner else f" to its descendant {owner.name!r}"
-    raise out_of_memory(
-        refuser, place, nbytes, in_use, limit,
-        f"domain {refuser.name!r} refused {format_size(nbytes)}{asker}: {format_size(in_use)} of its "
-        f"{format_size(limit)} limit{scope} is in use. Drop or free() buffers, or raise the limit.",
-    )
+    cdef Shortage shortage = shortage_to_report(&owner.ledger, demand)
+    holdings = holdings_of(<Owner>shortage.ledger.owner, shortage.account)
+    raise limit_error(owner, shortage, demand, KINDS[kind], holdings, None)
 
 
 cdef object out_of_system_memory(Owner owner, Place place, uint64_t nbytes):
     """Made while the request is still charged."""
-    in_use = owner.ledger.in_use - nbytes
-    return out_of_memory(
-        owner, place, nbytes, in_use, None,
+    in_use = owner.ledger.all.in_use - nbytes
+    message = (
         f"the system refused {format_size(nbytes)} of {place.kind} memory to domain {owner.name!r}, which has "
-        f"{format_size(in_use)} in use. All cached memory was given back first.",
+        f"{format_size(in_use)} in use. All cached memory was given back first."
     )
-
-
-cdef object out_of_memory(Owner owner, Place place, uint64_t nbytes, uint64_t in_use, object limit, str message):
-    trace_refusal(owner, 0, nbytes, "OutOfMemoryError")
-    holders = largest_holders(owner)
-    shares = [f"{format_size(size)} by {name!r}" + (f" at {site}" if site else "") for name, site, size in holders]
-    if shares:
-        message += f" Most is held: {', '.join(shares)}."
-    return OutOfMemoryError(
-        message, requested=nbytes, in_use=in_use, limit=limit, kind=place.kind, domain=owner, holders=holders
-    )
+    return out_of_memory(owner, message, holdings_of(owner, ALL), nbytes, in_use, place.kind)
 
 
 cdef bint add_to_totals(Allocation* allocation, void* context) noexcept:
     cdef Totals* totals = <Totals*>context
-    if not allocation.flags & ADOPTED and descends_from(ledger_of(allocation), totals.ledger):
-        key = (<Owner>allocation.domain).name, site_name(allocation.site)
-        (<dict>totals.by_holder)[key] = (<dict>totals.by_holder).get(key, 0) + allocation.nbytes
+    if allocation.flags & ADOPTED or totals.account not in (ALL, allocation.kind):
+        return False
+    if allocation.nbytes and descends_from(ledger_of(allocation), totals.ledger):
+        (<list>totals.rows).append((
+            (<Owner>allocation.domain).name, site_name(allocation.site), <size_t>allocation.address, allocation.nbytes,
+            "buffers" if allocation.buffers else "arrays" if allocation.flags & NUMPY_OWNED
+            else "pending" if allocation.flags & PENDING else "leased",
+        ))
     return False
 
 
-cdef tuple largest_holders(Owner owner):
-    """Up to three of (domain name, line or None, bytes), largest first."""
-    by_holder = {}
-    cdef Totals totals = Totals(&owner.ledger, <PyObject*>by_holder)
+cdef list holdings_of(Owner owner, int account):
+    """A row for each allocation that counts in the account, for a refusal's message."""
+    rows = []
+    cdef Totals totals = Totals(&owner.ledger, account, <PyObject*>rows)
     find_allocation(add_to_totals, &totals)
-    return tuple([(*key, nbytes) for key, nbytes in Counter(by_holder).most_common(3)])
+    return rows
 
 
 cdef Allocation* allocate_fenced(
@@ -195,7 +180,7 @@ cdef inline uint32_t site_if_tracked(Owner owner) noexcept:
 cdef uint32_t prepare_observed(Owner owner, Place place, uint64_t nbytes) except? 0:
     if fault_injector is not None and fault_injector.fails_next(owner):
         message = f"domain {owner.name!r} refused {nbytes} bytes because testing.fail_allocation asked it to."
-        raise out_of_memory(owner, place, nbytes, owner.ledger.in_use, None, message)
+        raise out_of_memory(owner, message, holdings_of(owner, ALL), nbytes, owner.ledger.all.in_use, place.kind)
     return site_if_tracked(owner)
 
 
@@ -242,9 +227,7 @@ cdef Allocation* take_over(Allocation* pending, Owner owner) except? NULL:
     cdef Pool pool = <Pool>pending.keeper
     if records.spare == NULL:
         add_chunk()
-    refund(ledger_of(pending), NULL, pending.kind, pending.nbytes)
-    if not try_charge(&owner.ledger, pending.kind, pending.nbytes):
-        try_charge(ledger_of(pending), pending.kind, pending.nbytes)
+    if not try_move_charge(ledger_of(pending), &owner.ledger, pending.kind, pending.nbytes):
         return NULL
     pool.pending -= pending.nbytes
     pool.hits += 1

@@ -71,10 +71,6 @@ def _clone(error: BaseException) -> BaseException:
     return clone
 
 
-marks_by_allocation: dict[int, dict[Failure, Bytes]] = {}
-_lock = threading.RLock()
-
-
 def _bytes_of(footprint: Footprint) -> Bytes:
     start, run = footprint.address, footprint.itemsize
     offsets = np.zeros(1, np.int64)
@@ -98,36 +94,89 @@ def _combine(a: Bytes, b: Bytes, keep: Callable[[Any, Any], Any]) -> Bytes:
     return result
 
 
+class Marks:
+    """One allocation's marks. Their bounds lie in an array, so that a search looks closely at few of them."""
+
+    def __init__(self) -> None:
+        self.by_slot: dict[int, tuple[Failure, Bytes]] = {}
+        self.free_slots: list[int] = []
+        self.bounds = np.zeros((4, 0), np.int64)  # a column for each slot: see `_bounds_of`
+        self.origin = self.period = 0
+
+    def _bounds_of(self, marked: Bytes) -> tuple[int, int, int, int]:
+        """Its span, and the part of each period that it keeps to, by which a matrix's columns are told apart."""
+        if self.period:
+            starts = (marked[::2] - self.origin) % self.period
+            if (end := (starts + marked[1::2] - marked[::2]).max()) <= self.period:
+                return marked[0], marked[-1], starts.min(), end
+        return marked[0], marked[-1], 0, sys.maxsize
+
+    def near(self, wanted: Bytes) -> list[int]:
+        """The slots of the marks that may have some of these bytes."""
+        low, high, start, end = self._bounds_of(wanted)
+        lows, highs, starts, ends = self.bounds
+        slots: list[int] = np.flatnonzero((lows < high) & (highs > low) & (starts < end) & (ends > start)).tolist()
+        return slots
+
+    def add(self, failure: Failure, marked: Bytes) -> None:
+        if not self.period and marked.size > 2:
+            self.origin, self.period = marked[0], marked[2] - marked[0]
+        if not self.free_slots:
+            count = self.bounds.shape[1]
+            self.bounds = np.pad(self.bounds, [(0, 0), (0, count + 1)])
+            self.free_slots = list(range(2 * count, count - 1, -1))
+        slot = self.free_slots.pop()
+        self.by_slot[slot] = failure, marked
+        self.bounds[:, slot] = self._bounds_of(marked)
+
+    def clear(self, written: Bytes) -> None:
+        for slot in self.near(written):
+            failure, marked = self.by_slot[slot]
+            self.by_slot[slot] = failure, (rest := _combine(marked, written, np.greater))
+            if not rest.size:
+                self.bounds[:, slot] = 0
+                del self.by_slot[slot]
+                self.free_slots.append(slot)
+
+
+marks_by_allocation: dict[int, Marks] = {}
+_lock = threading.RLock()
+
+
 def _update(allocation_id: int, written: Bytes, failure: Failure | None) -> None:
-    with _lock:
-        marks = marks_by_allocation.setdefault(allocation_id, {})
-        for earlier, marked in list(marks.items()):
-            marks[earlier] = _combine(marked, written, np.bitwise_or if earlier is failure else np.greater)
-            if not marks[earlier].size:
-                del marks[earlier]
-        if failure is not None and written.size:
-            marks.setdefault(failure, written)
+    if written.size:
+        with _lock:
+            marks = marks_by_allocation.get(allocation_id) or marks_by_allocation.setdefault(allocation_id, Marks())
+            marks.clear(written)
+            if failure is not None:
+                marks.add(failure, written)
+
+
+def _is_marked(allocation_id: int) -> bool:
+    return (marks := marks_by_allocation.get(allocation_id)) is not None and bool(marks.by_slot)
 
 
 def record(allocation_ids: list[int], footprint: Footprint, failure: Failure | None) -> None:
     """Notes a write that failed, or one that did not, in each allocation that has some of its bytes."""
     for allocation_id in allocation_ids:
-        if failure is not None or marks_by_allocation.get(allocation_id):
+        if failure is not None or _is_marked(allocation_id):
             _update(allocation_id, _bytes_of(footprint), failure)
 
 
 def inherit(allocation_id: int, other_id: int, low: int, high: int) -> None:
     """Copies another allocation's marks. They are up to date only within its own addresses, [low, high)."""
-    for failure, marked in list(marks_by_allocation.get(other_id, {}).items()):
+    for failure, marked in list(marks_by_allocation.get(other_id, Marks()).by_slot.values()):
         _update(allocation_id, _combine(marked, np.array([low, high]), np.bitwise_and), failure)
 
 
 def find(allocation_id: int, footprint: Footprint) -> Failure | None:
     """The failure that marks any of these bytes."""
-    for failure, marked in list(marks_by_allocation.get(allocation_id, {}).items()):
-        if _combine(marked, _bytes_of(footprint), np.bitwise_and).size:
-            return failure
-    return None
+    if not _is_marked(allocation_id) or not (wanted := _bytes_of(footprint)).size:
+        return None
+    with _lock:
+        marks = marks_by_allocation[allocation_id]
+        near = (marks.by_slot[slot] for slot in marks.near(wanted))
+        return next((failure for failure, marked in near if _combine(marked, wanted, np.bitwise_and).size), None)
 
 
 def _reset_in_child() -> None:

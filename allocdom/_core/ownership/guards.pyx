@@ -3,34 +3,64 @@
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
-from cpython.weakref cimport PyWeakref_NewRef
 
 from allocdom._core.array.layout cimport Layout
-from allocdom._core.base.system cimport bookkeeping_lock
+from allocdom._core.base.system cimport bookkeeping_lock, precise_seconds
+from allocdom._core.base.waiting cimport deadline_of
+from allocdom._core.ownership.access cimport check_mappable, queue_task, refuse_other_process, use_turn
 from allocdom._core.ownership.allocation cimport DEBUGGED, HOST_READ, HOST_WRITE
 from allocdom._core.ownership.holds cimport debug_hooks, drop_hold
-from allocdom._core.ownership.leases cimport end_lease, map_for_host
+from allocdom._core.ownership.leases cimport end_lease, map_for_host, new_lease
+from allocdom._core.ownership.turns cimport Turn
 from allocdom._core.ownership.view cimport array_over, layout_of
+
+from allocdom._core.base.loading import load
 
 cnp.import_array()
 
 cdef str GUARD = "a guard"
+cdef double FIRST_PAUSE = 0.0005, LONGEST_PAUSE = 0.01
 
 
 @cython.final
 @cython.no_gc
 @cython.freelist(8)
 cdef class Guard:
-    """A `with` block that yields an ndarray. It is also that array's lease."""
+    """A `with` or `async with` block that yields an ndarray. A read guard is also that array's lease."""
 
     def __dealloc__(self):
         cdef PyObject* view = <PyObject*>self.view
         if self.leasing:
             end_lease(<View>view, &self.hold)
+        elif self.hold.allocation:  # Ctrl-C can land between `__enter__` and the block.
+            with cython.critical_section(bookkeeping_lock):
+                end_writing(self)
+                drop_hold(&self.hold)
 
     def __enter__(self):
         cdef PyObject* borrowed = <PyObject*>self.view
-        return enter_view(self, <View>borrowed)
+        array = enter_view(self, <View>borrowed, deadline_of(self.wait))
+        if array is None:
+            refuse_other_process(self.view, None, None)
+        return array
+
+    async def __aenter__(self):
+        cdef double deadline = deadline_of(self.wait), pause = FIRST_PAUSE
+        turn = None
+        while True:
+            turn, array = enter_in_task(self, turn, deadline)
+            if array is not None:
+                return array
+            if turn is not None:
+                await load("allocdom._core.base.doorbell").wait_in_task(turn)
+            elif precise_seconds() < deadline:  # Another process cannot wake us.
+                await load("asyncio").sleep(pause)
+                pause = min(2 * pause, LONGEST_PAUSE)
+            else:
+                refuse_other_process(self.view, None, None)
+
+    async def __aexit__(self, error_type, error, traceback, /):
+        leave(self)
 
     def __exit__(self, error_type, error, traceback, /):
         leave(self)
@@ -44,33 +74,56 @@ cdef Guard new_guard(View view, bint writing, object wait):
     return guard
 
 
-cdef inline object enter_view(Guard guard, View view):
+cdef inline int check_closed(Guard guard, View view) except -1:
     if view is None or guard.hold.allocation:
         raise RuntimeError("this guard is already open: call read() or write() for each block")
-    cdef Layout layout = layout_of(view)
-    array = array_over(&layout, view.dtype_id, guard.writing, guard)
+    return 0
+
+
+cdef tuple enter_in_task(Guard guard, Turn served, double deadline):
+    """Never blocks. Gives a turn to wait for, or the array, or neither if another process is in the way."""
     with cython.critical_section(bookkeeping_lock):
-        map_for_host(view, &guard.hold, guard.writing, HOST_WRITE if guard.writing else HOST_READ, GUARD, guard.wait)
-        view.allocation.leases += not guard.leasing
-        guard.leasing = True
+        if served is not None:
+            use_turn(served)
+        check_closed(guard, guard.view)
+        check_mappable(guard.view, guard.writing, None, None)
+        turn = queue_task(guard.view, HOST_WRITE if guard.writing else HOST_READ, deadline)
+        return turn, enter_view(guard, guard.view, 0) if turn is None else None
+
+
+cdef inline object enter_view(Guard guard, View view, double deadline):
+    """The array, or None if another process is in the way."""
+    check_closed(guard, view)
+    cdef Layout layout = layout_of(view)
+    # A write guard keeps its array, so that array must not keep the guard.
+    array = array_over(&layout, view.dtype_id, guard.writing, new_lease(view) if guard.writing else guard)
+    with cython.critical_section(bookkeeping_lock):
+        if not map_for_host(
+            view, &guard.hold, guard.writing, HOST_WRITE if guard.writing else HOST_READ, GUARD, deadline
+        ):
+            return None
+        if guard.writing:
+            guard.writable_array = array
+        elif not guard.leasing:
+            view.allocation.leases += 1
+            guard.leasing = True
     if view.allocation.flags & DEBUGGED:
         try:
             debug_hooks.note_array(view, array)
         except BaseException:
             leave(guard)
             raise
-    if guard.writing:
-        # Ctrl-C can land between `__enter__` and the block, so the guard must be able to die with its array.
-        guard.writable_array = PyWeakref_NewRef(array, None)
     return array
 
 
-cdef inline int leave(Guard guard) except -1:
+cdef inline void end_writing(Guard guard) noexcept:
     if guard.writable_array is not None:
-        array = guard.writable_array()
-        if array is not None:
-            cnp.PyArray_CLEARFLAGS(<cnp.ndarray>array, cnp.NPY_ARRAY_WRITEABLE)
+        cnp.PyArray_CLEARFLAGS(<cnp.ndarray>guard.writable_array, cnp.NPY_ARRAY_WRITEABLE)
         guard.writable_array = None
+
+
+cdef inline int leave(Guard guard) except -1:
+    end_writing(guard)
     with cython.critical_section(bookkeeping_lock):
         error = debug_hooks.verify(&guard.hold) if guard.hold.summed else None
         drop_hold(&guard.hold)

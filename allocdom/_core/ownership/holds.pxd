@@ -3,20 +3,26 @@ from libc.stdint cimport uint64_t
 
 from allocdom._core.array.layout cimport Layout, extent
 from allocdom._core.base.interval_tree cimport Node, insert, remove
-from allocdom._core.base.system cimport current_thread, pthread_t
-from allocdom._core.base.waiting cimport announce_change, waiting
+from allocdom._core.base.system cimport pthread_t
+from allocdom._core.base.waiting cimport RunningThread, running_thread, waiting
 from allocdom._core.memory.places cimport SHARED, Place
-from allocdom._core.ownership.allocation cimport BAND_SHIFT, DEBUGGED, OVERLAPPING, Access, Allocation
+from allocdom._core.ownership.allocation cimport (
+    BAND_SHIFT, DEBUGGED, OVERLAPPING, WAITING_TO_READ, WAITING_TO_WRITE, Access, Allocation,
+)
 from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.view cimport View
 
+
+cdef enum:
+    WAITERS = 1 << WAITING_TO_READ | 1 << WAITING_TO_WRITE
 
 cdef struct Hold:
     Node node
     Layout layout
     Allocation* allocation  # NULL while it is not held
-    PyObject* holder        # an Event for streams, else text; borrowed
+    PyObject* holder        # an Event for streams, a Waiter for those who wait, else text; borrowed
     pthread_t thread
+    PyObject* context       # tells that thread's asyncio tasks apart; only compared
     int forks               # how many forks lay behind the process when it was taken
     unsigned int site       # where debugging is on
     bint locked             # against other processes
@@ -49,17 +55,20 @@ cdef str describe_holder(Hold* hold)
 # These run under `bookkeeping_lock`.
 cdef Py_ssize_t secure(Hold* holds, Py_ssize_t count, double deadline) except -2
 cdef void join_holds(Hold* hold, uint64_t band, uint64_t low, uint64_t high) noexcept
+cdef void tell_waiters(Hold* hold) noexcept
 cdef void drop_watched_hold(Hold* hold) noexcept
 cdef Hold* find_hold(Allocation* allocation, Layout* layout, int accesses, HoldVisitor accept, void* context) noexcept
 
 
 cdef inline void take_hold(Hold* hold, Allocation* allocation, Layout* layout, Access access, object holder) noexcept:
     cdef uint64_t low, high, band = <uint64_t>access << BAND_SHIFT
+    cdef RunningThread* thread = running_thread()
     extent(layout, &low, &high)
+    waiting.served_ticket = 0
     hold.layout = layout[0]
     hold.allocation = allocation
     hold.holder = <PyObject*>holder
-    hold.thread = current_thread()
+    hold.thread, hold.context = thread.thread_id, thread.context
     hold.forks = waiting.forks
     hold.site = hold.locked = hold.summed = 0
     hold.period = 0
@@ -74,9 +83,9 @@ cdef inline void drop_hold(Hold* hold) noexcept:
         drop_watched_hold(hold)
     elif hold.allocation:
         remove(&hold.allocation.holds, &hold.node)
+        if waiting.lines:
+            tell_waiters(hold)
         hold.allocation = NULL
-        if waiting.sleepers:
-            announce_change()
 
 
 cdef inline bint is_watched(Allocation* allocation) noexcept:

@@ -6,7 +6,7 @@ from allocdom._core.array.layout cimport may_share, width_modulo
 from allocdom._core.base.call_sites cimport site_name
 from allocdom._core.base.interval_tree cimport find_overlap
 from allocdom._core.base.system cimport precise_seconds
-from allocdom._core.base.waiting cimport Event, sleep_for_change
+from allocdom._core.base.waiting cimport Event, Waiter, sleep_for_change
 from allocdom._core.ownership.address_index cimport find_adopted
 from allocdom._core.ownership.allocation cimport EXPORT_READ, EXPORT_WRITE, STREAM_READ, STREAM_WRITE, borrowed_place
 
@@ -92,7 +92,7 @@ cdef Py_ssize_t secure(Hold* holds, Py_ssize_t count, double deadline) except -2
         hold = &holds[i]
         if hold.allocation and hold.locked and access_of(hold) in (EXPORT_READ, EXPORT_WRITE):
             locker_of(hold).unlock(hold)  # An export makes the checks, and then blocks no host.
-        if hold.allocation and hold.allocation.flags & (DEBUGGED | OVERLAPPING):
+        if debug_hooks is not None and hold.allocation != NULL and hold.allocation.flags & (DEBUGGED | OVERLAPPING):
             debug_hooks.watch(hold)
     return -1
 
@@ -107,12 +107,24 @@ cdef void drop_watched_hold(Hold* hold) noexcept:
         debug_hooks.report(owner, error)
 
 
+cdef bint tell_waiter(Hold* hold, void* unused) noexcept:
+    (<Waiter>hold.holder).reconsider()
+    return False
+
+
+cdef void tell_waiters(Hold* hold) noexcept:
+    """Those who wait for any of the bytes that it has let go of."""
+    find_hold(hold.allocation, &hold.layout, WAITERS, tell_waiter, NULL)
+
+
 cdef str place_of_hold(Hold* hold):
     return f" at {site_name(hold.site)}" if hold.site else ""
 
 
 cdef str describe_holder(Hold* hold):
     cdef Access access = access_of(hold)
+    if 1 << access & WAITERS:
+        return f"a waiter (to {'write' if access & 1 else 'read'})"
     holder = f"stream {(<Event>hold.holder).stream_name()!r}" if access >= STREAM_READ else <str>hold.holder
     return f"{holder} ({'writing' if access & 1 else 'reading'}){place_of_hold(hold)}"
 
@@ -133,15 +145,25 @@ cdef bint fold(Layout* layout, uint64_t period, uint64_t* low, uint64_t* high) n
     return end <= period
 
 
+cdef uint64_t best_period(Layout* layout) noexcept:
+    """The stride of which the layout keeps to the smallest part, or 0."""
+    cdef uint64_t best = 0, period
+    cdef double least = 1, part
+    cdef int axis
+    for axis in range(layout.ndim):
+        period = labs(layout.strides[axis])
+        if layout.shape[axis] > 1 and period:
+            part = <double>width_modulo(layout, period) / period
+            if part < least:
+                best, least = period, part
+    return best
+
+
 cdef void join_holds(Hold* hold, uint64_t band, uint64_t low, uint64_t high) noexcept:
     cdef Hold* root = <Hold*>hold.allocation.holds
     cdef uint64_t start = low, end = high
-    cdef int axis
     if root.node.left == root.node.right and not root.node.key & FOLDED:  # Alone, it does not depend on the period.
-        root.period = 0
-        for axis in range(hold.layout.ndim):
-            if hold.layout.shape[axis] > 1:
-                root.period = max(root.period, <uint64_t>labs(hold.layout.strides[axis]))
+        root.period = best_period(&hold.layout)
     hold.period = root.period
     if hold.period and high - low > hold.period and fold(&hold.layout, hold.period, &start, &end):
         if end - start < hold.period:

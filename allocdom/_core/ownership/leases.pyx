@@ -11,8 +11,11 @@ from cpython.ref cimport Py_INCREF
 from allocdom._core.array.dtypes cimport descr_of, dtype_table
 from allocdom._core.array.layout cimport Layout, element_count, is_packed
 from allocdom._core.base.system cimport bookkeeping_lock
+from allocdom._core.base.waiting cimport deadline_of
+from allocdom._core.ownership.access cimport check_no_failed_write, note_overwritten, refuse_other_process
 from allocdom._core.ownership.address_index cimport list_export, unlist_range
 from allocdom._core.ownership.allocation cimport EXPORT_READ, EXPORT_WRITE
+from allocdom._core.ownership.holds cimport secure
 from allocdom._core.ownership.view cimport (
     EXPORTED, READONLY, array_over, check_not_freed, describe, layout_of, uncounted_view,
 )
@@ -53,10 +56,25 @@ def lease_of(View buffer):
     return lease
 
 
+cdef bint secure_mapping(View view, Hold* hold, bint writing, double deadline) except -1:
+    """The rest of `map_for_host`, for shared memory, debug domains and failed writes."""
+    cdef bint is_secured = False
+    try:
+        if secure(hold, 1, deadline) < 0:
+            note_overwritten(view, &hold.layout) if writing else check_no_failed_write(view, &hold.layout)
+            is_secured = True
+    finally:
+        if not is_secured:
+            drop_hold(hold)
+    return is_secured
+
+
 cdef Lease new_export(View view, bint writing, object wait):
+    cdef double deadline = deadline_of(wait)
     cdef Lease lease = new_lease(view)
     with cython.critical_section(bookkeeping_lock):
-        map_for_host(view, &lease.hold, writing, EXPORT_WRITE if writing else EXPORT_READ, EXPORT, wait)
+        if not map_for_host(view, &lease.hold, writing, EXPORT_WRITE if writing else EXPORT_READ, EXPORT, deadline):
+            refuse_other_process(view, None, None)
         list_export(&lease.listing, view.allocation)
     return lease
 

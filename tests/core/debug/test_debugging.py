@@ -1,3 +1,5 @@
+import asyncio
+import contextlib
 import ctypes
 import inspect
 
@@ -159,3 +161,72 @@ def test_the_environment_turns_it_on_for_every_domain():
     ]
     with pytest.raises(ValueError, match="'pages'"):
         ad.Domain(debug="lots")
+
+
+def sum_by_generator(buffer):
+    with buffer.read() as x:
+        total = sum(x[i, 0] for i in range(2))
+    buffer.fill(total)
+
+
+def sum_by_rows(buffer):
+    with buffer.read() as x:
+        for i, row in enumerate(x):
+            total = i + row.sum()
+    buffer.fill(total)
+
+
+def enter_through_a_stack(buffer):
+    with contextlib.ExitStack() as stack:
+        x = stack.enter_context(buffer.read())
+        total = x.sum()
+    buffer.fill(total)
+
+
+def fail_inside_the_guard(buffer):
+    def fail():
+        with buffer.read() as x:
+            raise KeyError(x.sum())
+
+    try:
+        fail()
+    except KeyError:
+        buffer.fill(1)
+
+
+def run_as_notebook_cells(buffer):
+    names = {"buffer": buffer}
+    exec("with buffer.read() as x: total = x.sum()", names)
+    exec("buffer.fill(total)", names)
+
+
+def await_the_guard(buffer):
+    async def read_then_fill():
+        for _ in range(2):
+            async with buffer.read() as x:
+                total = x.sum()
+            buffer.fill(total)
+
+    asyncio.run(read_then_fill())
+
+
+@pytest.mark.parametrize(
+    "program",
+    [sum_by_generator, sum_by_rows, enter_through_a_stack, fail_inside_the_guard, run_as_notebook_cells, await_the_guard],
+)
+def test_a_correct_program_raises_no_alarm(dom, program):
+    buffer = dom.full((2, 2), 7.0)
+    program(buffer)
+    assert buffer[0, 0] != 7
+
+
+def test_an_array_that_a_function_returned_is_kept(dom):
+    def peek(buffer):
+        with buffer.read() as x:
+            return x
+
+    buffer = dom.zeros(1)
+    kept = peek(buffer)
+    with pytest.raises(ad.MappedError, match="kept past"):
+        buffer.fill(1)
+    assert kept[0] == 0

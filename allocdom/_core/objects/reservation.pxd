@@ -1,0 +1,6 @@
+from allocdom._core.ownership.budget cimport Owner
+
+
+cdef object new_reservation(Owner domain, object size, object name, object wait)
+cdef object new_charge(Owner domain, object nbytes, int kind)
+cdef object bind_function(Owner domain, object function)
