@@ -7,7 +7,10 @@ cdef enum:
     MAX_DIMS = 64  # as in NumPy
 
 cdef extern from *:
+    ctypedef struct PyLongObject
     long long_or_overflow "PyLong_AsLongAndOverflow"(object value, int* overflow)
+    bint is_compact "PyUnstable_Long_IsCompact"(PyLongObject* value)
+    Py_ssize_t compact_value "PyUnstable_Long_CompactValue"(PyLongObject* value)
     PyObject** tuple_items "PySequence_Fast_ITEMS"(object items)
     bint multiply_overflows "__builtin_mul_overflow"(Py_ssize_t a, Py_ssize_t b, Py_ssize_t* product) nogil
     bint add_overflows "__builtin_add_overflow"(Py_ssize_t a, Py_ssize_t b, Py_ssize_t* total) nogil
@@ -42,6 +45,9 @@ cdef int broadcast_into(Py_ssize_t* shape, int ndim, Py_ssize_t* other, int othe
 cdef inline bint read_plain_int(object value, Py_ssize_t* parsed) noexcept:
     cdef int overflow = 1
     if PyLong_CheckExact(value):
+        if is_compact(<PyLongObject*>value):
+            parsed[0] = compact_value(<PyLongObject*>value)
+            return True
         parsed[0] = long_or_overflow(value, &overflow)
     return not overflow
 

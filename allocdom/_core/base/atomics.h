@@ -8,6 +8,17 @@
 #define atomic_or(p, value) __atomic_fetch_or(p, value, __ATOMIC_SEQ_CST)
 #define atomic_swap(p, value) __atomic_exchange_n(p, value, __ATOMIC_SEQ_CST)
 
+/* Plain loads and stores on x86. A store is ordered before later loads only by another thread's fence_all_threads(). */
+#define unfenced_get(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
+#define unfenced_set(p, value) (__atomic_store_n(p, value, __ATOMIC_RELEASE), __atomic_signal_fence(__ATOMIC_SEQ_CST))
+
+#if defined(__GLIBC__)
+#include <malloc.h>
+#define trim_malloc() ((void)malloc_trim(0))
+#else
+#define trim_malloc() ((void)0) /* Other allocators do it unasked. */
+#endif
+
 #if defined(__SANITIZE_ADDRESS__)
 #include <sanitizer/asan_interface.h>
 #define mark_unusable(address, size) __asan_poison_memory_region((void *)(address), size)

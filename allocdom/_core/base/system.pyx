@@ -10,8 +10,8 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 from posix.fcntl cimport F_RDLCK, F_UNLCK, F_WRLCK, fcntl, flock
 from posix.mman cimport (
-    MADV_DONTNEED, MADV_HUGEPAGE, MAP_ANONYMOUS, MAP_FAILED, MAP_FIXED, MAP_PRIVATE, MAP_SHARED, PROT_NONE, PROT_READ,
-    PROT_WRITE, madvise, mincore, mmap, mprotect, munmap,
+    MADV_DONTNEED, MADV_FREE, MADV_HUGEPAGE, MADV_NOHUGEPAGE, MAP_ANONYMOUS, MAP_FAILED, MAP_FIXED, MAP_PRIVATE,
+    MAP_SHARED, PROT_NONE, PROT_READ, PROT_WRITE, madvise, mincore, mmap, mprotect, munmap,
 )
 from posix.resource cimport RLIM_INFINITY, RLIMIT_AS, getrlimit, rlimit
 from posix.stdlib cimport posix_memalign
@@ -33,11 +33,14 @@ cdef extern from "<unistd.h>" nogil:
 cdef extern from "<linux/futex.h>":
     enum: FUTEX_WAIT_PRIVATE, FUTEX_WAKE_PRIVATE
 
+cdef extern from "<linux/membarrier.h>":
+    enum: MEMBARRIER_CMD_PRIVATE_EXPEDITED, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED
+
 cdef extern from "<linux/memfd.h>":
     enum: MFD_CLOEXEC, MFD_ALLOW_SEALING
 
 cdef extern from "<sys/syscall.h>" nogil:
-    enum: SYS_futex, SYS_memfd_create
+    enum: SYS_futex, SYS_membarrier, SYS_memfd_create
     long syscall(long number, ...)
 
 cdef extern from "<signal.h>" nogil:
@@ -51,7 +54,6 @@ cdef extern from "<pthread.h>" nogil:
     ctypedef unsigned int pthread_key_t
     int pthread_create(pthread_t*, void*, ThreadMain, void*)
     int pthread_detach(pthread_t)
-    int pthread_atfork(ForkHandler, ForkHandler, ForkHandler)
     int pthread_key_create(pthread_key_t*, void (*)(void*) noexcept nogil)
     void* pthread_getspecific(pthread_key_t)
     int pthread_setspecific(pthread_key_t, void*)
@@ -75,7 +77,7 @@ cdef uintptr_t reserve_addresses(size_t size, size_t alignment, size_t huge_size
         munmap(mapping, lead)
     munmap(<void*>(start + size), alignment - lead)
     if huge_size:
-        madvise(<void*>start, huge_size, MADV_HUGEPAGE)
+        use_huge_pages(start, huge_size, True)
     return start
 
 
@@ -89,6 +91,15 @@ cdef void discard_pages(uintptr_t address, size_t size) noexcept nogil:
     if madvise(<void*>address, size, MADV_DONTNEED):
         # Locked pages refuse the advice, and must still come back as zeros.
         memset(<void*>address, 0, size)
+
+
+cdef void use_huge_pages(uintptr_t address, size_t size, bint wanted) noexcept nogil:
+    madvise(<void*>address, size, MADV_HUGEPAGE if wanted else MADV_NOHUGEPAGE)
+
+
+cdef void split_huge_page(uintptr_t unused_page) noexcept nogil:
+    """Discarding part of a huge page only unmaps that part: the kernel keeps it until memory runs short."""
+    madvise(<void*>unused_page, getpagesize(), MADV_FREE)
 
 
 cdef bint any_page_is_resident(uintptr_t address, size_t size) noexcept nogil:
@@ -189,21 +200,31 @@ cdef void wake_sleepers(int* word) noexcept nogil:
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX)
 
 
-cdef bint start_thread(ThreadMain main, void* argument) noexcept nogil:
-    """Starts a detached thread that takes no signals, so that Ctrl-C reaches Python."""
+cdef pthread_t start_joinable_thread(ThreadMain main, void* argument) noexcept nogil:
+    """Starts a thread that takes no signals, so that Ctrl-C reaches Python. Returns 0 on failure."""
     cdef pthread_t thread
     cdef sigset_t everything, previous
     sigfillset(&everything)
     pthread_sigmask(SIG_SETMASK, &everything, &previous)
     cdef bint started = pthread_create(&thread, NULL, main, argument) == 0
     pthread_sigmask(SIG_SETMASK, &previous, NULL)
-    if started:
-        pthread_detach(thread)
-    return started
+    return thread if started else 0
+
+
+cdef bint start_thread(ThreadMain main, void* argument) noexcept nogil:
+    """The same, for a thread that nobody waits for."""
+    cdef pthread_t thread = start_joinable_thread(main, argument)
+    return thread and pthread_detach(thread) == 0
+
+
+cdef bint fence_all_threads() noexcept nogil:
+    """Makes every running thread of the process pass a memory fence. False if the system will not."""
+    syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0)  # slow only the first time
+    return syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) == 0
 
 
 cdef void call_in_forked_child(ForkHandler handler) noexcept nogil:
-    pthread_atfork(NULL, NULL, handler)
+    call_around_forks(NULL, NULL, handler)
 
 
 cdef void unlock_bookkeeping() noexcept nogil:

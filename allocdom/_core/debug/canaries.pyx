@@ -9,7 +9,7 @@ from libc.string cimport memcmp, memset
 
 from allocdom._core.base.call_sites cimport site_name
 from allocdom._core.base.system cimport (
-    bookkeeping_lock, coarse_nanoseconds, commit_pages, forbid_pages, page_size, release_addresses, reserve_addresses,
+    bookkeeping_lock, commit_pages, forbid_pages, page_size, release_addresses, reserve_addresses,
 )
 from allocdom._core.memory.arena cimport round_up
 from allocdom._core.memory.places cimport Place
@@ -138,7 +138,7 @@ cdef Fence make_block(Owner owner, Pool pool, Place place, uint64_t nbytes, uint
         if block.painted:
             lead = max(alignment, pool.quantum)
         block.size = lead + nbytes + (CANARY_BYTES if block.painted else 0)
-        block.start = <char*>pool_take(pool, block.size, alignment, False, coarse_nanoseconds())
+        block.start = <char*>pool_take(pool, block.size, alignment, False)
         if block.start == NULL:
             return None
         block.address = block.start + lead

@@ -13,10 +13,12 @@ cdef struct Arena:
     Node* by_address
     Gap* spare
     uint64_t free_bytes
+    uint64_t gaps, most_gaps
 
 cdef uint64_t arena_take(Arena* arena, uint64_t size, uint64_t alignment, void** region) noexcept nogil
-cdef void arena_give(Arena* arena, uint64_t address, uint64_t size, void* region) noexcept nogil
+cdef uint64_t arena_give(Arena* arena, uint64_t address, uint64_t size, void* region) noexcept nogil
 cdef bint arena_withdraw(Arena* arena, uint64_t address, uint64_t size) noexcept nogil
+cdef void arena_trim(Arena* arena) noexcept nogil
 cdef void arena_clear(Arena* arena) noexcept nogil
 cdef int arena_check(Arena* arena) except -1
 

@@ -6,6 +6,11 @@ Only gaps have records, so a live block costs nothing here: its holder remembers
 from libc.stdlib cimport free, malloc
 
 from allocdom._core.base.interval_tree cimport check_tree, first_from, insert, last_before, remove
+from allocdom._core.base.system cimport trim_malloc
+
+
+cdef enum:
+    MANY_GAPS = 32768  # a few MiB of records
 
 
 cdef void add_gap(Arena* arena, uint64_t start, uint64_t end, void* region) noexcept nogil:
@@ -19,12 +24,15 @@ cdef void add_gap(Arena* arena, uint64_t start, uint64_t end, void* region) noex
     insert(&arena.by_size, &gap.by_size, end - start, start)
     insert(&arena.by_address, &gap.by_address, start, end)
     arena.free_bytes += end - start
+    arena.gaps += 1
+    arena.most_gaps = max(arena.most_gaps, arena.gaps)
 
 
 cdef void drop_gap(Arena* arena, Gap* gap) noexcept nogil:
     remove(&arena.by_size, &gap.by_size)
     remove(&arena.by_address, &gap.by_address)
     arena.free_bytes -= gap.by_size.key
+    arena.gaps -= 1
     if arena.spare:
         free(arena.spare)
     arena.spare = gap
@@ -46,7 +54,8 @@ cdef uint64_t arena_take(Arena* arena, uint64_t size, uint64_t alignment, void**
     return address
 
 
-cdef void arena_give(Arena* arena, uint64_t address, uint64_t size, void* region) noexcept nogil:
+cdef uint64_t arena_give(Arena* arena, uint64_t address, uint64_t size, void* region) noexcept nogil:
+    """Returns the size of the gap that the block has become part of."""
     cdef uint64_t start = address, end = address + size
     cdef Gap* before = gap_at(last_before(arena.by_address, start))
     cdef Gap* after = gap_at(first_from(arena.by_address, end))
@@ -57,6 +66,7 @@ cdef void arena_give(Arena* arena, uint64_t address, uint64_t size, void* region
         end = after.by_address.end
         drop_gap(arena, after)
     add_gap(arena, start, end, region)
+    return end - start
 
 
 cdef bint arena_withdraw(Arena* arena, uint64_t address, uint64_t size) noexcept nogil:
@@ -66,6 +76,13 @@ cdef bint arena_withdraw(Arena* arena, uint64_t address, uint64_t size) noexcept
         return False
     drop_gap(arena, gap)
     return True
+
+
+cdef void arena_trim(Arena* arena) noexcept nogil:
+    """Gives back the memory of gap records, if there used to be many more. `free` alone would keep it."""
+    if arena.most_gaps > arena.gaps + MANY_GAPS:
+        arena.most_gaps = arena.gaps
+        trim_malloc()
 
 
 cdef void arena_clear(Arena* arena) noexcept nogil:

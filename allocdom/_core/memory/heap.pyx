@@ -3,12 +3,22 @@
 cimport cython
 from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport calloc, free
+from posix.unistd cimport getpid
 
 from allocdom._core.base.interval_tree cimport find_overlap, first_from, insert, last_before, remove
-from allocdom._core.base.system cimport bookkeeping_lock, coarse_nanoseconds, mark_usable
+from allocdom._core.base.system cimport (
+    bookkeeping_lock, coarse_nanoseconds, current_thread, discard_pages, mark_usable, page_size, sleep_while_equal,
+    wake_sleepers,
+)
 from allocdom._core.base.trace_writer cimport POOL, RESERVED, record, recording
-from allocdom._core.memory.arena cimport Gap, arena_check, arena_clear, arena_give, arena_take, arena_withdraw, round_up
+from allocdom._core.memory.arena cimport (
+    Gap, arena_check, arena_clear, arena_give, arena_take, arena_trim, arena_withdraw, round_up,
+)
+from allocdom._core.memory.granules cimport (
+    Granule, Run, fill_holes, granule_at, holes_under, list_as_newest, punch_holes, retire_idle_run, start_of, unlist,
+)
 
+cdef uint64_t PAGE = page_size()
 cdef uint32_t last_heap_id = 0
 cdef Node* all_regions = NULL
 
@@ -18,52 +28,39 @@ cdef bint is_pooled(uint64_t address) noexcept:
     return find_overlap(all_regions, address, address + 1, NULL, NULL) != NULL
 
 
-cdef inline Granule* granule_at(Region* region, uint64_t address) noexcept:
-    return region.granules + (address - region.node.key) // region.granule_size
-
-
-cdef inline uint64_t start_of(Granule* granule) noexcept:
-    return granule.region.node.key + (granule - granule.region.granules) * granule.region.granule_size
+cdef inline Region* region_at(Heap heap, uint64_t address) noexcept nogil:
+    return <Region*>last_before(heap.regions, address + 1)
 
 
 cdef inline void trace_reserved(Heap heap) noexcept:
     if recording.session and heap.traced_in == recording.session:
-        record(RESERVED, heap.id, heap.reserved, 0, 0, heap.id, None)
+        record(RESERVED, heap.id, heap.footprint.reserved, 0, 0, heap.id, None)
 
 
-cdef void leave_idle_list(Heap heap, Granule* granule) noexcept:
-    if granule.older:
-        granule.older.newer = granule.newer
-    else:
-        heap.oldest_idle = granule.newer
-    if granule.newer:
-        granule.newer.older = granule.older
-    else:
-        heap.newest_idle = granule.older
+cdef bint begin_resizing(Heap heap) noexcept:
+    """Lets one thread at a time commit or decommit, where that gives up the GIL. False if this thread is at it."""
+    if not heap.source.waits_for_device:
+        return True
+    cdef int process = getpid()  # A forked child must not wait for its parent's thread.
+    while heap.resizing_process == process:
+        if heap.resizing_thread == current_thread():
+            return False
+        with nogil:
+            sleep_while_equal(&heap.resizing_process, process, 1)
+    heap.resizing_process, heap.resizing_thread = process, current_thread()
+    return True
 
 
-cdef void join_idle_list(Heap heap, Granule* granule, int64_t since) noexcept:
-    # Blocks leave the pool's cache late and in any order, but the list stays sorted by age.
-    cdef Granule* older = heap.newest_idle
-    while older and older.idle_since > since:
-        older = older.older
-    granule.idle_since = since
-    granule.older = older
-    granule.newer = older.newer if older else heap.oldest_idle
-    if granule.newer:
-        granule.newer.older = granule
-    else:
-        heap.newest_idle = granule
-    if older:
-        older.newer = granule
-    else:
-        heap.oldest_idle = granule
+cdef void end_resizing(Heap heap) noexcept:
+    if heap.resizing_process:
+        heap.resizing_process = 0
+        wake_sleepers(&heap.resizing_process)
 
 
-cdef void occupy(Heap heap, Region* region, Granule* granule, Granule* last) noexcept:
+cdef void occupy(Region* region, Granule* granule, Granule* last) noexcept:
     while granule <= last:
-        if granule.blocks == 0 and granule.committed:
-            leave_idle_list(heap, granule)
+        if granule.blocks == 0:
+            unlist(granule)
         granule.region = region
         granule.blocks += 1
         granule += 1
@@ -75,8 +72,6 @@ cdef int add_region(Heap heap, uint64_t size, uint64_t alignment) except -1:
     cdef uint64_t slack = alignment if alignment > max(source.quantum, source.range_alignment) else 0
     cdef uint64_t needed = round_up(size + slack, unit), address
     size = round_up(source.range_size(needed, heap.addresses), unit)
-    if not source.granule:
-        heap.shrink(heap.peak_reserved - min(heap.peak_reserved, size), INT64_MAX)
     try:
         address = source.acquire(size)
     except MemoryError:
@@ -85,13 +80,15 @@ cdef int add_region(Heap heap, uint64_t size, uint64_t alignment) except -1:
         size = needed
         address = source.acquire(size)
 
-    cdef uint64_t granule_size = source.granule or size
+    cdef uint64_t granule_size = source.granule_of(size) or size
     cdef Region* region = <Region*>calloc(1, sizeof(Region) + size // granule_size * sizeof(Granule))
     if region == NULL:
         source.release(address, size)
         raise MemoryError("no memory is left for the pool's records")
     region.granules = <Granule*>(region + 1)
     region.granule_size = granule_size
+    while 1ULL << region.granule_shift < granule_size:
+        region.granule_shift += 1
     insert(&heap.regions, &region.node, address, address + size)
     insert(&all_regions, &region.among_all, address, address + size)
     arena_give(&heap.arena, address, size, region)
@@ -119,46 +116,50 @@ cdef void release_unused(Heap heap) noexcept:
         free(region)
 
 
-cdef void decommit_idle(Heap heap, uint64_t target, int64_t idle_before, bint evicting) noexcept:
-    cdef Granule* first
-    cdef Granule* granule
-    cdef Region* region
-    cdef uint64_t count
-    while heap.oldest_idle and heap.oldest_idle.idle_since <= idle_before and heap.reserved > target:
-        granule = first = heap.oldest_idle
-        region = first.region
-        count = 0
-        while granule == first + count and granule.idle_since <= idle_before and heap.reserved > target:
-            leave_idle_list(heap, granule)
-            granule.committed = granule.resident = False
-            granule.evicted = evicting
-            heap.reserved -= region.granule_size
-            count += 1
-            granule = heap.oldest_idle
-        region.committed -= count
+cdef void retire_decayed(Heap heap) noexcept:
+    """The decay thread leaves regions in place, because `all_regions` needs `bookkeeping_lock`."""
+    cdef Node* region = first_from(heap.regions, 0)
+    while region:
+        retire_if_unused(heap, <Region*>region)
+        region = first_from(heap.regions, region.end)
+    heap.has_decayed = False
+
+
+cdef void decommit_idle(Heap heap, uint64_t target, bint evicting) noexcept:
+    cdef Run run = retire_idle_run(&heap.footprint, target, INT64_MAX, evicting)
+    while run.size:
         if heap.source.commits_zeros:
-            mark_usable(start_of(first), count * region.granule_size)
+            mark_usable(run.address, run.size)
         trace_reserved(heap)
-        heap.source.decommit(start_of(first), count * region.granule_size)
-        retire_if_unused(heap, region)
+        heap.source.decommit(run.address, run.size)
+        retire_if_unused(heap, run.region)
+        run = retire_idle_run(&heap.footprint, target, INT64_MAX, evicting)
 
 
-cdef void make_room(Heap heap, Granule* granule, Granule* last) noexcept:
-    """Gives back idle granules rather than raise the peak.
+cdef void make_room(Heap heap, Region* region, uint64_t address, uint64_t size, Bounds bounds) noexcept:
+    """Gives back idle memory rather than raise the peak.
 
-    If released memory is needed again, the pool keeps it and lets its peak grow. The program is then in a loop,
-    which would otherwise make system calls for ever.
+    If released memory is needed again, the pool keeps it and lets its peak grow, up to the ceiling. The program is then
+    in a loop, which would otherwise make system calls for ever.
     """
-    cdef uint64_t first_time = 0, again = 0
-    while granule <= last:
-        if granule.evicted:
-            again += granule.region.granule_size
-        elif not granule.committed:
-            first_time += granule.region.granule_size
+    cdef Granule* granule = granule_at(region, address)
+    cdef uint64_t needed = 0, again = 0, missing, target = bounds.ceiling
+    while granule <= granule_at(region, address + size - 1):
+        if granule.committed:
+            missing = holes_under(granule, address, size) if granule.holes else 0
+        else:
+            missing = region.granule_size
+        needed += missing
+        again += missing * granule.evicted
         granule += 1
-    cdef uint64_t ceiling = max(heap.peak_reserved, heap.reserved + again)
-    if first_time:
-        decommit_idle(heap, ceiling - min(ceiling, first_time + again), INT64_MAX, True)
+    if needed == 0:
+        return
+    if again < needed:
+        target = min(target, max(heap.footprint.peak, heap.footprint.reserved + again))
+    target = max(target, bounds.floor, needed)
+    decommit_idle(heap, target - needed, True)
+    target = max(target, min(bounds.generous, bounds.ceiling))
+    punch_holes(&heap.footprint, &heap.arena, target - needed, INT64_MAX, True)
 
 
 cdef int commit_block(Heap heap, Region* region, uint64_t address, uint64_t size, bint zeroed) except -1:
@@ -173,16 +174,21 @@ cdef int commit_block(Heap heap, Region* region, uint64_t address, uint64_t size
         end = start + count * region.granule_size
         if zeroed and (granule.committed or not heap.source.commits_zeros):
             heap.clear(max(start, address), min(end, address + size) - max(start, address))
-        if not granule.committed:
+        if granule.committed:
+            for i in range(count):
+                if granule[i].holes:
+                    fill_holes(&heap.footprint, granule + i, address, size)
+        else:
             heap.source.commit(start, end - start)
             for i in range(count):
                 granule[i].committed = True
                 granule[i].evicted = False
             region.committed += count
             region.touched = max(region.touched, granule - region.granules + count)
-            heap.reserved += end - start
-            heap.peak_reserved = max(heap.peak_reserved, heap.reserved)
-            trace_reserved(heap)
+            heap.footprint.reserved += end - start
+            if heap.source.has_pages:  # A huge page makes the room beside the block resident too.
+                list_as_newest(&heap.footprint.sparse, granule, coarse_nanoseconds())
+                list_as_newest(&heap.footprint.sparse, granule + count - 1, coarse_nanoseconds())
         granule += count
     return 0
 
@@ -204,12 +210,32 @@ cdef void measure_gaps(Node* node, uint64_t* largest) noexcept:
     cdef uint64_t end = min(start + node.key, region.node.key + region.touched * region.granule_size)
     while position < end:
         following = position + region.granule_size - (position - region.node.key) % region.granule_size
-        if granule_at(region, position).committed:
+        if granule_at(region, position).committed and granule_at(region, position).holes == NULL:
             largest[0] = max(largest[0], min(following, end) - start)
         else:
             start = following
         position = following
     measure_gaps(node.left, largest)
+
+
+cdef uint64_t check_granule(Heap heap, Region* region, Granule* granule) except? 1:
+    """Returns the bytes that it has reserved."""
+    cdef uint64_t page
+    cdef Node* gap
+    if not granule.committed:
+        assert granule.blocks == 0 or heap.resizing_process, "a block lies on uncommitted memory"
+        assert granule.listed_in == NULL and granule.holes == NULL
+        return 0
+    assert (granule.listed_in == &heap.footprint.idle) == (granule.blocks == 0), "the idle list is wrong"
+    if granule.holes == NULL:
+        return region.granule_size
+    page = start_of(granule)
+    while page < start_of(granule) + region.granule_size:
+        if holes_under(granule, page, PAGE):
+            gap = last_before(heap.arena.by_address, page + 1)
+            assert gap != NULL and gap.end >= page + PAGE, "a block lies on a hole"
+        page += PAGE
+    return region.granule_size - granule.holes.nbytes
 
 
 @cython.final
@@ -223,7 +249,7 @@ cdef class Heap:
     def __dealloc__(self):
         if self.source is not None:
             with cython.critical_section(bookkeeping_lock):
-                self.shrink(0, INT64_MAX)
+                self.shrink(0)
         arena_clear(&self.arena)
 
     cdef uint64_t take_committed(self, uint64_t size, uint64_t alignment) noexcept:
@@ -236,30 +262,35 @@ cdef class Heap:
         cdef Granule* last = granule_at(region, address + size - 1)
         cdef Py_ssize_t i
         for i in range(last - first + 1):
-            if not first[i].committed:
+            if not first[i].committed or (first[i].holes and holes_under(first + i, address, size)):
                 arena_give(&self.arena, address, size, region)
                 return 0
-        occupy(self, region, first, last)
+        occupy(region, first, last)
         return address
 
-    cdef uint64_t take_growing(self, uint64_t size, uint64_t alignment, bint zeroed) except 0:
+    cdef uint64_t take_growing(self, uint64_t size, uint64_t alignment, bint zeroed, Bounds bounds) except 0:
         """The best fit, whatever it needs from the source. Fresh pages are not touched to zero them."""
         cdef Region* region
         cdef uint64_t address = arena_take(&self.arena, size, alignment, <void**>&region)
         while address == 0:
             add_region(self, size, alignment)
             address = arena_take(&self.arena, size, alignment, <void**>&region)
-        cdef Granule* first = granule_at(region, address)
-        cdef Granule* last = granule_at(region, address + size - 1)
-        occupy(self, region, first, last)
-        make_room(self, first, last)
+        occupy(region, granule_at(region, address), granule_at(region, address + size - 1))
+        if not begin_resizing(self):
+            self.give(address, size, coarse_nanoseconds())
+            raise MemoryError("a finalizer or a signal handler cannot grow a pool that its thread is resizing")
         try:
+            if self.source.has_pages:
+                make_room(self, region, address, size, bounds)
             commit_block(self, region, address, size, zeroed)
         except BaseException:
             self.give(address, size, coarse_nanoseconds())
             retire_if_unused(self, region)
             raise
         finally:
+            self.footprint.peak = max(self.footprint.peak, self.footprint.reserved)
+            trace_reserved(self)
+            end_resizing(self)
             release_unused(self)
         return address
 
@@ -269,7 +300,7 @@ cdef class Heap:
         The source is asked about a whole granule only until it has pages, so a loop that fills its blocks soon stops
         making system calls.
         """
-        cdef Region* region = <Region*>last_before(self.regions, address + 1)
+        cdef Region* region = region_at(self, address)
         cdef uint64_t end = address + size, step = region.granule_size
         cdef uint64_t start = start_of(granule_at(region, address)), unused
         mark_usable(address, size)
@@ -285,21 +316,47 @@ cdef class Heap:
             start += unused + step
         self.source.zero(address, end - address)
 
-    cdef void give(self, uint64_t address, uint64_t size, int64_t now) noexcept:
-        cdef Region* region = <Region*>last_before(self.regions, address + 1)
+    cdef void split(self, uint64_t address) noexcept:
+        """Makes two blocks of the one that has this address inside it."""
+        cdef Granule* granule = granule_at(region_at(self, address), address)
+        granule.blocks += start_of(granule) != address
+
+    cdef void give(self, uint64_t address, uint64_t size, int64_t now) noexcept nogil:
+        cdef Region* region = region_at(self, address)
         cdef Granule* granule = granule_at(region, address)
         cdef Granule* last = granule_at(region, address + size - 1)
-        arena_give(&self.arena, address, size, region)
+        cdef bint may_free_pages = arena_give(&self.arena, address, size, region) >= PAGE and self.source.has_pages
         while granule <= last:
             granule.blocks -= 1
-            if granule.blocks == 0 and granule.committed:
-                join_idle_list(self, granule, now)
+            if granule.committed and (granule.blocks == 0 or may_free_pages):
+                list_as_newest(&self.footprint.sparse if granule.blocks else &self.footprint.idle, granule, now)
             granule += 1
 
-    cdef void shrink(self, uint64_t target, int64_t idle_before) noexcept:
-        """Gives back granules idle since `idle_before`, oldest first, until `target` bytes are reserved."""
-        decommit_idle(self, target, idle_before, False)
+    cdef void shrink(self, uint64_t target) noexcept:
+        """Gives back idle granules and then free pages, oldest first, until `target` bytes are reserved."""
+        if not begin_resizing(self):
+            return
+        decommit_idle(self, target, False)
+        if self.source.has_pages:
+            punch_holes(&self.footprint, &self.arena, target, INT64_MAX, False)
+            trace_reserved(self)
+        if self.has_decayed:
+            retire_decayed(self)
+        arena_trim(&self.arena)
+        end_resizing(self)
         release_unused(self)
+
+    cdef void decay(self, uint64_t target, int64_t idle_before) noexcept nogil:
+        """The same for what has been idle since `idle_before`. The source must have pages."""
+        cdef Run run = retire_idle_run(&self.footprint, target, idle_before, False)
+        while run.size:
+            mark_usable(run.address, run.size)
+            discard_pages(run.address, run.size)
+            self.has_decayed = True
+            run = retire_idle_run(&self.footprint, target, idle_before, False)
+        punch_holes(&self.footprint, &self.arena, target, idle_before, False)
+        if self.footprint.idle.oldest == NULL and self.footprint.sparse.oldest == NULL:
+            arena_trim(&self.arena)
 
     cdef void introduce(self, uint64_t root) noexcept:
         """Puts the pool in the trace, the first time that one of its blocks is."""
@@ -317,24 +374,13 @@ cdef class Heap:
         return self.addresses - self.arena.free_bytes
 
     cdef int check(self) except -1:
-        cdef uint64_t reserved = 0, addresses = 0, idle = 0, i
+        cdef uint64_t reserved = 0, addresses = 0, i
         cdef Region* region = <Region*>first_from(self.regions, 0)
-        cdef Granule* granule
         arena_check(&self.arena)
         while region:
             for i in range(region.touched):
-                granule = region.granules + i
-                assert granule.committed or granule.blocks == 0, "a block lies on uncommitted memory"
-                reserved += granule.committed * region.granule_size
-                idle += granule.committed and granule.blocks == 0
+                reserved += check_granule(self, region, region.granules + i)
             addresses += region.node.end - region.node.key
             region = <Region*>first_from(self.regions, region.node.end)
-        granule = self.oldest_idle
-        while granule:
-            assert granule.committed and granule.blocks == 0, "a granule in use is listed as idle"
-            assert granule.newer == NULL or granule.newer.idle_since >= granule.idle_since, "unsorted"
-            idle -= 1
-            granule = granule.newer
-        assert idle == 0, "an idle granule is not listed"
-        assert (reserved, addresses) == (self.reserved, self.addresses), "the totals are wrong"
+        assert (reserved, addresses) == (self.footprint.reserved, self.addresses), "the totals are wrong"
         return 0

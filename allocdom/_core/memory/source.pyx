@@ -18,8 +18,7 @@ cdef class Source:
     """The contract of a source.
 
     `acquire` and `commit` raise MemoryError when memory runs out, and hold nothing after any error.
-    `acquire` and `release` may block and give up the GIL. `commit` and `decommit` must keep it: the
-    pool would hand the granule to another thread meanwhile.
+    `acquire` and `release` may block and give up the GIL. So may `commit` and `decommit`, if `waits_for_device` is set.
     """
 
     def __cinit__(self):
@@ -36,6 +35,10 @@ cdef class Source:
             return max(needed, held // 4)
         # One wide range lets all later neighbours merge, and costs only address space.
         return max(needed, 256 * min(held + needed, WIDEST_RANGE // 256))
+
+    cdef uint64_t granule_of(self, uint64_t range_size) noexcept:
+        """The unit of `commit` in a range of this size, which must be a multiple of it."""
+        return self.granule
 
     cdef uint64_t acquire(self, uint64_t size) except 0:
         raise NotImplementedError
@@ -65,7 +68,7 @@ cdef class HostSource(Source):
         self.quantum = 64
         self.stagger = 5 * 64
         self.max_cached = 1 << 30
-        self.commits_zeros = True
+        self.commits_zeros = self.has_pages = True
 
     cdef uint64_t acquire(self, uint64_t size) except 0:
         # The last granule, which a block seldom fills, takes small pages. So a small domain stays small.

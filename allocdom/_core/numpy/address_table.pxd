@@ -6,7 +6,11 @@ cdef struct AddressTable:
     size_t mask, used
 
 
+cdef enum:
+    FEWEST_SLOTS = 4096
+
 cdef int resize_table(AddressTable* table, size_t count) except -1
+cdef void shrink_table(AddressTable* table) noexcept
 
 
 cdef inline size_t home_of(AddressTable* table, void* address) noexcept:
@@ -46,4 +50,6 @@ cdef inline Allocation* pop_entry(AddressTable* table, void* address) noexcept:
             slot = (slot + 1) & mask
         slots[hole] = NULL
         table.used -= 1
+        if mask > FEWEST_SLOTS and table.used < mask // 64:
+            shrink_table(table)
     return found

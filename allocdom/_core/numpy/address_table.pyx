@@ -1,17 +1,28 @@
-"""A hash table that finds an allocation by its address."""
+"""A hash table that finds an allocation by its address. All of it runs under `bookkeeping_lock`."""
 
-from libc.stdlib cimport calloc, free
+from libc.stdint cimport uint64_t
+
+from allocdom._core.memory.pool cimport bookkeeping_pool, pool_give, pool_take
 
 
 cdef int resize_table(AddressTable* table, size_t count) except -1:
     """`count` is a power of two."""
-    cdef AddressTable resized = AddressTable(<Allocation**>calloc(count, sizeof(Allocation*)), count - 1, 0)
+    cdef Allocation** slots = <Allocation**>pool_take(bookkeeping_pool, count * sizeof(Allocation*), 64, True)
+    cdef AddressTable old = table[0]
     cdef size_t i
-    if resized.slots == NULL:
+    if slots == NULL:
         raise MemoryError
-    for i in range(table.mask + 1 if table.slots else 0):
-        if table.slots[i]:
-            add_entry(&resized, table.slots[i])
-    free(table.slots)
-    table[0] = resized
+    table[0] = AddressTable(slots, count - 1, 0)
+    if old.slots:
+        for i in range(old.mask + 1):
+            if old.slots[i]:
+                add_entry(table, old.slots[i])
+        pool_give(bookkeeping_pool, <uint64_t>old.slots, (old.mask + 1) * sizeof(Allocation*))
     return 0
+
+
+cdef void shrink_table(AddressTable* table) noexcept:
+    try:
+        resize_table(table, (table.mask + 1) // 4)
+    except MemoryError:
+        pass  # The larger table still works.

@@ -22,6 +22,7 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef enum:
     MOST_NOTED = 24  # No wrapper of a LAPACK routine makes more arrays.
+    PARKED_SIZES = 16  # of 64 bytes each
 
 # What the latest compiled function to be called has allocated.
 cdef struct LastCall:
@@ -41,6 +42,8 @@ cdef class Handler:
     cdef bint ended, notes_calls
     cdef pthread_t thread
     cdef void* context   # the `contextvars` context that entered it; only compared
+    cdef int parking_room  # how many more allocations it may park
+    cdef Allocation* parked[PARKED_SIZES]
     cdef LastCall last_call
     cdef PyDataMem_Handler table
 

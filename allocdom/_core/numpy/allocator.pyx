@@ -16,7 +16,9 @@ from allocdom._core.array.dtypes cimport UNSTORABLE, array_dtype_id
 from allocdom._core.array.layout cimport Layout, element_count, largest_size
 from allocdom._core.base.system cimport bookkeeping_lock, current_thread, is_uniquely_referenced
 from allocdom._core.memory.places cimport Place, host_place
-from allocdom._core.numpy.address_table cimport AddressTable, add_entry, look_up, pop_entry, reserve_entry, resize_table
+from allocdom._core.numpy.address_table cimport (
+    FEWEST_SLOTS, AddressTable, add_entry, look_up, pop_entry, reserve_entry, resize_table,
+)
 from allocdom._core.ownership.allocation cimport NUMPY_OWNED, allocate, drop_view
 from allocdom._core.ownership.view cimport COUNTED, layout_of_array, view_of
 
@@ -371,4 +373,5 @@ cdef class NumpyAllocator:
         return 0
 
 
-resize_table(&by_address, 256)
+with cython.critical_section(bookkeeping_lock):
+    resize_table(&by_address, FEWEST_SLOTS)

@@ -3,8 +3,9 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from allocdom._core.base.interval_tree cimport Node
-from allocdom._core.base.system cimport coarse_nanoseconds
+from allocdom._core.base.system cimport coarse_nanoseconds, likely, unlikely
 from allocdom._core.base.trace_writer cimport recording
+from allocdom._core.memory.decay cimport enter_pool, leave_pool
 from allocdom._core.memory.places cimport Place, places
 from allocdom._core.memory.pool cimport Pool, Slot, cached_slot, pool_give, take_cached
 from allocdom._core.ownership.budget cimport Owner, known_pool
@@ -27,6 +28,7 @@ cdef enum Access:
 
 cdef enum:
     BAND_SHIFT = 60
+    CHUNK_BYTES = 64 << 10  # Records lie in chunks, each of which starts at a multiple of this.
     TICK_SHIFT = 22  # about 4 ms, so that 32 bits last 208 days
 
 # Flags, beside those in places.pxd.
@@ -57,7 +59,8 @@ cdef struct Allocation:
     unsigned short flags
 
 cdef struct Records:
-    Allocation* spare  # linked through `address`
+    size_t current_chunk  # its address
+    Allocation* spare     # that chunk's unused records, linked through `address`
     uint64_t last_id
     bint injecting_faults
 
@@ -84,6 +87,8 @@ cdef Records records
 cdef Allocation* allocate_slowly(Owner owner, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed) except NULL
 cdef Allocation* adopt_memory(Owner owner, Place place, char* address, uint64_t nbytes, Keeper keeper) except NULL
 cdef Allocation* take_over(Allocation* pending, Owner owner) except? NULL
+cdef void shed_cached_memory(Owner owner) noexcept
+cdef void recycle_elsewhere(Allocation* entry) noexcept
 cdef void settle(Allocation* allocation) noexcept
 cdef void forget_failed_writes(Allocation* allocation) noexcept
 cdef Allocation* find_allocation(AllocationVisitor accept, void* context) noexcept
@@ -133,8 +138,11 @@ cdef inline Allocation* fill_record(
 
 cdef inline void recycle(Allocation* entry) noexcept:
     entry.domain = NULL
-    entry.address = <char*>records.spare
-    records.spare = entry
+    if likely(<size_t>entry & -CHUNK_BYTES == records.current_chunk):
+        entry.address = <char*>records.spare
+        records.spare = entry
+    else:
+        recycle_elsewhere(entry)
 
 
 cdef inline Allocation* allocate(
@@ -143,22 +151,27 @@ cdef inline Allocation* allocate(
     """Runs under `bookkeeping_lock`. With a cached block and nobody watching, nothing can fail after the charge."""
     cdef int64_t now = coarse_nanoseconds()
     cdef PyObject* pool = known_pool(owner, place)
-    cdef Slot* slot = cached_slot(<Pool>pool, nbytes, alignment) if pool else NULL
-    if (
-        slot == NULL or records.spare == NULL or is_observed(owner) or now >= (<Pool>pool).next_decay
-        or not try_charge(&owner.ledger, place.kind_index, nbytes)
-    ):
+    if unlikely(pool == NULL) or unlikely(records.spare == NULL) or unlikely(is_observed(owner)):
         return allocate_slowly(owner, place, nbytes, alignment, zeroed)
-    return fill_record(owner, place, <char*>take_cached(<Pool>pool, slot, nbytes, zeroed), nbytes, <object>pool, now)
+    enter_pool(&(<Pool>pool).watch)
+    cdef Slot* slot = cached_slot(<Pool>pool, nbytes, alignment)
+    cdef uint64_t address = 0
+    if likely(slot != NULL) and likely(try_charge(&owner.ledger, place.kind_index, nbytes)):
+        address = take_cached(<Pool>pool, slot, nbytes, zeroed)
+    leave_pool(&(<Pool>pool).watch)
+    if unlikely(address == 0):
+        return allocate_slowly(owner, place, nbytes, alignment, zeroed)
+    return fill_record(owner, place, <char*>address, nbytes, <object>pool, now)
 
 
 cdef inline void give_back(Allocation* allocation) noexcept:
     cdef PyObject* keeper = allocation.keeper
     allocation.keeper = NULL
-    refund(ledger_of(allocation), allocation.kind, 0 if allocation.flags & ADOPTED else allocation.nbytes)
-    if not allocation.flags & (ADOPTED | FENCED):
+    if likely(not allocation.flags & (ADOPTED | FENCED)):
+        refund(ledger_of(allocation), allocation.kind, allocation.nbytes)
         pool_give(<Pool>keeper, <uint64_t>allocation.address, allocation.nbytes)
     else:
+        refund(ledger_of(allocation), allocation.kind, 0 if allocation.flags & ADOPTED else allocation.nbytes)
         (<Keeper>keeper).retire(allocation)
     Py_XDECREF(keeper)
 
@@ -166,13 +179,13 @@ cdef inline void give_back(Allocation* allocation) noexcept:
 cdef inline void drop_view(Allocation* allocation) noexcept:
     """Runs under `bookkeeping_lock`."""
     cdef PyObject* domain = allocation.domain
-    if allocation.holds or allocation.flags & PENDING or recording.session:
+    if unlikely(<size_t>allocation.holds | allocation.flags & PENDING | recording.session != 0):
         settle(allocation)
-    elif allocation.keeper and not (allocation.buffers or allocation.leases):
+    elif likely(allocation.keeper != NULL) and likely(allocation.buffers | allocation.leases == 0):
         give_back(allocation)
     allocation.views -= 1
-    if allocation.views == 0:
-        if allocation.flags & HAS_FAILED_WRITES:
+    if likely(allocation.views == 0):
+        if unlikely(allocation.flags & HAS_FAILED_WRITES):
             forget_failed_writes(allocation)
         recycle(allocation)
         Py_XDECREF(domain)

@@ -1,16 +1,16 @@
 """Allocation records: who owns a block, and when it may go back."""
 
 from cpython.ref cimport Py_XDECREF
-from libc.stdlib cimport calloc
+from libc.stdint cimport UINT64_MAX
 
 from allocdom._core.base.call_sites cimport current_site, site_name
 from allocdom._core.base.interval_tree cimport first_from
 from allocdom._core.base.system cimport coarse_nanoseconds
 from allocdom._core.base.trace_writer cimport ALLOCATE, FREE, EventType, record, recording
-from allocdom._core.memory.places cimport SHARED
-from allocdom._core.memory.pool cimport collect_pending, pool_give, pool_take
+from allocdom._core.memory.places cimport SHARED, host_place
+from allocdom._core.memory.pool cimport bookkeeping_pool, collect_pending, pool_give, pool_take, with_slack
 from allocdom._core.ownership.budget cimport introduce_owner, pool_for
-from allocdom._core.ownership.ledger cimport ALL, Shortage, demand_for, descends_from, try_move_charge
+from allocdom._core.ownership.ledger cimport ALL, Account, Shortage, demand_for, descends_from, try_move_charge
 from allocdom._core.ownership.limit_errors cimport limit_error, out_of_memory, shortage_to_report
 from allocdom._core.ownership.pressure cimport reclaim
 
@@ -20,19 +20,25 @@ from allocdom._core.ownership.failed_writes import marks_by_allocation
 
 
 cdef enum:
-    CHUNK_RECORDS = 1024
+    CHUNK_RECORDS = 908  # as many as fit in CHUNK_BYTES
 
-# Records lie in chunks so that they can be listed without a link in each.
+# Records lie in chunks so that they can be listed without a link in each. A chunk goes back when its last record does.
 cdef struct Chunk:
     Allocation records[CHUNK_RECORDS]
+    Chunk* previous
     Chunk* next
+    Allocation* spare  # for the current chunk, see `records.spare` instead
+    int spare_count
 
 cdef struct Totals:
     Ledger* ledger
     int account
     PyObject* rows
 
-cdef Chunk* chunks = NULL
+assert sizeof(Chunk) < CHUNK_BYTES
+
+cdef Chunk* chunks = NULL  # a ring, in which those with spare records come first
+cdef int searches = 0  # While `find_allocation` walks the ring, its chunks stay in place.
 cdef dict failed_write_marks = marks_by_allocation
 cdef FenceMaker fence_maker = NULL
 cdef FaultInjector fault_injector = None
@@ -70,23 +76,95 @@ cdef double age_of(Allocation* allocation) noexcept:
     return <uint32_t>((coarse_nanoseconds() >> TICK_SHIFT) - allocation.born) * 1e-9 * (1 << TICK_SHIFT)
 
 
-cdef int add_chunk() except -1:
+cdef void unlink_chunk(Chunk* chunk) noexcept:
     global chunks
-    cdef Chunk* chunk = <Chunk*>calloc(1, sizeof(Chunk))
+    chunk.previous.next, chunk.next.previous = chunk.next, chunk.previous
+    if chunks == chunk:
+        chunks = chunk.next
+
+
+cdef void link_first(Chunk* chunk) noexcept:
+    global chunks
+    chunk.previous, chunk.next = (chunks.previous, chunks) if chunks else (chunk, chunk)
+    chunk.previous.next = chunk
+    chunk.next.previous = chunk
+    chunks = chunk
+
+
+cdef int add_chunk() except -1:
+    cdef Chunk* chunk = <Chunk*>pool_take(bookkeeping_pool, sizeof(Chunk), CHUNK_BYTES, False)
     cdef int i
     if chunk == NULL:
         raise MemoryError("no memory is left for allocation records")
-    chunk.next, chunks = chunks, chunk
-    for i in reversed(range(CHUNK_RECORDS)):
-        recycle(&chunk.records[i])
+    for i in range(CHUNK_RECORDS):
+        chunk.records[i].keeper = NULL
+        chunk.records[i].address = <char*>&chunk.records[i + 1] if i + 1 < CHUNK_RECORDS else NULL
+    chunk.spare, chunk.spare_count = chunk.records, CHUNK_RECORDS
+    link_first(chunk)
     return 0
+
+
+cdef int ensure_spare_record() except -1:
+    """Makes another chunk the current one, if that has run out."""
+    global chunks
+    while records.spare == NULL:
+        if chunks == NULL or chunks.spare == NULL:
+            add_chunk()  # may run Python code, which may allocate
+            continue
+        records.current_chunk, records.spare = <size_t>chunks, chunks.spare
+        chunks.spare, chunks.spare_count = NULL, 0
+        chunks = chunks.next
+    return 0
+
+
+cdef void recycle_elsewhere(Allocation* entry) noexcept:
+    """For a record that is not in the current chunk."""
+    cdef Chunk* chunk = <Chunk*>(<size_t>entry & -CHUNK_BYTES)
+    entry.address = <char*>chunk.spare
+    chunk.spare = entry
+    chunk.spare_count += 1
+    if searches:
+        return
+    if chunk.spare_count == CHUNK_RECORDS:
+        unlink_chunk(chunk)
+        pool_give(bookkeeping_pool, <uint64_t>chunk, sizeof(Chunk))
+    elif chunk != chunks:
+        unlink_chunk(chunk)
+        link_first(chunk)
+
+
+cdef inline uint64_t unused_part(Account* account) noexcept:
+    return account.limit - min(account.limit, account.in_use)
+
+
+cdef uint64_t host_ceiling(Owner owner, Pool pool, uint64_t coming) noexcept:
+    """How much a host pool may keep reserved: what the outermost limit would let it use, and some slack.
+
+    `coming` bytes are charged, and not yet taken from the pool.
+    """
+    cdef Ledger* ledger = &owner.ledger
+    cdef int kind = host_place.kind_index
+    cdef uint64_t ceiling = UINT64_MAX, usable
+    while ledger:
+        if min(ledger.all.limit, ledger.kinds[kind].limit) != UINT64_MAX:
+            usable = pool.in_use + coming + min(unused_part(&ledger.all), unused_part(&ledger.kinds[kind]))
+            # A child's limit says nothing of the memory that its siblings have needed.
+            ceiling = with_slack(max(usable, pool.peak_in_use) if ledger.parent else usable)
+        ledger = ledger.parent
+    return ceiling
+
+
+cdef void shed_cached_memory(Owner owner) noexcept:
+    """For when the budget has shrunk by other means than allocation: the host pool's cache shrinks with it."""
+    cdef Pool pool = owner.pools_by_place.get(host_place)
+    if pool is not None:
+        pool.shrink(host_ceiling(owner, pool, 0))
 
 
 cdef inline Allocation* new_record(
     Owner owner, Place place, char* address, uint64_t nbytes, object keeper, int64_t now
 ) except NULL:
-    if records.spare == NULL:
-        add_chunk()
+    ensure_spare_record()
     return fill_record(owner, place, address, nbytes, keeper, now)
 
 
@@ -101,11 +179,13 @@ cdef Allocation* allocate_slowly(
     cdef uint32_t site = prepare_observed(owner, place, nbytes) if observed else 0
     if not try_charge(&owner.ledger, place.kind_index, nbytes):
         charge_after_reclaiming(owner, place.kind_index, nbytes)
+    if place is host_place:
+        pool.ceiling = host_ceiling(owner, pool, nbytes)
     try:
         if owner.debugging and not place.allocation_flags & SHARED:
             entry = allocate_fenced(owner, pool, place, nbytes, alignment, zeroed)
         else:
-            address = pool_take(pool, nbytes, alignment, zeroed, now)
+            address = pool_take(pool, nbytes, alignment, zeroed)
             if address == 0:
                 raise out_of_system_memory(owner, place, nbytes)
             entry = new_record(owner, place, <char*>address, nbytes, pool, now)
@@ -225,8 +305,7 @@ cdef Allocation* adopt_memory(Owner owner, Place place, char* address, uint64_t 
 cdef Allocation* take_over(Allocation* pending, Owner owner) except? NULL:
     """A new allocation with a pending one's block, or NULL if that would pass the owner's limit."""
     cdef Pool pool = <Pool>pending.keeper
-    if records.spare == NULL:
-        add_chunk()
+    ensure_spare_record()
     if not try_move_charge(ledger_of(pending), &owner.ledger, pending.kind, pending.nbytes):
         return NULL
     pool.pending -= pending.nbytes
@@ -270,11 +349,17 @@ cdef void forget_failed_writes(Allocation* allocation) noexcept:
 
 cdef Allocation* find_allocation(AllocationVisitor accept, void* context) noexcept:
     """The first allocation that still has its memory and that `accept` takes."""
+    global searches
+    cdef Chunk* first = chunks
     cdef Chunk* chunk = chunks
+    cdef Allocation* found = NULL
     cdef int i
-    while chunk:
+    searches += 1
+    while chunk and not found:
         for i in range(CHUNK_RECORDS):
             if chunk.records[i].keeper and accept(&chunk.records[i], context):
-                return &chunk.records[i]
-        chunk = chunk.next
-    return NULL
+                found = &chunk.records[i]
+                break
+        chunk = chunk.next if chunk.next != first else NULL
+    searches -= 1
+    return found

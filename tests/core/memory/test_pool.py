@@ -3,7 +3,6 @@ import gzip
 import random
 import resource
 import statistics
-import time
 
 import numpy as np
 import pytest
@@ -99,7 +98,7 @@ def test_trim_lowers_resident_memory(dom):
     before = resident_bytes()
     assert dom.trim() >= 200 * MiB
     assert before - resident_bytes() > 190 * MiB
-    assert dom.pool().stats().reserved == 2 * MiB
+    assert dom.pool().stats().reserved < MiB // 4
     assert (kept.numpy() == 5).all()
 
 
@@ -120,18 +119,6 @@ def test_max_cached(dom):
     assert 0 < pool.stats().cached <= 8 * MiB
     pool.max_cached = 0
     assert pool.stats().reserved == 0
-
-
-@unsanitized
-def test_idle_memory_goes_back_on_a_later_call(dom):
-    dom.allocate(64)
-    dom.ones(100 * MiB, np.uint8)
-    assert dom.pool().stats().cached >= 100 * MiB
-    dom.pool().decay = 0.05
-    before = resident_bytes()
-    time.sleep(0.1)
-    dom.allocate(64)
-    assert before - resident_bytes() > 90 * MiB
 
 
 def test_reserved_memory_stays_until_trimmed(dom):
@@ -196,4 +183,4 @@ def test_waste_on_recorded_traces():
             for row in csv.DictReader(lines):
                 live[row["id"]] = dom.allocate(int(row["nbytes"])) if row["op"] == "a" else None
         ratios.append(dom.pool().stats().peak_reserved / dom.stats().peak)
-    assert statistics.geometric_mean(ratios) <= 1.04
+    assert statistics.geometric_mean(ratios) <= 1.03
