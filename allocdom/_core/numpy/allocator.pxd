@@ -3,6 +3,7 @@ cimport numpy as cnp
 from libc.stdint cimport uint8_t, uint64_t
 
 from allocdom._core.base.system cimport pthread_t
+from allocdom._core.numpy.spares cimport Spares
 from allocdom._core.ownership.allocation cimport Allocation
 from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.view cimport View
@@ -22,7 +23,6 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef enum:
     MOST_NOTED = 24  # No wrapper of a LAPACK routine makes more arrays.
-    PARKED_SIZES = 16  # of 64 bytes each
 
 # What the latest compiled function to be called has allocated.
 cdef struct LastCall:
@@ -42,8 +42,7 @@ cdef class Handler:
     cdef bint ended, notes_calls
     cdef pthread_t thread
     cdef void* context   # the `contextvars` context that entered it; only compared
-    cdef int parking_room  # how many more allocations it may park
-    cdef Allocation* parked[PARKED_SIZES]
+    cdef Spares spares
     cdef LastCall last_call
     cdef PyDataMem_Handler table
 

@@ -10,15 +10,16 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF, Py_INCREF
-from libc.string cimport memcpy, strcpy
+from libc.string cimport memcpy, memset, strcpy
 
 from allocdom._core.array.dtypes cimport UNSTORABLE, array_dtype_id
 from allocdom._core.array.layout cimport Layout, element_count, largest_size
-from allocdom._core.base.system cimport bookkeeping_lock, current_thread, is_uniquely_referenced
+from allocdom._core.base.system cimport bookkeeping_lock, current_thread, is_uniquely_referenced, likely, unlikely
 from allocdom._core.memory.places cimport Place, host_place
 from allocdom._core.numpy.address_table cimport (
     FEWEST_SLOTS, AddressTable, add_entry, look_up, pop_entry, reserve_entry, resize_table,
 )
+from allocdom._core.numpy.spares cimport MOST_SPARES, drop_spares, keep_spare, reuse_spare
 from allocdom._core.ownership.allocation cimport NUMPY_OWNED, allocate, drop_view
 from allocdom._core.ownership.view cimport COUNTED, layout_of_array, view_of
 
@@ -100,11 +101,15 @@ cdef inline void* obtain_from(Handler handler, PyObject* owner, size_t nbytes, b
     return address
 
 
-cdef void* obtain(void* handler, size_t nbytes, bint zeroed) noexcept:
+cdef inline void* obtain(void* handler, size_t nbytes, bint zeroed) noexcept:
+    cdef void* address
     with cython.critical_section(bookkeeping_lock):
-        if (<Handler>handler).ended or (<Handler>handler).notes_calls:
+        if unlikely((<Handler>handler).ended | (<Handler>handler).notes_calls):
             return obtain_slowly(<Handler>handler, nbytes, zeroed)
-        return obtain_from(<Handler>handler, <PyObject*>(<Handler>handler).owner, nbytes, zeroed)
+        address = reuse_spare(&(<Handler>handler).spares, <PyObject*>(<Handler>handler).owner, nbytes)
+        if unlikely(address == NULL):
+            return obtain_from(<Handler>handler, <PyObject*>(<Handler>handler).owner, nbytes, zeroed)
+    return memset(address, 0, nbytes) if zeroed else address
 
 
 cdef void* obtain_slowly(Handler handler, size_t nbytes, bint zeroed) noexcept:
@@ -130,7 +135,7 @@ cdef void note_call(LastCall* call, void* address) noexcept:
         call.count += 1
 
 
-cdef inline bint release(void* address) noexcept:
+cdef bint release(void* address) noexcept:
     """Returns whether the address was a domain's. Runs under `bookkeeping_lock`."""
     cdef Allocation* allocation = pop_entry(&by_address, address)
     if allocation:
@@ -139,12 +144,21 @@ cdef inline bint release(void* address) noexcept:
     return allocation != NULL
 
 
-cdef void discard(void* handler, void* address, size_t wrong_size) noexcept:
+cdef inline void discard(void* handler, void* address, size_t wrong_size) noexcept:
+    cdef Allocation* allocation
     with cython.critical_section(bookkeeping_lock):
-        if (<Handler>handler).taken_back is not None and <size_t>address in (<Handler>handler).taken_back:
-            return
-        if not release(address):
-            stock.free(stock.ctx, address, wrong_size)
+        allocation = look_up(&by_address, address)
+        if unlikely(allocation == NULL) or unlikely((<Handler>handler).taken_back is not None) or unlikely(
+            not keep_spare(&(<Handler>handler).spares, allocation, <PyObject*>(<Handler>handler).owner)
+        ):
+            discard_slowly(<Handler>handler, address, wrong_size)
+
+
+cdef void discard_slowly(Handler handler, void* address, size_t wrong_size) noexcept:
+    if handler.taken_back is not None and <size_t>address in handler.taken_back:
+        return
+    if not release(address):
+        stock.free(stock.ctx, address, wrong_size)
 
 
 cdef void take_back(Handler handler, void* address, uint64_t id) noexcept:
@@ -160,7 +174,7 @@ cdef void take_back(Handler handler, void* address, uint64_t id) noexcept:
 
 
 cdef inline void* obtain_anywhere(void* handler, size_t nbytes, bint zeroed) noexcept nogil:
-    if PyGILState_Check():
+    if likely(PyGILState_Check()):
         return (<Obtain><void*>obtain)(handler, nbytes, zeroed)
     return obtain_with_gil(handler, nbytes, zeroed)
 
@@ -178,7 +192,7 @@ cdef void* numpy_calloc(void* handler, size_t count, size_t size) noexcept nogil
 
 
 cdef void numpy_free(void* handler, void* address, size_t wrong_size) noexcept nogil:
-    if PyGILState_Check():
+    if likely(PyGILState_Check()):
         (<Discard><void*>discard)(handler, address, wrong_size)
     else:
         discard_with_gil(handler, address, wrong_size)
@@ -211,6 +225,11 @@ cdef void* numpy_realloc(void* handler, void* address, size_t nbytes) noexcept w
 cdef class Handler:
     """Every array keeps its handler's capsule, which keeps this."""
 
+    def __dealloc__(self):
+        if not self.ended:
+            with cython.critical_section(bookkeeping_lock):
+                drop_spares(&self.spares, &by_address)
+
 
 cdef void drop_handler(PyObject* capsule) noexcept:
     Py_DECREF(<object>PyCapsule_GetContext(capsule))
@@ -219,7 +238,7 @@ cdef void drop_handler(PyObject* capsule) noexcept:
 cdef object new_capsule(Owner owner):
     cdef Handler handler = Handler.__new__(Handler)
     cdef PyDataMem_Handler* table = &handler.table
-    handler.owner = owner
+    handler.owner, handler.spares.room = owner, MOST_SPARES
     strcpy(table.name, "allocdom")
     table.version = 1
     table.allocator = PyDataMemAllocator(<void*>handler, numpy_malloc, numpy_calloc, numpy_realloc, numpy_free)
@@ -254,6 +273,7 @@ cdef int leave_handler(Handler handler) except -1:
     )
     with cython.critical_section(bookkeeping_lock):
         handler.outer, handler.ended, handler.notes_calls = first_in_service(handler.outer), True, False
+        drop_spares(&handler.spares, &by_address)
         if not is_current:
             handler.owner = None
     if is_current:
@@ -368,6 +388,7 @@ cdef class NumpyAllocator:
         with cython.critical_section(bookkeeping_lock):
             thread_capsules.remove(self.thread_capsule)
             handler.outer, handler.ended, handler.owner = first_in_service(handler.outer), True, None
+            drop_spares(&handler.spares, &by_address)
         new_threads.remove_setup(self.thread_setup)
         self.thread_capsule = self.thread_setup = None
         return 0
