@@ -1,52 +1,46 @@
-"""What hardware is there, as the operating system and the driver report it."""
+"""The list of back ends, and the host's own."""
 
-import ctypes
-from typing import NamedTuple
+from typing import Any
 
+from allocdom._core.base.loading import load
 from allocdom._core.base.system import cpu_name, describe_memory
+from allocdom._core.memory.backend import (
+    HOST_BACKEND,
+    Backend,
+    DeviceInfo,
+    backend_named,
+    backend_names,
+    register_backend,
+)
 from allocdom._core.memory.places import HOST_KINDS
 from allocdom._cpu.variants import simd_variant
 
-
-class DeviceInfo(NamedTuple):
-    """The CPU, or one GPU. `index` is what `device=` takes.
-
-    >>> ad.devices()[0].kinds
-    ('host', 'shared')
-    """
-
-    type: str
-    index: int  # type: ignore[assignment]
-    name: str
-    memory_total: int
-    memory_free: int
-    kinds: tuple[str, ...]
-    compute_capability: tuple[int, int] | None = None
-    simd: str | None = None
+__all__ = ["DeviceInfo", "devices"]
 
 
-def _gpu(index: int) -> DeviceInfo:
-    from allocdom.cuda._driver import context_of, driver
-    from allocdom.cuda._memory import has_safe_managed_memory
+class HostBackend(Backend):
+    name, title = HOST_BACKEND, "the host"
 
-    context, name = context_of(index), ctypes.create_string_buffer(256)
-    driver.cuDeviceGetName(ctypes.addressof(name), len(name), context.ordinal)
-    with context:
-        free, total = driver.cuMemGetInfo()
-    kinds = ("pinned", "managed", "device") if has_safe_managed_memory(context) else ("pinned", "device")
-    return DeviceInfo("cuda", index, name.value.decode(), total, free, kinds, context.compute_capability)
+    def devices(self) -> list[DeviceInfo]:
+        return [DeviceInfo(self.name, 0, cpu_name(), *describe_memory(), HOST_KINDS, simd=simd_variant())]
+
+    def open_place(self, kind: str, index: int) -> Any:
+        """The place of the kind "host" is always open, so this is asked only for "shared"."""
+        return load("allocdom.shared").open_place(kind, index)
+
+
+backend = HostBackend()
+
+register_backend(HOST_BACKEND, __name__)
+register_backend("cuda", "allocdom.cuda", stream_attributes=("__cuda_stream__", "cuda_stream", "ptr"))
 
 
 def devices() -> list[DeviceInfo]:
-    """The CPU, then each GPU. Asking a GPU for its free memory creates its context.
+    """The CPU, then each accelerator. Asking a GPU for its free memory creates its context.
 
+    Examples
+    --------
     >>> ad.devices()[0].type
     'cpu'
     """
-    from allocdom import cuda
-
-    total, free = describe_memory()
-    return [
-        DeviceInfo("cpu", 0, cpu_name(), total, free, HOST_KINDS, simd=simd_variant()),
-        *map(_gpu, range(cuda.device_count())),
-    ]
+    return [device for name in backend_names() for device in backend_named(name).devices()]

@@ -4,8 +4,6 @@ from libc.stdint cimport uint64_t
 
 cdef enum:
     MOST_ARGUMENTS = 18
-    OUT_OF_MEMORY = 2
-    NOT_READY = 600
 
 
 @cython.final
@@ -14,7 +12,9 @@ cdef class Function:
     cdef bytes letters
     cdef void* pointer
 
-    cdef int status(self, uint64_t a=*, uint64_t b=*, uint64_t c=*, uint64_t d=*, uint64_t e=*) noexcept
+    cdef int status(self, uint64_t a=*, uint64_t b=*) noexcept
+    cdef int call(self, uint64_t* words) except -1
+    cdef int call_with(self, uint64_t a, uint64_t b=*, uint64_t c=*, uint64_t d=*) except -1
     cdef int check(self, int status) except -1
     cdef void check_quietly(self, int status) noexcept
 

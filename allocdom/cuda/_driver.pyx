@@ -1,6 +1,5 @@
 """Finds CUDA's functions at run time, and calls them."""
 
-import atexit
 import ctypes
 import functools
 import os
@@ -8,6 +7,7 @@ import os
 cimport cython
 from cpython.long cimport PyLong_AsUnsignedLongLongMask
 
+from allocdom.cuda import _constants as cu
 from allocdom.cuda import _prototypes
 from allocdom.errors import CudaError, CudaUnavailableError
 
@@ -16,10 +16,8 @@ from allocdom.errors import CudaError, CudaUnavailableError
 ctypedef uint64_t W
 ctypedef int (*AnyFunction)(W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W) noexcept nogil
 
-cdef enum:
-    SHUTTING_DOWN = 4
-    CONTEXT_IS_GONE = 709
-    RELAXED_CAPTURE = 2
+cdef extern from "Python.h":
+    bint Py_IsInitialized()
 
 cdef extern from *:
     """
@@ -27,13 +25,15 @@ cdef extern from *:
     """
     int capture_depth, capture_mode
 
-cdef bint initialized = False, forked = False, exiting = False
+cdef tuple ENDING = (cu.CUDA_ERROR_DEINITIALIZED, cu.CUDA_ERROR_CONTEXT_IS_DESTROYED)
+cdef int RELAXED_CAPTURE = cu.CU_STREAM_CAPTURE_MODE_RELAXED
+cdef bint initialized = False, forked = False
 cdef Function push_context, pop_context, exchange_capture_mode
 
 
 cdef bint may_call_driver() noexcept:
     """For frees, which are skipped in a forked child and at exit."""
-    return not (forked or exiting)
+    return not forked and Py_IsInitialized()
 
 
 cdef int check_process() except -1:
@@ -57,7 +57,6 @@ cdef class Function:
         cdef uint64_t results[2]
         cdef Py_ssize_t i, given = 0, outputs = 0
         cdef const char* letters = self.letters
-        cdef int status
         check_process()
         if self.pointer == NULL:
             raise CudaUnavailableError(f"this CUDA driver is too old: it lacks {self.name}")
@@ -79,19 +78,28 @@ cdef class Function:
                 if letters[i] == ord("i") and not -(1 << 31) <= argument < <object>(1ULL << 32):
                     raise ValueError(f"{argument} is too large for {self.name}")
                 w[i] = PyLong_AsUnsignedLongLongMask(argument)
+        self.call(w)
+        if outputs == 2:
+            return results[0], results[1]
+        return results[0] if outputs else None
+
+    cdef int status(self, uint64_t a=0, uint64_t b=0) noexcept:
+        """For functions that never wait. It keeps the GIL."""
+        return (<AnyFunction>self.pointer)(a, b, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
+
+    cdef int call(self, uint64_t* w) except -1:
+        """There must be room for MOST_ARGUMENTS words."""
+        cdef int status
         with nogil:
             status = (<AnyFunction>self.pointer)(
                 w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12], w[13], w[14], w[15],
                 w[16], w[17],
             )
-        self.check(status)
-        if outputs == 2:
-            return results[0], results[1]
-        return results[0] if outputs else None
+        return self.check(status)
 
-    cdef int status(self, uint64_t a=0, uint64_t b=0, uint64_t c=0, uint64_t d=0, uint64_t e=0) noexcept:
-        """A raw call that keeps the GIL."""
-        return (<AnyFunction>self.pointer)(a, b, c, d, e, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
+    cdef int call_with(self, uint64_t a, uint64_t b=0, uint64_t c=0, uint64_t d=0) except -1:
+        cdef uint64_t[MOST_ARGUMENTS] words = [a, b, c, d, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]
+        return self.call(words)
 
     cdef int check(self, int status) except -1:
         cdef const char* name = NULL
@@ -104,7 +112,7 @@ cdef class Function:
 
     cdef void check_quietly(self, int status) noexcept:
         """For frees, which have nobody to raise to: a failure goes to `sys.unraisablehook`."""
-        if status != SHUTTING_DOWN and status != CONTEXT_IS_GONE:
+        if status and status not in ENDING:
             self.check(status)
 
 
@@ -204,16 +212,27 @@ cdef class Context:
 
     @property
     def compute_capability(self):
-        return self.attribute(75), self.attribute(76)
+        major, minor = cu.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, cu.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+        return self.attribute(major), self.attribute(minor)
+
+    def request(self, Function function, *arguments):
+        """Calls a function that allocates."""
+        try:
+            with self:
+                return function(*arguments)
+        except CudaError as error:
+            if error.code == cu.CUDA_ERROR_OUT_OF_MEMORY:
+                raise MemoryError(str(error)) from None
+            raise
 
     def destroy(self, Function function, *handle, keep=None):
-        """Calls a function that frees or waits, from a finalizer on any thread. `keep` lives until it has worked."""
+        """Calls a function that frees, from a finalizer on any thread. `keep` lives until it has worked."""
         if may_call_driver():
             try:
                 with self:
                     function(*handle)
             except CudaError as error:
-                if error.code not in (SHUTTING_DOWN, CONTEXT_IS_GONE):
+                if error.code not in ENDING:
                     postponed.append((self, function, handle, keep))
 
 
@@ -234,12 +253,6 @@ def context_of(device):
 def note_fork():
     global forked
     forked = initialized
-
-
-@atexit.register
-def note_exit():
-    global exiting
-    exiting = True
 
 
 os.register_at_fork(after_in_child=note_fork)

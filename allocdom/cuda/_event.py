@@ -1,19 +1,25 @@
 """CUDA events."""
 
 import ctypes
+import weakref
 
 from allocdom._core.base.typing import AnyStream
+from allocdom.cuda import _constants as cu
 from allocdom.cuda._driver import Context, Function, driver
 from allocdom.cuda._stream import Stream
 from allocdom.errors import CudaError
 
-_NOT_READY = 600
-_NO_TIMING = 2
-
 
 class Event:
-    """A point in a CUDA stream. With `timing`, two of them measure the time between.
+    """A point in a CUDA stream.
 
+    Parameters
+    ----------
+    timing : bool
+        Whether `elapsed_time` can use it, which makes recording slower.
+
+    Examples
+    --------
     >>> done = cuda.Event().record(cuda.Stream())
     """
 
@@ -25,29 +31,46 @@ class Event:
     def record(self, stream: AnyStream) -> "Event":
         """Marks the work queued on the stream so far, and returns this event.
 
+        Raises
+        ------
+        RuntimeError
+            If the stream is capturing a graph.
+        ValueError
+            If it was first recorded on another GPU.
+
+        Examples
+        --------
         >>> cuda.Event().record(cuda.Stream()).synchronize()
         """
         target = Stream.wrap(stream)
         if self._context not in (None, target.context):
             raise ValueError(f"this event belongs to another GPU than stream {target.name!r}")
         with target.context:
-            target.refuse_capture()
+            target._refuse_capture()
             if self._context is None:
-                self._handle = driver.cuEventCreate(0 if self.timing else _NO_TIMING)
+                self._handle = driver.cuEventCreate(0 if self.timing else cu.CU_EVENT_DISABLE_TIMING)
                 self._context = target.context
-            driver.cuEventRecord(self._handle, target.handle)
+                weakref.finalize(self, self._context.destroy, driver.cuEventDestroy, self._handle).atexit = False
+            driver.cuEventRecord(self._handle, target._handle)
         return self
 
     def query(self) -> bool:
         """Whether the marked work has ended. An event that was never recorded has.
 
+        Raises
+        ------
+        CudaError
+            If the work has failed.
+
+        Examples
+        --------
         >>> cuda.Event().query()
         True
         """
         try:
             self._call(driver.cuEventQuery, self._handle)
         except CudaError as error:
-            if error.code != _NOT_READY:
+            if error.code != cu.CUDA_ERROR_NOT_READY:
                 raise
             return False
         return True
@@ -55,6 +78,8 @@ class Event:
     def synchronize(self) -> None:
         """Waits for the marked work.
 
+        Examples
+        --------
         >>> cuda.Event().synchronize()
         """
         self._call(driver.cuEventSynchronize, self._handle)
@@ -62,6 +87,8 @@ class Event:
     def precede(self, stream: AnyStream) -> None:
         """Makes work queued on the stream from now on come after the marked work. The host does not wait.
 
+        Examples
+        --------
         >>> cuda.Event().record(cuda.Stream()).precede(cuda.Stream())
         """
         target = Stream.wrap(stream)
@@ -72,6 +99,18 @@ class Event:
     def elapsed_time(self, end: "Event") -> float:
         """Milliseconds from this event to `end`, as in CUDA and PyTorch. Waits for both.
 
+        Parameters
+        ----------
+        end : Event
+            The later one.
+
+        Raises
+        ------
+        ValueError
+            Unless both were made with `timing=True`, and recorded.
+
+        Examples
+        --------
         >>> stream = cuda.Stream()
         >>> start, end = (cuda.Event(timing=True).record(stream) for _ in range(2))
         >>> start.elapsed_time(end) >= 0
@@ -89,7 +128,3 @@ class Event:
         if self._context is not None:
             with self._context:
                 function(*arguments)
-
-    def __del__(self) -> None:
-        if self._context is not None:
-            self._context.destroy(driver.cuEventDestroy, self._handle)

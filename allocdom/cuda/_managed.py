@@ -2,19 +2,18 @@
 
 from allocdom._core.base.typing import AnyStream
 from allocdom._core.objects.buffer import Buffer
-from allocdom.cuda._driver import context_of, driver
-from allocdom.cuda._region import Region
-from allocdom.cuda._staging import service_stream
+from allocdom.cuda import _constants as cu
+from allocdom.cuda._driver import driver
+from allocdom.cuda._exchange import gpu
 from allocdom.cuda._stream import Stream
 
-_HOST = -1
 ADVICE = {
-    "read_mostly": 1,
-    "unset_read_mostly": 2,
-    "preferred_location": 3,
-    "unset_preferred_location": 4,
-    "accessed_by": 5,
-    "unset_accessed_by": 6,
+    "read_mostly": cu.CU_MEM_ADVISE_SET_READ_MOSTLY,
+    "unset_read_mostly": cu.CU_MEM_ADVISE_UNSET_READ_MOSTLY,
+    "preferred_location": cu.CU_MEM_ADVISE_SET_PREFERRED_LOCATION,
+    "unset_preferred_location": cu.CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION,
+    "accessed_by": cu.CU_MEM_ADVISE_SET_ACCESSED_BY,
+    "unset_accessed_by": cu.CU_MEM_ADVISE_UNSET_ACCESSED_BY,
 }
 
 
@@ -22,20 +21,22 @@ def _target(buffer: Buffer, location: int | str | None) -> tuple[int, int, int]:
     """The address, the size and the driver's number for the location."""
     if buffer.kind != "managed":
         raise ValueError(f"only managed memory takes hints, and this buffer is {buffer.kind}")
-    if isinstance(location, str):
-        if location.strip().lower() not in ("host", "cpu"):
-            raise ValueError(f"the location must be a GPU's number or 'host', not {location!r}")
-        number = _HOST
+    if isinstance(location, str) and location.strip().lower() in ("host", "cpu"):
+        number = cu.CU_DEVICE_CPU
     else:
-        number = context_of(buffer.device if location is None else location).ordinal
-    return *Region.of(buffer[...]).span, number
+        number = gpu(buffer.device if location is None else location).context.ordinal
+    if buffer[...].size == 0:  # Taking the view refuses a freed buffer.
+        return 0, 0, number
+    reaches = [(length - 1) * stride for length, stride in zip(buffer.shape, buffer.strides, strict=True)]
+    low = buffer.address + sum(min(reach, 0) for reach in reaches)
+    return low, sum(map(abs, reaches)) + buffer.dtype.itemsize, number
 
 
 def prefetch(buffer: Buffer, location: int | str | None, stream: AnyStream) -> None:
     address, nbytes, number = _target(buffer, location)
-    queue = service_stream(buffer.device) if stream is None else Stream.wrap(stream)
+    queue = gpu(buffer.device).exchange_stream() if stream is None else Stream.wrap(stream)
     if nbytes:
-        queue.enqueue(lambda _: driver.cuMemPrefetchAsync(address, nbytes, number, queue.handle), None, [buffer])
+        queue._enqueue(lambda: driver.cuMemPrefetchAsync(address, nbytes, number, queue._handle), [buffer])
     if stream is None:
         queue.synchronize()
 
@@ -45,5 +46,5 @@ def advise(buffer: Buffer, advice: str, location: int | str | None) -> None:
     if advice.strip().lower() not in ADVICE:
         raise ValueError(f"unknown advice {advice!r}: choose from {', '.join(ADVICE)}")
     if nbytes:
-        with context_of(buffer.device):
+        with gpu(buffer.device).context:
             driver.cuMemAdvise(address, nbytes, ADVICE[advice.strip().lower()], number)

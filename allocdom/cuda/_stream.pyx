@@ -1,115 +1,157 @@
-"""CUDA streams, as queues whose work ends when an event says so."""
+"""CUDA streams: the commands that the shared launch path gives, as driver calls."""
 
-import _thread
-import threading
 import weakref
+from collections import deque
 
 cimport cython
-from libc.math cimport INFINITY
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memcpy
 
-from allocdom._core.array.dtypes cimport descr_of, dtype_id_of
-from allocdom._core.array.layout cimport Layout
-from allocdom._core.base.system cimport bookkeeping_lock, precise_seconds
-from allocdom._core.base.waiting cimport announce_change, deadline_of, sleep_for_change
-from allocdom._core.dispatch.call cimport Call, Operand, begin, configure, end, place_of_operand
-from allocdom._core.dispatch.gate cimport add_result, run
-from allocdom._core.dispatch.queue cimport (
-    Queue, Work, active_queues, as_views, check_reach, claim, finish, inherited_failure, start, wait_for,
-)
-from allocdom._core.dispatch.queued_call cimport Task
-from allocdom._core.memory.places cimport find_place
-from allocdom._core.memory.pool cimport pending_work_hooks
-from allocdom._core.ownership.allocation cimport PENDING
-from allocdom._core.ownership.leases cimport new_lease
-from allocdom._core.ownership.view cimport View, layout_of, view_of
-from allocdom.cuda._driver cimport NOT_READY, Context, Function, may_call_driver
-from allocdom.cuda._region cimport region_of
+from allocdom._core.base.system cimport current_thread
+from allocdom._gpu.commands cimport MAX_ARGUMENTS, CommandQueue, HostFunction, KernelStep, Step
+from allocdom._gpu.stream cimport GpuStream
+from allocdom.cuda._driver cimport MOST_ARGUMENTS, Context, Function, may_call_driver
 
-from allocdom.cuda._driver import context_of, driver, retry_postponed
-from allocdom.cuda._handles import context_of_stream, identify, refuse_capture
-from allocdom.cuda._region import Region
-from allocdom.errors import CudaError
+from allocdom._core.memory.backend import backend_named
+from allocdom._gpu.stream import add_collector
+from allocdom.cuda import _constants as cu
+from allocdom.cuda._driver import context_of, driver, library_function, retry_postponed
 
+cdef int NOT_READY = cu.CUDA_ERROR_NOT_READY, CAPTURE_IMPLICIT = cu.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+cdef uint64_t LEGACY = cu.CU_STREAM_LEGACY, PER_THREAD = cu.CU_STREAM_PER_THREAD
 
-cdef enum:
-    NON_BLOCKING = 1
-    NO_TIMING = 2
-
-cdef double SPIN_SECONDS = 300e-6
-
-# By operation: functions that take a Launch, the call's options and its operands' regions.
-launchers = {"allocate": lambda *nothing_to_queue: None}
-
-# One lock for all streams, because finishing one's work finishes what it came after on others.
-cdef object lock = threading.RLock()
 cdef object by_driver_id = weakref.WeakValueDictionary()
-cdef dict spare_events = {}  # by device
+cdef dict contexts_by_handle = {}
+cdef object recent_wrappers = deque(maxlen=32)  # kept alive, so that they are not made anew for each call
+
+cdef Function launch_kernel, launch_host_function, copy_bytes, fill_words, wait_event, query_stream, is_capturing
+cdef Function record_event, query_event, synchronize_event
+
+
+cdef int look_up_functions() except -1:
+    global launch_kernel, launch_host_function, copy_bytes, fill_words, wait_event, query_stream, is_capturing
+    global record_event, query_event, synchronize_event
+    launch_kernel, launch_host_function = driver.cuLaunchKernel, driver.cuLaunchHostFunc
+    copy_bytes, fill_words, wait_event = driver.cuMemcpyAsync, driver.cuMemsetD32Async, driver.cuStreamWaitEvent
+    record_event, query_event, synchronize_event = driver.cuEventRecord, driver.cuEventQuery, driver.cuEventSynchronize
+    query_stream, is_capturing = driver.cuStreamQuery, driver.cuStreamIsCapturing
+    return 0
 
 
 @cython.final
-cdef class Launch:
-    """One piece of work on its way to a stream, and what it needs until it ends."""
+cdef class LoadedKernel:
+    cdef uint64_t handle
+    cdef uint32_t shared_bytes  # the most that it has been allowed to ask for
 
-    cdef readonly Stream stream
-    cdef readonly object domain
-    cdef readonly list kept
-    cdef public object finisher  # runs on the host when the work has ended; may raise its failure
-    cdef public object download  # the pageable region that the finisher writes
-    cdef public object recorder  # records the event, if the stream is not to
+    def __cinit__(self, uint64_t handle):
+        self.handle = handle
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(8)
+cdef class Marker:
+    """A recorded event. It goes back to its device's spare ones."""
+
     cdef uint64_t event
-    cdef bint watched
+    cdef list spares
 
-    def __cinit__(self, Stream stream, domain):
-        self.stream, self.domain, self.kept = stream, domain, []
-
-    def scratch(self, shape, dtype, kind="device"):
-        buffer = self.domain.empty(shape, dtype, kind=kind, device=self.stream.device)
-        self.kept.append(buffer)
-        return Region.of(buffer)
+    def __dealloc__(self):
+        if self.event:
+            self.spares.append(self.event)
 
 
-@cython.final
-cdef class Job(Work):
-    cdef object launcher, domain
+cdef bint captures(uint64_t handle) except -1:
+    """The legacy stream would join the capture of any blocking stream."""
+    cdef int capturing = 0, status = is_capturing.status(handle, <uint64_t>&capturing)
+    return status == CAPTURE_IMPLICIT or is_capturing.check(status) or capturing != 0
 
 
-@cython.final
-cdef class Stream(Queue):
+cdef int refuse_capture(uint64_t handle) except -1:
+    if captures(handle):
+        raise RuntimeError("this stream is capturing a CUDA graph, and guards cannot see a graph's replays")
+    return 0
+
+
+@cython.no_gc_clear
+cdef class Stream(GpuStream):
     """A CUDA stream. As a `with` block, it synchronizes at the end.
 
+    Parameters
+    ----------
+    device : int or str
+        The GPU's number, or text such as "cuda:1".
+    name : str, optional
+        What messages call it.
+
+    Raises
+    ------
+    CudaUnavailableError
+        If there is no such GPU.
+
+    Examples
+    --------
     >>> with cuda.Stream() as stream:
     ...     on_gpu = buf.to("device", stream=stream)
     """
 
-    cdef readonly uint64_t handle
+    cdef readonly uint64_t _handle
     cdef readonly Context context
+    cdef readonly bint _owns_handle
     cdef object owner  # of a wrapped handle
-    cdef bint owns_handle, advancing
+    cdef list spare_events
+    cdef dict library_handles, spare_library_handles
+    cdef Function destroy
 
     def __init__(self, device=0, name=None):
-        self.device_place = find_place("device", device)
-        self.context = context_of(device)
-        self.name = f"cuda-{self.name}" if name is None else str(name)
+        backend = backend_named("cuda")
+        GpuStream.__init__(self, backend.device(backend.index_of(device)), name)
+        self.bind()
         with self.context:
-            self.handle = driver.cuStreamCreate(NON_BLOCKING)
-            self.owns_handle = True
-            by_driver_id[device, driver.cuStreamGetId(self.handle)] = self
+            self._handle = driver.cuStreamCreate(cu.CU_STREAM_NON_BLOCKING)
+            self._owns_handle = self.is_private = True
+            by_driver_id[self.context.device, driver.cuStreamGetId(self._handle)] = self
+
+    cdef int bind(self) except -1:
+        self.context, self.spare_events, self.destroy = self.gpu.context, self.gpu.spare_events, driver.cuStreamDestroy
+        self.library_handles, self.spare_library_handles = {}, self.gpu.spare_library_handles
+        return look_up_functions()
 
     def __del__(self):
-        if self.owns_handle:
-            self.context.destroy(driver.cuStreamDestroy, self.handle)
+        # Unfinished work keeps a stream alive, so its handles are idle.
+        for library, handle in (self.library_handles or {}).items():
+            self.spare_library_handles.setdefault(library, []).append(handle)
+        if self._owns_handle:
+            self.context.destroy(self.destroy, self._handle)
 
     @staticmethod
     def wrap(stream, device=None):
-        """Our stream for one of torch, CuPy or cuda.core, or for a raw handle. It keeps `stream` alive.
+        """Our stream for another library's, which it keeps alive.
 
+        Parameters
+        ----------
+        stream : object or int
+            A stream of PyTorch, CuPy or cuda.core, or a `CUstream`.
+        device : int or str, optional
+            Whose legacy or per-thread stream is meant. By default, the current device's.
+
+        Raises
+        ------
+        RuntimeError
+            If the stream is capturing a graph.
+        ValueError
+            If it belongs to a context other than its device's primary one.
+
+        Examples
+        --------
         >>> cuda.Stream.wrap(0).handle  # the legacy stream
         1
         """
         if isinstance(stream, Stream):
             return stream
         handle, own_device = identify(stream)
+        if is_capturing is None:
+            look_up_functions()
         cdef Context context = context_of_stream(handle, device if own_device is None else own_device)
         with context:
             refuse_capture(handle)  # Asking a capturing stream for its id would ruin the capture.
@@ -117,245 +159,215 @@ cdef class Stream(Queue):
         cdef Stream wrapper = by_driver_id.get(key)
         if wrapper is None:
             wrapper = Stream.__new__(Stream)
-            wrapper.handle, wrapper.context, wrapper.name = handle, context, f"cuda-{handle:#x}"
-            wrapper.device_place = find_place("device", context.device)
+            wrapper.set_up(backend_named("cuda").device(context.device))
+            wrapper.bind()
+            wrapper._handle, wrapper.name = handle, f"cuda-{handle:#x}"
             wrapper = by_driver_id.setdefault(key, wrapper)
-        if not isinstance(stream, int) and not wrapper.owns_handle:
+            recent_wrappers.append(wrapper)
+        if not isinstance(stream, int) and not wrapper._owns_handle:
             wrapper.owner = stream
         return wrapper
 
     @property
-    def device(self):
-        return self.context.device
+    def handle(self):
+        """The `CUstream`, as an int."""
+        self.share()
+        return self._handle
 
     def __cuda_stream__(self):
         return 0, self.handle
 
-    def __enter__(self):
-        return self
+    def _takes_work(self):
+        if not self.is_alive():
+            return False
+        with self.context:
+            return not captures(self._handle)
 
-    def __exit__(self, error_type, error, trace, /):
-        self.synchronize()
+    def _refuse_capture(self):
+        refuse_capture(self._handle)
 
-    def synchronize(self, timeout=None):
-        """Waits for all work on the stream, yours too, then raises the oldest failure not yet raised here.
-
-        >>> cuda.Stream().synchronize()
-        """
-        self.enqueue(None, None)
-        Queue.synchronize(self, timeout)
-
-    def enqueue(self, launcher, domain, read=(), write=(), wait=False):
-        """Calls `launcher(launch)` to queue work on these buffers, with the stream's context current."""
-        cdef Job job = Job()
-        job.launcher, job.domain = launcher, domain
-        reads, writes = as_views(read, "read"), as_views(write, "write")
-        for view in reads + writes:
-            check_reach(self, view, None, None)
-        with cython.critical_section(bookkeeping_lock):
-            claim(job, self, reads, writes, deadline_of(wait))
-            start(job)
-
-    def follow(self, View buffer):
-        """Marks adopted memory as being written by what is on the stream now, even if it is read-only to us."""
-        cdef Layout layout = layout_of(buffer)
-        self.enqueue(None, None, (), [view_of(buffer.allocation, &layout, buffer.dtype_id, 0)])
-
-    def refuse_capture(self):
-        refuse_capture(self.handle)
-
-    def abandon(self, list launches):
-        """After an error: part of the work may be queued, so its memory can go only once the stream is idle."""
-        kept = []
-        for launch in launches:
-            kept += launch.kept
-            launch.kept.clear()
-        self.keep_until_idle(kept)
-
-    cdef bint wait_to_follow(self, list earlier, double deadline) except -1:
-        # Making the GPU wait for a thread that needs the GIL could deadlock, so the caller waits instead.
-        cdef Work work
-        for work in earlier:
-            if not (work.finished or (work.started and isinstance(work.queue, Stream))):
-                wait_for(work, INFINITY if work.queue.runs_by_itself() else deadline)
-                return True
-        return False
-
-    cdef int launch(self, Work work) except -1:
-        cdef Launch launch = Launch(self, (<Task>work).domain if isinstance(work, Task) else None)
-        cdef Work earlier
-        self.advance()
-        with self.context, lock:
-            refuse_capture(self.handle)
-            try:
-                for earlier in work.after:
-                    if earlier.token is not None:
-                        driver.cuStreamWaitEvent(self.handle, (<Launch>earlier.token).event, 0)
-                if isinstance(work, Task):
-                    launch_task(launch, <Task>work)
-                elif isinstance(work, Job) and (<Job>work).launcher is not None:
-                    launch.domain = (<Job>work).domain
-                    launcher, (<Job>work).launcher = (<Job>work).launcher, None
-                    launcher(launch)
-                self.record(launch)
-            except BaseException:
-                launch.kept += [new_lease(view) for view in work.held or ()]
-                self.abandon([launch])
-                raise
-            work.token = launch
-        return 0
-
-    cdef int record(self, Launch launch) except -1:
-        cdef list spares = spare_events.setdefault(self.context.device, [])
-        if not spares:
-            spares.append(driver.cuEventCreate(NO_TIMING))
-        launch.event = spares[len(spares) - 1]
-        if launch.recorder is None:
-            driver.cuEventRecord(launch.event, self.handle)
-        else:
-            launch.recorder(launch.event)
-        spares.pop()
-        return 0
-
-    cdef void keep_until_idle(self, list keepers) noexcept:
-        self.context.destroy(driver.cuStreamSynchronize, self.handle, keep=(self, keepers))
-
-    cdef bint has_ended(self, Work work) except -1:
-        """An error is not the end: the work may still run, so it keeps its memory."""
-        cdef Function query = driver.cuEventQuery
+    cdef int enter(self) except -1:
         self.context.push()
-        cdef int status = query.status((<Launch>work.token).event)
+        if self.is_private:
+            return 0
+        try:
+            return refuse_capture(self._handle)
+        except BaseException:
+            self.context.pop()
+            raise
+
+    cdef void leave(self) noexcept:
+        self.context.pop()
+
+    cdef int queue_kernel(self, KernelStep step, uint64_t* words) except -1:
+        cdef LoadedKernel kernel = step.function
+        cdef uint64_t pointers[MAX_ARGUMENTS]
+        cdef int i
+        if step.shared_bytes > kernel.shared_bytes:  # Past 48 KiB in all, a kernel has to ask.
+            attribute = cu.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            driver.cuFuncSetAttribute(kernel.handle, attribute, step.shared_bytes)
+            kernel.shared_bytes = step.shared_bytes
+        for i in range(step.count):
+            pointers[i] = words[i] if step.arguments[i].value_size else <uint64_t>&words[i]
+        cdef uint64_t[MOST_ARGUMENTS] arguments = [
+            kernel.handle, step.groups[0], step.groups[1], step.groups[2], step.group_size[0], step.group_size[1],
+            step.group_size[2], step.shared_bytes, self._handle, <uint64_t>&pointers[0], 0, 0, 0, 0, 0, 0, 0, 0,
+        ]
+        return launch_kernel.call(arguments)
+
+    cdef int queue_copy(self, uint64_t target, uint64_t source, uint64_t nbytes) except -1:
+        return copy_bytes.call_with(target, source, nbytes, self._handle)
+
+    cdef int queue_fill(self, uint64_t target, uint32_t word, uint64_t count) except -1:
+        return fill_words.call_with(target, word, count, self._handle)
+
+    cdef int queue_host_call(self, HostFunction function, void* argument) except -1:
+        return launch_host_function.call_with(self._handle, <uint64_t>function, <uint64_t>argument)
+
+    cdef int queue_wait(self, object marker) except -1:
+        return wait_event.call_with(self._handle, (<Marker?>marker).event, 0)
+
+    cdef object record(self):
+        cdef Marker marker = Marker.__new__(Marker)
+        cdef bint has_entered = self.issuer == current_thread()
+        if not has_entered:
+            self.enter()
+        try:
+            marker.spares = self.spare_events
+            try:
+                marker.event = self.spare_events.pop()
+            except IndexError:
+                marker.event = driver.cuEventCreate(cu.CU_EVENT_DISABLE_TIMING)
+            self.record_into(marker.event)
+        finally:
+            if not has_entered:
+                self.leave()
+        return marker
+
+    cdef int record_into(self, uint64_t event) except -1:
+        return record_event.call_with(event, self._handle)
+
+    cdef bint ask(self, Function query, uint64_t handle) except -1:
+        self.context.push()
+        cdef int status = query.status(handle)
         self.context.pop()
         return status != NOT_READY and query.check(status) == 0
 
-    cdef int advance(self) except -1:
-        if not (self.unfinished and may_call_driver()):
-            return 0
-        with lock:
-            if self.advancing:
-                return 0
-            self.advancing = True
+    cdef bint has_passed(self, object marker) except -1:
+        return self.ask(query_event, (<Marker>marker).event)
+
+    cdef bint is_idle(self) except -1:
+        return self.ask(query_stream, self._handle)
+
+    cdef int block_until(self, object marker) except -1:
+        with self.context:
+            return synchronize_event.call_with((<Marker>marker).event)
+
+    cdef bint is_alive(self) noexcept:
+        return may_call_driver()
+
+    cdef uint64_t library_handle(self, str library) except 0:
+        """Each stream needs its own, because a handle has state on the device."""
+        handle = self.library_handles.get(library)
+        if handle is None:
+            suffix = "_v2" if library == "cublas" else ""
             try:
-                while self.unfinished and self.has_ended(self.unfinished[0]):
-                    conclude(self.unfinished[0])
-            finally:
-                self.advancing = False
-        return 0
-
-    cdef int pause(self, Work work, double seconds) except -1:
-        """cuEventSynchronize knows neither time-outs nor Ctrl-C, so after a short spin another thread calls it."""
-        cdef Launch launch = work.token
-        cdef double give_up = precise_seconds() + min(seconds, SPIN_SECONDS)
-        if launch is None:
-            return sleep_for_change(seconds)
-        while not launch.watched and precise_seconds() < give_up:
-            if work.token is None or self.has_ended(work):
-                return 0
-        if not launch.watched:
-            _thread.start_new_thread(watch, (launch,))
-            launch.watched = True
-        return sleep_for_change(seconds)
+                handle = self.spare_library_handles[library].pop()
+            except LookupError:
+                handle = library_function(f"{library}Create{suffix}")()
+            library_function(f"{library}SetStream{suffix}")(handle, self._handle)
+            self.library_handles[library] = handle
+        return handle
 
 
-def watch(Launch launch):
-    try:
-        with launch.stream.context:
-            driver.cuEventSynchronize(launch.event)
-    except CudaError:
-        launch.watched = False  # The waiter's next query reports any error that lasts.
-    announce_change()
+@cython.final
+cdef class StreamAfterAll(Stream):
+    """Its markers come after all the work on the device. Setting one ruins any capture that is in progress there."""
+
+    cdef int record_into(self, uint64_t event) except -1:
+        if driver.cuCtxRecordEvent:
+            driver.cuCtxRecordEvent(self.context.handle, event)
+            return 0
+        driver.cuCtxSynchronize()
+        return Stream.record_into(self, event)
 
 
-cdef int conclude(Work work) except -1:
-    cdef Launch launch = work.token
-    cdef Work earlier
-    for earlier in work.after:
-        earlier.poll()
-    error, failure = None, inherited_failure(work)
-    if failure is None and launch.finisher is not None:
+@cython.final
+cdef class LibraryStep(Step):
+    """A call of cuBLAS or cuSOLVER. The stream's handle goes before its arguments."""
+
+    cdef Function function
+    cdef str library
+
+    def __init__(self, Function function, *arguments):
+        self.function, self.library = function, "cublas" if function.name.startswith("cublas") else "cusolverDn"
+        self.set_arguments((None, *arguments))
+        if self.count != len(function.letters):
+            raise TypeError(f"{function.name} takes {len(function.letters)} arguments, not {self.count}")
+
+    cdef int issue(self, CommandQueue stream, uint64_t* words) except -1:
+        words[0] = (<Stream>stream).library_handle(self.library)
+        return self.function.call(words)
+
+
+@cython.final
+cdef class DriverStep(Step):
+    """A call of the driver. The stream goes after its arguments."""
+
+    cdef Function function
+
+    def __init__(self, Function function, *arguments):
+        self.function = function
+        self.set_arguments(arguments)
+
+    cdef int issue(self, CommandQueue stream, uint64_t* words) except -1:
+        words[self.count] = (<Stream>stream)._handle
+        return self.function.call(words)
+
+
+@cython.final
+cdef class PitchedCopyStep(Step):
+    """Takes the target, the source, and a CUDA_MEMCPY2D that lacks their addresses."""
+
+    cdef int issue(self, CommandQueue stream, uint64_t* words) except -1:
+        cdef uint64_t description[32]
+        memcpy(description, <void*>words[2], self.arguments[2].value_size)
+        description[TARGET_WORD], description[SOURCE_WORD] = words[0], words[1]
+        return (<Function>driver.cuMemcpy2DAsync).call_with(<uint64_t>&description[0], (<Stream>stream)._handle)
+
+
+cdef int TARGET_WORD = cu.CUDA_MEMCPY2D.dstDevice.offset // 8, SOURCE_WORD = cu.CUDA_MEMCPY2D.srcDevice.offset // 8
+
+
+cdef tuple identify(object stream):
+    """The handle of another library's stream, and its device if the handle does not tell."""
+    if isinstance(stream, int):
+        return int(stream) or LEGACY, None
+    if hasattr(stream, "__cuda_stream__"):
+        handle = stream.__cuda_stream__()[1]
+    elif (handle := getattr(stream, "cuda_stream", getattr(stream, "ptr", None))) is None:
+        raise TypeError(f"a CUDA stream is needed here, not {type(stream).__name__}")
+    device = getattr(stream, "device_index", getattr(stream, "device_id", None))
+    return int(handle) or LEGACY, device if isinstance(device, int) and device >= 0 else None
+
+
+cdef Context context_of_stream(uint64_t handle, object device):
+    if handle <= PER_THREAD:
+        if device is None:
+            device = driver.cuCtxGetDevice() if driver.cuCtxGetCurrent() else 0
+        return context_of(backend_named("cuda").index_of(device) if isinstance(device, str) else device)
+    refuse_capture(handle)
+    own = driver.cuStreamGetCtx(handle)
+    if own not in contexts_by_handle:
+        driver.cuCtxPushCurrent(own)
         try:
-            launch.finisher()
-        except Exception as caught:
-            error = caught.with_traceback(None)  # Its frames lead to whoever happened to notice.
-    try:
-        finish(work, error, failure)
-    finally:
-        launch.finisher = None
-        launch.kept.clear()
-        spare_events[launch.stream.context.device].append(launch.event)
-    return 0
+            context = context_of(driver.cuCtxGetDevice())
+        finally:
+            driver.cuCtxPopCurrent()
+        if context.handle != own:
+            raise ValueError("this stream belongs to a context other than its device's primary one")
+        contexts_by_handle[own] = context
+    return contexts_by_handle[own]
 
 
-cdef int launch_task(Launch launch, Task task) except -1:
-    cdef Operand* operand
-    cdef int i
-    name = <str>task.call.name
-    regions = []
-    for i in range(task.call.count):
-        operand = &task.call.operands[i]
-        regions.append(region_of(&operand.layout, operand.dtype_id, place_of_operand(operand)))
-    options = task.operation.describe_options(&task.call)
-    options["dtype"] = descr_of(task.call.dtype_id)
-    launchers[name](launch, options, *regions)
-    return 0
-
-
-cdef bint holds_dropped_memory(Work work) except -1:
-    cdef View view
-    for view in work.held or ():
-        if view.allocation.flags & PENDING:
-            return True
-    return work.token is not None and len((<Launch>work.token).kept) > 0
-
-
-cdef list unfinished_work():
-    cdef Queue queue
-    return [work for queue in list(active_queues) if isinstance(queue, Stream) for work in list(queue.unfinished)]
-
-
-cdef int run_nothing(Call* call) except -1:
-    return 0
-
-
-def allocate_on(Stream stream, domain, Py_ssize_t nbytes):
-    """Device memory that only work on this stream may use, and that may therefore be a pending block."""
-    cdef Call call
-    begin(&call, "allocate")
-    try:
-        configure(&call, domain, stream, False)
-        call.dtype_id = dtype_id_of("u1")
-        result = <object>add_result(&call, call.dtype_id, &nbytes, 1, False, stream.device_place).source
-        run(&call, run_nothing, NULL)
-        return result
-    finally:
-        end(&call)
-
-
-def await_downloads(region):
-    """Queued copies into pageable memory reach it only when the host has seen them end."""
-    cdef Work work
-    for work in unfinished_work():
-        download = None if work.token is None else (<Launch>work.token).download
-        if download is not None and download.overlaps(region):
-            wait_for(work, INFINITY)
-
-
-def collect(bint wait):
-    cdef Queue queue
-    try:
-        for queue in list(active_queues):
-            queue.advance()
-        for work in unfinished_work() if wait and may_call_driver() else ():
-            if holds_dropped_memory(work):
-                wait_for(work, INFINITY)
-    except CudaError:
-        pass  # The memory stays pending. Whoever uses the stream or its buffers gets the error.
-
-
-def add_collector(collector):
-    """The newest runs first, so that `collect` sees the work that the others queue."""
-    pending_work_hooks.insert(0, collector)
-
-
-add_collector(collect)
 add_collector(retry_postponed)

@@ -7,16 +7,17 @@ from libc.stdlib cimport free, malloc
 
 from allocdom._core.array.dtypes cimport descr_of
 from allocdom._core.array.layout cimport Layout, element_count
-from allocdom._core.memory.places cimport host_place
+from allocdom._core.memory.places cimport Place, host_place
 from allocdom._core.ownership.access cimport check_no_failed_write
 from allocdom._core.ownership.allocation cimport place_of
 from allocdom._core.ownership.leases cimport new_export
 from allocdom._core.ownership.view cimport READONLY, View, check_not_freed, layout_of
 from allocdom.interop.dlpack_types cimport (
-    CPU, CUDA, CUDA_HOST, CUDA_MANAGED, FLAG_COPIED, FLAG_READ_ONLY, Legacy, Tensor, Versioned,
+    CPU, CUDA, CUDA_HOST, CUDA_MANAGED, FLAG_COPIED, FLAG_READ_ONLY, OPENCL, Legacy, Tensor, Versioned,
 )
 
 from allocdom._core.base.loading import load
+from allocdom._core.memory.backend import parse_device
 from allocdom.interop._dlpack_dtypes import type_code
 
 
@@ -107,9 +108,21 @@ cdef int code_for(int dtype) except -1:
     return code
 
 
+cdef tuple device_types_of(View buffer):
+    """Of another back end's memory, consumers know only what the host can map."""
+    cdef Place place = place_of(buffer.allocation)
+    if place.backend is None or place.backend.name == "cuda":
+        return DEVICE_TYPES[place.kind]
+    return (CPU,) if place.host_maps else (OPENCL,)
+
+
 def device_of(buffer, device_type=None):
     if device_type is None:
-        device_type = DEVICE_TYPES[buffer.kind][0]
+        device_type = device_types_of(buffer)[0]
+    if device_type == OPENCL:
+        return OPENCL, parse_device(buffer.device)[1]
+    if device_type == CUDA and CUDA not in device_types_of(buffer):
+        raise BufferError(f"{buffer.kind} memory of device {buffer.device!r} is not CUDA's: copy it with to()")
     return device_type, buffer.device if device_type == CUDA else 0
 
 
@@ -123,7 +136,9 @@ def export(View buffer, stream, max_version, dl_device, copy):
         return make_capsule(buffer, code, HOST, keeper, versioned, False)
     device = device_of(buffer) if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
     kind = buffer.kind
-    if device[0] in DEVICE_TYPES[kind] and device == device_of(buffer, device[0]):
+    if device[0] == OPENCL:
+        raise BufferError("DLPack has no form for OpenCL's shared virtual memory: ask for the CPU, or use to('host')")
+    if device[0] in device_types_of(buffer) and device == device_of(buffer, device[0]):
         reason = obstacle(buffer, versioned)
     elif device[0] in (CPU, CUDA):
         kind, reason = "host" if device[0] == CPU else "device", "it is on another device"
@@ -147,5 +162,5 @@ def export(View buffer, stream, max_version, dl_device, copy):
     if device[0] == CUDA or device[0] == CUDA_MANAGED:
         layout = layout_of(buffer)
         check_no_failed_write(buffer, &layout)
-        keepers.append(load("allocdom.cuda._sharing").lend(buffer, -1 if keepers else stream))
+        keepers.append(load("allocdom.cuda._exchange").lend(buffer, -1 if keepers else stream))
     return make_capsule(buffer, code, device, keepers, versioned, copied)

@@ -58,7 +58,7 @@ def adopt(domain, source):
     device_type, device = source.__dlpack_device__()
     stream, arguments = None, {}
     if device_type in (CUDA, CUDA_MANAGED):
-        stream = load("allocdom.cuda._staging").service_stream(device if device_type == CUDA else 0)
+        stream = load("allocdom.cuda._exchange").gpu(device if device_type == CUDA else 0).exchange_stream()
         arguments["stream"] = stream.handle
     try:
         capsule = source.__dlpack__(max_version=(1, 1), **arguments)
@@ -74,5 +74,5 @@ def adopt(domain, source):
     readonly = immutable or (borrowed.versioned != NULL and borrowed.versioned.flags & FLAG_READ_ONLY != 0)
     buffer = adopt_strided(domain, *facts, readonly, borrowed)
     if stream is not None:
-        stream.follow(buffer)
+        stream._follow(buffer)
     return buffer

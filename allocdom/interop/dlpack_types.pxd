@@ -7,6 +7,7 @@ cdef enum:
     CPU = 1
     CUDA = 2
     CUDA_HOST = 3
+    OPENCL = 4
     CUDA_MANAGED = 13
 
 cdef enum:

@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import types
 
 import numpy as np
 import pytest
+from cuda.bindings import driver
 from doubles import Doubles
 
 import allocdom as ad
@@ -22,6 +24,37 @@ two_gpus = pytest.mark.skipif(cuda.device_count() < 2, reason="needs two GPUs")
 KINDS = ["pinned", "device", pytest.param("managed", marks=managed)]
 
 
+def checked(result):
+    """The value, if any, from a function of `cuda.bindings.driver`."""
+    status, *values = result
+    assert not status, status
+    return values[0] if values else None
+
+
+@contextlib.contextmanager
+def primary_context(device=0):
+    checked(driver.cuCtxPushCurrent(checked(driver.cuDevicePrimaryCtxRetain(checked(driver.cuDeviceGet(device))))))
+    try:
+        yield
+    finally:
+        checked(driver.cuCtxPopCurrent())
+
+
+@contextlib.contextmanager
+def foreign_stream(blocking=False):
+    """Another library's stream, which is destroyed after the block."""
+    with primary_context():
+        handle = int(checked(driver.cuStreamCreate(not blocking)))
+    yield types.SimpleNamespace(handle=handle)
+    checked(driver.cuStreamDestroy(handle))
+
+
+def write_words(address, value, count, handle, device=0):
+    """Queues a write that allocdom is not told about."""
+    with primary_context(device):
+        checked(driver.cuMemsetD32Async(address, value, count, handle))
+
+
 @contextlib.contextmanager
 def held(stream):
     """Nothing queued on the stream inside the block runs before its end."""
@@ -29,15 +62,12 @@ def held(stream):
         with doubles.switched("hold", stream):
             yield
         return
-    from cuda.bindings import driver
-
     word = ad.Domain().zeros(1, np.uint32, kind="pinned")
-    with stream.context:
-        (status,) = driver.cuStreamWaitValue32(stream.handle, word.address, 1, 0)
-    assert not status
+    with primary_context():
+        checked(driver.cuStreamWaitValue32(stream.handle, word.address, 1, 0))
     try:
         yield
     finally:
         word[0] = 1
-        with stream.context:
-            driver.cuStreamSynchronize(stream.handle)
+        with primary_context():
+            checked(driver.cuStreamSynchronize(stream.handle))

@@ -2,11 +2,12 @@ import itertools
 
 import numpy as np
 import pytest
+from allocdom._gpu.blocking_copy import staging_domain
 from gpu import KINDS, doubles, doubles_only, held, managed, two_gpus
 from support import MiB
 
 import allocdom as ad
-from allocdom import cuda
+from allocdom._gpu.copies import CHUNK_BYTES
 
 PARTS = [np.s_[...], np.s_[1:], np.s_[:, 1:3], np.s_[:, :, 2], np.s_[::-1, ::2, ::-2], np.s_[1, 2, 3, ...], np.s_[:0]]
 ORIGINAL = np.arange(60, dtype=np.int16).reshape(3, 4, 5)
@@ -75,19 +76,20 @@ def test_conversions(dom, stream, source, target):
         np.testing.assert_array_equal(converted.numpy(), values.astype(target), strict=True)
 
 
-def test_only_the_host_converts_half_precision(dom, stream):
-    buffer = dom.ones(3, kind="device")
-    assert buffer.astype("e").numpy().dtype == np.float16
+def test_only_the_host_converts_rare_dtypes(dom, stream):
+    buffer = dom.full(3, 1.5, kind="device")
+    assert buffer.astype("e", stream=stream).numpy().tolist() == buffer.astype("g").numpy().tolist() == [1.5] * 3
     with pytest.raises(TypeError, match="without stream="):
-        buffer.astype("e", stream=stream)
+        buffer.astype("g", stream=stream)
 
 
 @pytest.mark.parametrize("shape", [(3 * MiB + 1,), (3, 2 * MiB), (700, 3001)])
 def test_pageable_memory_is_staged_in_chunks_outside_the_budget(shape):
     values = np.arange(np.prod(shape), dtype=np.int32).reshape(shape)[..., ::-1]
     dom = ad.Domain(kind="device", limit=values.nbytes)
+    staging_domain.reset_peak()
     np.testing.assert_array_equal(dom.array(values).T.numpy(), values.T)
-    assert cuda._staging.staging_domain.stats().peak <= 2 * cuda._staging.CHUNK_BYTES
+    assert staging_domain.stats().peak <= 2 * CHUNK_BYTES
 
 
 @doubles_only

@@ -5,6 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
+from allocdom._gpu.blocking_copy import staging_domain
 from gpu import doubles, doubles_only
 from support import MiB, S
 
@@ -24,6 +25,7 @@ OPERATIONS = {
     "fill": lambda dom, a, stream: a[:, 0].fill(1.5, stream=stream),
     "cholesky": lambda dom, a, stream: linalg.cholesky(a[0], stream=stream),
     "batched cholesky": lambda dom, a, stream: linalg.cholesky_ex(a, stream=stream),
+    "library": lambda dom, a, stream: linalg.inv(np.eye(70), domain=dom, stream=stream),
     "matmul": lambda dom, a, stream: [linalg.matmul(a, a, stream=stream).shape for _ in range(3)],
     "pin": lambda dom, a, stream: cuda.pin(np.ones(1000), domain=dom),
     "dlpack": lambda dom, a, stream: a.__dlpack__(stream=stream.handle),
@@ -35,7 +37,7 @@ def settle(stream):
     stream.synchronize()
     gc.collect(1)
     collect_pending_work()
-    cuda._staging.staging_domain.trim()
+    staging_domain.trim()
 
 
 @pytest.mark.parametrize("persists", [False, True])

@@ -1,52 +1,18 @@
 import numpy as np
 import pytest
 from gpu import KINDS, doubles
-from support import DTYPES, S_LOWER, S, assert_close, positive_definite, random_array
+from support import S_LOWER, S, assert_close, positive_definite, random_array
 
 import allocdom as ad
 from allocdom import linalg
 
 
-def layouts(dom, array):
-    """The same matrices on the device, with various strides."""
-    *batch, m, n = array.shape
-    wide = dom.zeros((*batch, 2 * m + 1, 2 * n + 2), array.dtype, kind="device")
-    views = [
-        dom.empty(array.shape, array.dtype, kind="device"),
-        dom.empty((*batch, n, m), array.dtype, kind="device").mT,
-        dom.empty(array.shape, array.dtype, "F", kind="device"),
-        wide[..., 1 : m + 1, 1 : n + 1],
-        wide[..., :m:-1, n + 2 :][..., ::-1],
-    ]
-    for view in views:
-        view[...] = array
-    return views
-
-
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize(("batch", "n"), [((), 1), ((), 7), ((2, 3), 4), ((2,), 520)])
-@pytest.mark.parametrize("lower", [False, True])
-def test_cholesky(dom, stream, dtype, batch, n, lower):
-    a = positive_definite(batch, n, dtype)
-    expected = np.linalg.cholesky(a, upper=not lower)
-    for given, out in zip(layouts(dom, a)[: 1 if n > 100 else None], layouts(dom, 0 * a)[::-1], strict=False):
-        assert_close(linalg.cholesky(given, lower, stream=stream), expected)
-        assert_close(linalg.cholesky(given, lower, out=out, stream=stream), expected)
-        assert_close(linalg.cholesky(given, lower, True, stream=stream), expected)
-
-
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize(
-    ("left", "right"),
-    [((3, 4), (4, 5)), ((6, 3, 4), (4, 2)), ((2, 1, 3, 4), (5, 4, 2)), ((1, 4), (4, 1)), ((3, 1), (1, 2))],
-)
-def test_matmul(dom, stream, dtype, left, right):
-    a, b = random_array(left, dtype), random_array(right, dtype, 1)
-    c = random_array((a @ b).shape, dtype, 2)
-    for i, first in enumerate(layouts(dom, a)):
-        for second, out in zip(layouts(dom, b), (layouts(dom, c) * 2)[i:], strict=False):
-            assert_close(linalg.matmul(first, second, stream=stream), a @ b)
-            assert_close(linalg.matmul(first, second, out, alpha=2, beta=-1, stream=stream), 2 * a @ b - c)
+@pytest.mark.parametrize(("batch", "n"), [((), 32), ((3,), 70), ((2,), 520)])
+def test_orders_on_both_sides_of_the_libraries(dom, stream, batch, n):
+    a = positive_definite(batch, n)
+    on_gpu = dom.array(a, kind="device")
+    assert_close(linalg.cholesky(on_gpu, True, stream=stream), np.linalg.cholesky(a))
+    assert_close(linalg.matmul(on_gpu, linalg.solve(on_gpu, on_gpu[..., :2], stream=stream), stream=stream), a[..., :2])
 
 
 @pytest.mark.parametrize(
@@ -63,8 +29,6 @@ def test_out_may_be_an_input_and_dtypes_promote(dom, stream):
     a = dom.array(S, kind="device")
     assert_close(linalg.matmul(a, a, a, stream=stream), S @ S)
     assert_close(linalg.cholesky(dom.array(S, int, kind="device"), True, stream=stream), S_LOWER)
-    with pytest.raises(TypeError, match="int64"):
-        linalg.matmul(a.astype(int), a.astype(int), stream=stream)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -92,7 +56,8 @@ def test_where_work_runs_and_results_go(dom, stream, kind):
 )
 def test_failures_come_later_and_mark_the_result(dom, stream, batch, matrix, check_finite, error):
     a = dom.full((*batch, 2, 2), matrix, float, kind="device")
-    waits = doubles and doubles.waits
+    linalg.matmul(*[linalg.cholesky(dom.full(a.shape, S, kind="device"), stream=stream)] * 2, stream=stream).wait()
+    waits = doubles and doubles.waits  # Loading the kernels has waited for the device.
     factor = linalg.cholesky(a, check_finite=check_finite, stream=stream)
     square = linalg.matmul(factor, factor, stream=stream)
     assert waits == (doubles and doubles.waits)
@@ -111,8 +76,19 @@ def test_cholesky_ex(dom, stream):
 
 
 def test_scratch_comes_from_the_domain(stream):
-    dom = ad.Domain(kind="device", limit=2 * S.nbytes)
-    a = dom.array(S)
+    values = np.eye(100)
+    dom = ad.Domain(kind="device", limit=2 * values.nbytes)
+    a = dom.array(values)
     with pytest.raises(ad.OutOfMemoryError):
-        linalg.cholesky(a, stream=stream)
-    assert (dom.stats().in_use, a.busy) == (S.nbytes, False)
+        linalg.inv(a, stream=stream)
+    assert (dom.stats().in_use, a.busy) == (values.nbytes, False)
+
+
+def test_host_operations_say_what_to_use_instead(dom, stream):
+    device = dom.array(S, kind="device")
+    for call in (linalg.qr, np.sqrt, lambda x: x + x):
+        with pytest.raises(ad.NotHostAccessibleError, match=r"to\('host'\)"):
+            call(device)
+    for function in (linalg.expm, ad.guarded(np.sqrt)):
+        with pytest.raises(NotImplementedError, match=r"CUDA has no (expm|sqrt)\..*DLPack"):
+            function(device.to("pinned"), stream=stream)

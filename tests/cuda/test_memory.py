@@ -13,20 +13,6 @@ from allocdom import cuda, linalg
 WITH_DOUBLES = "sys.path[:0] = ['tests/cuda']; from doubles import Doubles; doubles = Doubles()\n"
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_has_its_own_pool_and_budget(kind):
-    dom = ad.Domain(kind=kind, limit={kind: "1MiB"})
-    host_address = dom.allocate(1000, kind="host").address
-    buffer = dom.allocate(1000)
-    assert (buffer.kind, buffer.device, buffer.address % 256) == (kind, 0, 0)
-    assert buffer.address != host_address
-    assert dom.stats().by_kind == {"host": 0, kind: 1000}
-    assert dom.allocate(10, alignment=MiB).address % MiB == 0
-    assert dom.allocate("2MiB", kind="host").nbytes == 2 * MiB
-    with pytest.raises(ad.OutOfMemoryError, match=kind):
-        dom.allocate(MiB)
-
-
 def test_the_host_cannot_map_device_memory(dom):
     buffer = dom.array(np.eye(2), kind="device")
     for use in (np.asarray, memoryview, linalg.cholesky, lambda b: b[0, 0], lambda b: b.read().__enter__()):
@@ -87,18 +73,6 @@ def test_cached_and_pending_memory_is_reclaimed_before_failing(device):
     assert first.pool().stats().reserved == 0
 
 
-def test_a_dropped_block_waits_for_its_stream(dom, stream):
-    buffer = dom.empty(1000, kind="device")
-    address = buffer.address
-    with held(stream):
-        buffer.fill(0, stream=stream)
-        del buffer
-        assert dom.pool("device").stats().pending == 8000
-        assert dom.empty(1000, kind="device").address != address
-    stream.synchronize()
-    assert dom.stats().in_use == dom.pool("device").stats().pending == 0
-
-
 @doubles_only
 def test_a_limit_waits_for_pending_blocks(stream):
     dom = ad.Domain(kind="device", limit=8000)
@@ -119,6 +93,27 @@ def test_a_pending_block_serves_new_results_on_its_own_stream_only(stream):
         linalg.matmul(a, a, stream=other)
         assert dom.stats().peak == 4 * a.nbytes
     np.testing.assert_array_equal(result.numpy(), 2**21 * np.eye(8))
+
+
+def test_a_pending_block_serves_any_request_that_fits(stream):
+    dom = ad.Domain(kind="device")
+    large = dom.empty(1000, "f")
+    address = large.address
+    with held(stream):
+        large.fill(9, stream=stream)
+        del large
+        parts = [dom.full(256, value, "f", stream=stream) for value in (1, 2)] + [dom.empty(3, stream=stream)]
+        assert [part.address - address for part in parts] == [0, 1024, 2048] and parts[2].busy
+        assert dom.empty(1000, "f", stream=stream).address >= address + 4000 and dom.stats().peak <= 8000
+    assert [set(part.numpy()) for part in parts[:2]] == [{1}, {2}]
+    stream.synchronize()
+    assert dom.stats().in_use == dom.pool().stats().in_use == 2072
+
+
+@doubles_only
+def test_a_large_block_takes_few_driver_calls():
+    dom = ad.Domain(kind="device")
+    assert doubles.count_calls("cuMem", lambda: dom.allocate(512 * MiB)) < 60
 
 
 @doubles_only

@@ -1,20 +1,22 @@
 """Our prototypes, constants and kernels against the toolkit, where that is installed."""
 
+import ctypes
 import os
 import re
 import subprocess
 import sysconfig
+import tempfile
 from pathlib import Path
 
 import pytest
 from support import run_script
 
-from allocdom.cuda import _prototypes
+from allocdom.cuda import _constants, _prototypes
 
 PACKAGES = Path(sysconfig.get_path("platlib")) / "nvidia"
 FOLDERS = [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include", *PACKAGES.glob("*/include")]
 WIDE = ("*", "[", "size_t", "long long", "CUdeviceptr", "Handle", "CUcontext", "CUstream ", "CUevent", "CUmodule",
-        "CUfunction ", "cudaStream_t")  # fmt: skip
+        "CUfunction ", "CUhostFn", "cudaStream_t")  # fmt: skip
 
 
 def header(name):
@@ -35,6 +37,10 @@ def assert_matches(name, letters, declaration):
             assert any(word in pointee for word in WIDE) == (letter == "Q"), name
 
 
+def letters_of(pattern):
+    return "SD" if re.search("syevd|orgqr", pattern) else "CZ" if re.search("heevd|ungqr", pattern) else "SDCZ"
+
+
 def test_the_driver():
     text = header("cudaTypedefs.h").read_text()
     for name, (version, letters) in _prototypes.DRIVER.items():
@@ -47,42 +53,43 @@ def test_the_driver():
 def test_the_libraries(file, table):
     text = re.sub(r"/\*.*?\*/", "", header(file).read_text(), flags=re.DOTALL)
     for pattern, letters in table.items():
-        for name in {pattern.replace("?", letter) for letter in "SDCZ"}:
+        for name in {pattern.replace("?", letter) for letter in letters_of(pattern)}:
             assert_matches(name, letters, re.search(rf"\b{name}\(([^)]*)\)", text))
 
 
 def test_structs_and_constants():
-    facts = {
-        "sizeof(CUDA_MEMCPY2D)": 128, "offsetof(CUDA_MEMCPY2D, srcDevice)": 32,
-        "offsetof(CUDA_MEMCPY2D, dstPitch)": 104,
-        "sizeof(CUmemAllocationProp)": 32, "offsetof(CUmemAllocationProp, location)": 8, "sizeof(CUmemAccessDesc)": 12,
-        "CU_MEM_ALLOCATION_TYPE_PINNED": 1, "CU_MEM_LOCATION_TYPE_DEVICE": 1, "CU_MEM_ACCESS_FLAGS_PROT_READWRITE": 3,
-        "CU_MEMORYTYPE_UNIFIED": 4, "CU_MEMORYTYPE_HOST": 1, "CU_STREAM_CAPTURE_MODE_RELAXED": 2,
-        "CU_MEMHOSTREGISTER_READ_ONLY": 8, "CU_STREAM_NON_BLOCKING": 1, "CU_EVENT_DISABLE_TIMING": 2,
-        "CU_POINTER_ATTRIBUTE_IS_MANAGED": 8, "CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL": 9, "CU_MEM_ATTACH_GLOBAL": 1,
-        "CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS": 89, "CU_MEM_ADVISE_SET_ACCESSED_BY": 5,
-        "CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED": 102,
-    }  # fmt: skip
-    source = f'#include <stddef.h>\n#include "{header("cuda.h")}"\n'
-    source += "".join(f'_Static_assert({fact} == {value}, "{fact}");\n' for fact, value in facts.items())
-    result = subprocess.run(["cc", "-fsyntax-only", "-x", "c", "-"], input=source, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    facts = {name: value for name, value in vars(_constants).items() if isinstance(value, int)}
+    structs = [value for value in vars(_constants).values() if hasattr(value, "_fields_")]
+    for struct in structs:
+        facts[f"sizeof({struct.__name__})"] = ctypes.sizeof(struct)
+        for name, kind in struct._fields_:
+            facts[f"offsetof({struct.__name__}, {name})"] = getattr(struct, name).offset
+            facts[f"sizeof((({struct.__name__} *)0)->{name})"] = ctypes.sizeof(kind)
+    assert len(structs) == 4 and facts["CU_STREAM_NON_BLOCKING"]
+    # The libraries' headers need the runtime's, which may be absent. Their enumerations can stand alone.
+    libraries = header("cublas_api.h").read_text() + header("cusolver_common.h").read_text()
+    source = f'#include <stddef.h>\n#include <stdio.h>\n#include "{header("cuda.h")}"\n'
+    source += "".join(re.findall(r"typedef enum\s*\{[^}]*\}\s*\w+;", libraries)) + "\nint main(void) {\n"
+    source += "".join(f'printf("%ld\\n", (long)({fact}));\n' for fact in facts) + "}"
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["cc", "-o", f"{folder}/facts", "-x", "c", "-"], input=source, text=True, check=True)
+        printed = subprocess.check_output([f"{folder}/facts"]).split()
+    assert facts == dict(zip(facts, map(int, printed), strict=True))
 
 
-def test_the_real_nvrtc_compiles_every_helper():
+def test_the_real_nvrtc_compiles_the_helpers_and_finds_the_headers():
+    header("cuda_fp16.h")
     output = run_script("""
-        import re
-        from allocdom.cuda._kernel import compile_cubin
-        source = open("allocdom/cuda/helpers.cu").read()
-        convert = ["-DTARGET=double", "-DTARGET_PARTS=2", "-DSOURCE=unsigned char", "-DSOURCE_PARTS=1", "-DTO_BOOL=0"]
+        from allocdom.cuda._compiler import compile_cubin
+        from allocdom.cuda._libraries import helper_source
+        halves = '#include <cuda_fp16.h>\\nextern "C" __global__ void keep_band(__half *x) { *x = __float2half(1); }'
         try:
-            for name in re.findall(r"__global__ void (\\w+)", source):
-                defines = convert if name == "convert" else ["-DREAL=float", "-DPARTS=2"]
-                cubin, symbol = compile_cubin(source, name, ["--gpu-architecture=sm_80", *defines])
-                print(cubin[:4] == b"\\x7fELF" and symbol == name.encode())
+            for source in (helper_source(np.dtype("f")), helper_source(np.dtype("D")), halves):
+                cubin, symbol = compile_cubin(source, "keep_band", ["--gpu-architecture=sm_80"])
+                print(cubin[:4] == b"\\x7fELF" and symbol == b"keep_band")
         except ad.CudaUnavailableError:
             print("absent")
     """)
     if output == "absent":
         pytest.skip("NVRTC is not installed")
-    assert set(output.split()) == {"True"}
+    assert output.split() == ["True"] * 3

@@ -1,8 +1,9 @@
+import sys
 import types
 
 import numpy as np
 import pytest
-from gpu import doubles, doubles_only, held, two_gpus
+from gpu import doubles, doubles_only, held, two_gpus, write_words
 
 import allocdom as ad
 from allocdom import cuda, linalg
@@ -13,18 +14,6 @@ extern "C" __global__ void scale(float *out, const float *in, float factor, int 
     if (i < n) out[i] = factor * in[i];
 }
 """
-
-
-def test_streams_are_ordered_without_blocking_the_host(dom, stream):
-    a, b = dom.zeros(4, "f", kind="device"), dom.zeros(4, "f", kind="pinned")
-    with cuda.Stream() as other, held(stream):
-        a.fill(3, stream=stream)
-        ad.copy(b, a, stream=other)
-        a.fill(4, stream=stream)
-        if doubles:
-            doubles.step(other)
-        assert b.busy
-    assert (list(b), a.numpy()[0]) == ([3] * 4, 4)
 
 
 @two_gpus
@@ -55,6 +44,7 @@ def test_busy_state_comes_from_the_event(dom, stream):
     buffer = dom.empty(4, kind="pinned")
     with stream.use(write=[buffer]):
         doubles.step(stream)
+        write_words(buffer.address, 0, 4, stream.handle)
         assert buffer.busy
     assert buffer.busy and stream.busy
     doubles.step(stream)
@@ -66,9 +56,9 @@ def test_an_error_from_a_query_is_not_done(dom, stream):
     buffer = dom.empty(4, kind="pinned")
     buffer.fill(0, stream=stream)
     with doubles.failing("cuEventQuery", persists=True):
-        with pytest.raises(ad.CudaError, match=r"cuEventQuery.*ILLEGAL_ADDRESS") as caught:
+        with pytest.raises(ad.CudaError, match=r"cuEventQuery.*999") as caught:
             buffer.numpy()
-        assert (caught.value.call, caught.value.code) == ("cuEventQuery", 700)
+        assert (caught.value.call, caught.value.code) == ("cuEventQuery", 999)
         buffer.free()
         assert dom.pool("pinned").stats().pending == 32
 
@@ -134,6 +124,41 @@ def test_a_users_kernel_is_guarded(dom, stream):
     host = dom.zeros(100, "f")
     with pytest.raises(ad.AccessError, match="out of the reach"):
         launch(host, host, np.float32(2), np.int32(100), write=[host])
+
+
+def test_a_kernel_may_ask_for_much_shared_memory(dom, stream):
+    source = "__global__ void far(int *out) { extern __shared__ int room[]; room[24999] = 5; *out = room[24999]; }"
+    out = dom.zeros(1, np.int32, kind="device")
+    cuda.Kernel(source, "far")(1, 1, out, stream=stream, write=[out], shared_bytes=100_000)
+    assert out.numpy()[0] == 5
+
+
+@doubles_only
+def test_brief_work_on_a_private_stream_records_few_events(dom):
+    a, stream = dom.ones((4, 4), kind="device"), cuda.Stream()
+    linalg.matmul(a, a, stream=stream)
+    stream.synchronize()
+
+    def queue():
+        return [linalg.matmul(a, a, stream=stream).size for _ in range(320)]
+
+    assert doubles.count_calls("cuEventRecord", queue) <= 21
+    assert doubles.count_calls("cuCtxPush", queue) <= 350
+    stream.synchronize()
+
+
+def test_queueing_runs_no_python_code(dom, stream):
+    a, kernel = dom.full((64, 8, 8), np.eye(8), kind="device"), cuda.Kernel(SCALE, "scale")
+    out, factor, count = dom.empty_like(a, kind="device"), np.float32(1), np.int32(1)
+    frames = []
+    for is_warm in (False, True):
+        stream.synchronize()
+        sys.setprofile((lambda frame, event, _: event == "call" and frames.append(frame)) if is_warm else None)
+        ad.copy(out, a, stream=stream)
+        linalg.solve(linalg.cholesky(a, stream=stream), linalg.matmul(a, a, stream=stream), stream=stream)
+        kernel(1, 1, out, a, factor, count, stream=stream, read=[a], write=[out])
+        sys.setprofile(None)
+    assert frames == []
 
 
 def test_a_kernel_that_does_not_compile_shows_the_log(stream):

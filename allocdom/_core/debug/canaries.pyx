@@ -131,7 +131,7 @@ cdef Fence make_block(Owner owner, Pool pool, Place place, uint64_t nbytes, uint
     cdef uint64_t lead = 0, peak = pool.peak_in_use
     block.pool, block.nbytes, block.painted = pool, nbytes, place.host_maps
     block.findings, block.domain_name = owner.findings, owner.name
-    if owner.debugging == GUARD_PAGES and not place.cuda_reaches:
+    if owner.debugging == GUARD_PAGES and place.backend is None:
         if not take_pages(block, alignment):
             return None
     else:

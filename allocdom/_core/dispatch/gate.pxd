@@ -6,14 +6,10 @@ from allocdom._core.dispatch.queue cimport Queue
 from allocdom._core.dispatch.queued_call cimport borrow_block
 from allocdom._core.memory.places cimport Place
 
-ctypedef int (*Runner)(Call* call) except -1
-
 cdef str RESULT
 
 cdef object perform(Operation operation, a, b, c, void* options, out, domain, stream, wait)
 cdef Operand* check_out(Call* call, Operand* out, int dtype_id, Py_ssize_t* shape, int ndim) except NULL
-cdef int admit(Call* call) except -1
-cdef int run(Call* call, Runner runner, void* unused) except -1
 
 
 cdef inline Operand* add_result(

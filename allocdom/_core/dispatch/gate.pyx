@@ -31,7 +31,7 @@ from allocdom._core.ownership.view cimport READONLY, View, check_not_freed, owne
 from allocdom.errors import ForeignDomainError, NotHostAccessibleError
 
 RESULT = "result"
-cdef str ON_THE_GPU = "Use CuPy or PyTorch through DLPack, or a cuda.Kernel"
+cdef str ON_THE_GPU = "Use CuPy or PyTorch through DLPack, or a Kernel"
 
 
 cdef inline bint choose_domain(Call* call) noexcept:
@@ -181,7 +181,8 @@ cdef int run_with_holds(Call* call) except -1:
     cdef int i
     if call.queue:
         if call.host_only and (<Queue>call.queue).device_place is not None:
-            raise TypeError(f"{<str>call.name} does not run on a CUDA stream. {ON_THE_GPU}.")
+            title = (<Queue>call.queue).device_place.backend.title
+            raise NotImplementedError(f"{title} has no {<str>call.name}. {ON_THE_GPU}.")
         return enqueue(call)
     if call.domain == NULL:
         return (<Operation>call.operation).run(call)
@@ -230,23 +231,3 @@ cdef object perform(Operation operation, a, b, c, void* options, out, domain, st
         return operation.results(&call)
     finally:
         end(&call)
-
-
-# The rest of this file serves `guarded`, which still takes the steps itself.
-cdef class RunnerOperation(Operation):
-    cdef Runner runner
-
-    cdef int run(self, Call* call) except -1:
-        return self.runner(call)
-
-
-cdef RunnerOperation RUNNER = RunnerOperation("guarded")
-
-
-cdef int admit(Call* call) except -1:
-    return admit_operands(call)
-
-
-cdef int run(Call* call, Runner runner, void* unused) except -1:
-    RUNNER.runner, call.operation = runner, <PyObject*>RUNNER
-    return run_with_holds(call)

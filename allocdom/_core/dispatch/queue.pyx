@@ -1,4 +1,4 @@
-"""Queued work: its holds, its order, and its failures. Host and CUDA streams both build on this."""
+"""Queued work: its holds, its order, and its failures. Every kind of stream builds on this."""
 
 import itertools
 import os
@@ -19,9 +19,9 @@ from allocdom._core.ownership.access cimport (
 from allocdom._core.ownership.allocation cimport STREAM_READ, STREAM_WRITE, Allocation, ledger_of, place_of, settle
 from allocdom._core.ownership.budget cimport count_mapping, introduce_owner
 from allocdom._core.ownership.holds cimport access_of, drop_hold, find_hold, secure, take_hold
-from allocdom._core.ownership.view cimport READONLY, check_not_freed, layout_of, owner_of, uncounted_view
+from allocdom._core.ownership.view cimport COUNTED, READONLY, check_not_freed, layout_of, owner_of, uncounted_view
 
-from allocdom._core.base.loading import load
+from allocdom._core.memory.backend import wrap_foreign_stream
 from allocdom._core.ownership.failed_writes import Failure
 from allocdom.errors import AccessError, BusyError
 
@@ -184,23 +184,23 @@ cdef list as_views(object buffers, str what):
 
 
 cdef Queue as_queue(object stream):
-    if isinstance(stream, Queue):
-        return <Queue>stream
-    if any([hasattr(stream, name) for name in ("__cuda_stream__", "cuda_stream", "ptr")]):
-        return load("allocdom.cuda").Stream.wrap(stream)
-    raise TypeError(f"stream must be an allocdom, torch, CuPy or cuda.core stream, not {type(stream).__name__}")
+    return <Queue>stream if isinstance(stream, Queue) else wrap_foreign_stream(stream)
 
 
 cdef int check_reach(Queue queue, View view, object role, Owner acting) except -1:
     if queue is None or queue.device_place is None:
         return check_mappable(view, False, role, acting)
     cdef Place place = place_of(view.allocation)
-    if not place.cuda_reaches:
-        problem = f"is out of the reach of CUDA stream {queue.name!r}. Copy it with to('device') or to('pinned')."
-    elif not place.host_maps and place is not queue.device_place:
-        problem = f"is on GPU {place.device}, but stream {queue.name!r} is on GPU {queue.device_place.device}."
-    else:
+    cdef Place own = queue.device_place
+    if place is own or (place.host_maps and place.address_space is own.address_space):
         return 0
+    if place.address_space is own.address_space:
+        problem = f"is on GPU {place.device}, but stream {queue.name!r} is on GPU {own.device}."
+    else:
+        problem = (
+            f"is out of the reach of {own.backend.title} stream {queue.name!r}. "
+            f"Copy it with to('device', device={own.device!r})."
+        )
     raise refusal(AccessError, view, role, acting, problem, {})
 
 
@@ -232,8 +232,8 @@ cdef int claim(Work work, Queue queue, list reads, list writes, double deadline)
     cdef Layout layout
     cdef Py_ssize_t i
     work.queue = queue
-    work.reads = [uncounted_view(view) for view in reads]
-    work.writes = [uncounted_view(view) for view in writes]
+    work.reads = [uncounted_view(view) if view.flags & COUNTED else view for view in reads]
+    work.writes = [uncounted_view(view) if view.flags & COUNTED else view for view in writes]
     work.after = []
     work.held = views = work.reads + work.writes
     while (

@@ -1,7 +1,10 @@
+from libc.stdint cimport uint64_t
+
 from allocdom._core.dispatch.call cimport Call
 from allocdom._core.dispatch.operation cimport MAX_OPTIONS_BYTES, Operation
-from allocdom._core.dispatch.queue cimport Work
+from allocdom._core.dispatch.queue cimport Queue, Work
 from allocdom._core.memory.places cimport Place
+from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.view cimport View
 
 
@@ -13,4 +16,7 @@ cdef class Task(Work):
 
 
 cdef View borrow_block(Call* call, int dtype_id, Py_ssize_t* shape, int ndim, bint fortran, Place place)
+cdef View allocate_on(
+    Queue queue, Owner owner, Place place, int dtype_id, Py_ssize_t* shape, int ndim, bint fortran, uint64_t alignment
+)
 cdef int enqueue(Call* call) except -1

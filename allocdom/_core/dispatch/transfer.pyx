@@ -42,23 +42,15 @@ cdef bint broadcasts(Layout* source, Layout* target) noexcept:
 cdef int copy_unmapped(Call* call, Operand* target, Operand* source) except -1:
     """A copy with device memory on one side or both."""
     cdef Place target_place = place_of_operand(target), source_place = place_of_operand(source)
-    cdef Layout current = source.layout
-    cdef int i
+    cdef Place copier = source_place if target_place.host_maps else target_place
+    cdef Layout staged = source.layout
+    cdef int to = target.dtype_id, of = source.dtype_id, i
     leases = [new_lease(<View>call.operands[i].source) for i in range(2) if call.operands[i].allocation]
-    if target.dtype_id != source.dtype_id:  # Only the host knows every dtype.
-        if source_place.host_maps:
-            source_place = host_place
-        elif target_place.host_maps:
-            target_place = host_place
-        else:
-            new_scratch(call, source.dtype_id, current.shape, current.ndim, False, &current)
-            source_place.copy_now(
-                &current, source.dtype_id, host_place, &source.layout, source.dtype_id, source_place, leases
-            )
-            source_place = host_place
-    return (source_place if target_place.host_maps else target_place).copy_now(
-        &target.layout, target.dtype_id, target_place, &current, source.dtype_id, source_place, leases
-    )
+    if not copier.copy_now(&target.layout, to, target_place, &source.layout, of, source_place, leases):
+        new_scratch(call, of, staged.shape, staged.ndim, False, &staged)
+        source_place.copy_now(&staged, of, host_place, &source.layout, of, source_place, leases)
+        target_place.copy_now(&target.layout, to, target_place, &staged, of, host_place, leases)
+    return 0
 
 
 cdef class Copy(Operation):

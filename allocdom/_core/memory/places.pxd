@@ -1,3 +1,5 @@
+from libc.stdint cimport uint64_t
+
 from allocdom._core.array.layout cimport Layout
 from allocdom._core.memory.source cimport Source
 
@@ -13,20 +15,21 @@ cdef enum:
 
 cdef class Place:
     cdef readonly str kind
-    cdef readonly int device
+    cdef readonly object device   # what `device=` takes
+    cdef readonly object backend  # None unless it is an accelerator's
     cdef int kind_index
     cdef int index  # into `places`
     cdef bint host_maps
-    cdef bint cuda_reaches
+    cdef object address_space  # the same for all places that one accelerator may reach; None for the host's kinds
     cdef int allocation_flags
 
     cdef Source new_source(self)
     cdef Place staging_place(self)
-    cdef int copy_now(
+    cdef bint copy_now(
         self, Layout* target, int target_dtype, Place target_place, Layout* source, int source_dtype,
-        Place source_place,
-        list leases,
+        Place source_place, list leases,
     ) except -1
+    cdef int follow_consumers(self, uint64_t allocation_id, object holder) except -1
 
 
 cdef list places

@@ -1,30 +1,22 @@
-"""Places: a kind of memory on one device. Kinds other than "host" are plugged in by other modules."""
-
-import operator
+"""Places: a kind of memory on one device. Back ends open all but the host's."""
 
 from allocdom._core.memory.source cimport HostSource
 
-from allocdom._core.base.loading import load
+from allocdom._core.memory.backend import HOST_BACKEND, backend_named, device_label, parse_device
 
 KINDS = ("host", "shared", "pinned", "managed", "device")
 HOST_KINDS = KINDS[:2]
-
-# Each of these modules has `open_place(kind, device)`, and is imported on first need.
-PROVIDERS = (
-    {"shared": "allocdom.shared", "pinned": "allocdom.cuda", "managed": "allocdom.cuda", "device": "allocdom.cuda"}
-)
 
 places = []
 cdef dict by_name = {}, on_device_0 = {}
 
 
 cdef class Place:
-    def __init__(self, str kind, int device):
+    def __init__(self, str kind, object device):
         self.kind = kind
         self.device = device
         self.kind_index = KINDS.index(kind)
         self.host_maps = kind != "device"
-        self.cuda_reaches = kind not in HOST_KINDS
         self.allocation_flags = DEVICE_ONLY if kind == "device" else SHARED if kind == "shared" else 0
 
     cdef Source new_source(self):
@@ -37,16 +29,20 @@ cdef class Place:
         """Where the host puts data that is on its way here."""
         return self
 
-    cdef int copy_now(
+    cdef bint copy_now(
         self, Layout* target, int target_dtype, Place target_place, Layout* source, int source_dtype,
-        Place source_place,
-        list leases,
+        Place source_place, list leases,
     ) except -1:
-        """For memory that the host cannot map: copies, broadcasting, and waits.
+        """For memory that the host cannot map: copies, converting and broadcasting, and waits.
 
-        It converts only host memory. If it cannot tell that the copy has ended, it keeps the `leases`.
+        It may decline, with False, only if the host maps neither side. If it cannot tell that the copy has ended, it
+        keeps the `leases`.
         """
         raise NotImplementedError
+
+    cdef int follow_consumers(self, uint64_t allocation_id, object holder) except -1:
+        """Orders an access after what has been queued by the libraries that the allocation was exported to."""
+        return 0
 
 
 cdef Place register(Place place):
@@ -68,16 +64,17 @@ cdef int kind_index_of(object kind) except -1:
 
 
 cdef Place find_place(object kind, object device):
-    place = by_name.get((kind, device)) if type(kind) is str and type(device) is int else None
+    place = by_name.get((kind, device)) if type(kind) is str and type(device) in (int, str) else None
     if place is not None:
         return place
     kind = KINDS[kind_index_of(kind)]
-    device = operator.index(device)
-    if device < 0 or (device and kind in HOST_KINDS):
-        raise ValueError(f"there is no device {device} for {kind} memory")
-    if (kind, device) in by_name:
-        return by_name[kind, device]
-    return register(load(PROVIDERS[kind]).open_place(kind, device))
+    name, index = parse_device(device)
+    label = device_label(name, index)
+    if label != 0 if kind in HOST_KINDS else name == HOST_BACKEND:
+        raise ValueError(f"there is no device {device!r} for {kind} memory: say which kind= is meant")
+    if (kind, label) in by_name:
+        return by_name[kind, label]
+    return register(backend_named(HOST_BACKEND if kind in HOST_KINDS else name).open_place(kind, index))
 
 
 cdef Place choose_place(Place default, object kind, object device):

@@ -15,7 +15,7 @@ def adopt_strided(
     strides: Shape | None,
     dtype: DTypeLike,
     kind: str,
-    device: int,
+    device: int | str,
     readonly: bool,
     keeper: object,
 ) -> Buffer: ...

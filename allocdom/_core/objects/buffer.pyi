@@ -29,7 +29,7 @@ class Buffer(ArrayMethods):
     @property
     def kind(self) -> str: ...
     @property
-    def device(self) -> int: ...
+    def device(self) -> int | str: ...
     @property
     def domain(self) -> Domain: ...
     @property
@@ -80,7 +80,7 @@ class Buffer(ArrayMethods):
         self,
         kind: str | None = None,
         *,
-        device: int | None = None,
+        device: int | str | None = None,
         domain: Domain | None = None,
         stream: AnyStream = None,
         wait: Wait = False,

@@ -63,10 +63,11 @@ cdef inline bint is_plain_element(View view, object value) noexcept:
     return not (view.allocation.flags & DEVICE_ONLY or is_watched(view.allocation) or isinstance(value, View))
 
 
-cdef object cuda_operator(View view, str name, type error):
-    if not place_of(view.allocation).cuda_reaches:
-        raise error(f"{name} is for CUDA memory, and this buffer is {place_of(view.allocation).kind}")
-    return operator_table[name]
+cdef object backend_of(View view, str wanted, type error):
+    cdef Place place = place_of(view.allocation)
+    if place.backend is None:
+        raise error(f"{wanted} is for an accelerator's memory, and this buffer is {place.kind}")
+    return place.backend
 
 
 @cython.final
@@ -540,7 +541,7 @@ cdef class Buffer(ArrayMethods):
         --------
         >>> dom.zeros(9, kind="managed").prefetch("host")
         """
-        cuda_operator(self, "prefetch", ValueError)(self, location, stream)
+        backend_of(self, "prefetch", ValueError).prefetch(self, location, stream)
 
     def advise(self, advice, location=None):
         """Tells the driver how managed memory will be used.
@@ -560,13 +561,11 @@ cdef class Buffer(ArrayMethods):
         --------
         >>> dom.zeros(9, kind="managed").advise("read_mostly")
         """
-        cuda_operator(self, "advise", ValueError)(self, advice, location)
+        backend_of(self, "advise", ValueError).advise(self, advice, location)
 
     @property
     def __cuda_array_interface__(self):
-        if self.kind == "pinned":  # Libraries would take it for device memory, and skip the host's protocols.
-            raise AttributeError("pinned memory is offered to CUDA consumers by allocdom.interop.as_cuda")
-        return cuda_operator(self, "cuda_array_interface", AttributeError)(self)
+        return backend_of(self, "this interface", AttributeError).array_interface(self)
 
     def __reduce_ex__(self, protocol):
         return operator_table["reduce"](self, protocol)

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from allocdom._core.base.stats import DomainStats, LiveAllocation
-from allocdom._core.base.typing import Shape, Size, Wait
+from allocdom._core.base.typing import AnyStream, Shape, Size, Wait
 from allocdom._core.memory.pool import Pool
 from allocdom._core.numpy.allocator import NumpyAllocator
 from allocdom._core.objects.buffer import Buffer
@@ -19,7 +19,7 @@ class Domain:
         name: str | None = None,
         *,
         kind: str = "host",
-        device: int = 0,
+        device: int | str = 0,
         limit: Size | Mapping[str, Size | None] | None = None,
         alignment: Size = 64,
         debug: bool | str = False,
@@ -41,7 +41,7 @@ class Domain:
     @property
     def kind(self) -> str: ...
     @property
-    def device(self) -> int: ...
+    def device(self) -> int | str: ...
     @property
     def alignment(self) -> int: ...
     def child(self, name: str | None = None, *, limit: Size | Mapping[str, Size | None] | None = None) -> Domain: ...
@@ -53,7 +53,13 @@ class Domain:
     def meter(self, fn: Callable[[], int], *, kind: str = "host") -> Callback: ...
     def on_pressure(self, fn: Callable[[int], object]) -> Callback: ...
     def allocate(
-        self, nbytes: Size, *, kind: str | None = None, device: int | None = None, alignment: Size | None = None
+        self,
+        nbytes: Size,
+        *,
+        kind: str | None = None,
+        device: int | str | None = None,
+        alignment: Size | None = None,
+        stream: AnyStream = None,
     ) -> Buffer: ...
     def empty(
         self,
@@ -62,8 +68,9 @@ class Domain:
         order: str | None = None,
         *,
         kind: str | None = None,
-        device: int | None = None,
+        device: int | str | None = None,
         alignment: Size | None = None,
+        stream: AnyStream = None,
     ) -> Buffer: ...
     def empty_like(
         self, like: ArrayLike, dtype: DTypeLike | None = None, order: str | None = None, **placement: Any
@@ -75,8 +82,9 @@ class Domain:
         order: str = "C",
         *,
         kind: str | None = None,
-        device: int | None = None,
+        device: int | str | None = None,
         alignment: Size | None = None,
+        stream: AnyStream = None,
     ) -> Buffer: ...
     def zeros_like(
         self, like: ArrayLike, dtype: DTypeLike | None = None, order: str | None = None, **placement: Any
@@ -88,8 +96,9 @@ class Domain:
         order: str = "C",
         *,
         kind: str | None = None,
-        device: int | None = None,
+        device: int | str | None = None,
         alignment: Size | None = None,
+        stream: AnyStream = None,
     ) -> Buffer: ...
     def ones_like(
         self, like: ArrayLike, dtype: DTypeLike | None = None, order: str | None = None, **placement: Any
@@ -102,8 +111,9 @@ class Domain:
         order: str = "C",
         *,
         kind: str | None = None,
-        device: int | None = None,
+        device: int | str | None = None,
         alignment: Size | None = None,
+        stream: AnyStream = None,
     ) -> Buffer: ...
     def full_like(
         self,
@@ -120,8 +130,9 @@ class Domain:
         order: str = "C",
         *,
         kind: str | None = None,
-        device: int | None = None,
+        device: int | str | None = None,
         alignment: Size | None = None,
+        stream: AnyStream = None,
     ) -> Buffer: ...
     def uniform(
         self,
@@ -143,11 +154,18 @@ class Domain:
     ) -> Buffer: ...
     def adopt(self, obj: object) -> Buffer: ...
     def adopt_pointer(
-        self, address: int, nbytes: Size, *, kind: str, owner: object, device: int | None = None, readonly: bool = False
+        self,
+        address: int,
+        nbytes: Size,
+        *,
+        kind: str,
+        owner: object,
+        device: int | str | None = None,
+        readonly: bool = False,
     ) -> Buffer: ...
     def stats(self) -> DomainStats: ...
     def reset_peak(self) -> None: ...
-    def pool(self, kind: str | None = None, *, device: int | None = None) -> Pool: ...
+    def pool(self, kind: str | None = None, *, device: int | str | None = None) -> Pool: ...
     def trim(self) -> int: ...
     @property
     def debug(self) -> bool | str: ...

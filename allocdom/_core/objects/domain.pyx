@@ -15,6 +15,8 @@ from allocdom._core.array.dtypes cimport descr_of, dtype_id_of
 from allocdom._core.array.indexing cimport is_fortran
 from allocdom._core.array.layout cimport MAX_DIMS, Layout, is_only_fortran, largest_size, parse_shape, read_plain_int
 from allocdom._core.base.system cimport bookkeeping_lock
+from allocdom._core.dispatch.queue cimport as_queue
+from allocdom._core.dispatch.queued_call cimport allocate_on
 from allocdom._core.dispatch.transfer cimport assign
 from allocdom._core.memory.places cimport Place, choose_place, find_place, kind_index_of
 from allocdom._core.memory.pool cimport collect_pending
@@ -65,26 +67,29 @@ cdef int debug_level(object debug) except -1:
 
 
 cdef inline View create(
-    Owner domain, int dtype_id, Py_ssize_t* shape, int ndim, bint fortran, bint zeroed, kind, device, alignment
+    Owner domain, int dtype_id, Py_ssize_t* shape, int ndim, bint fortran, bint zeroed, kind, device, alignment,
+    stream,
 ):
     cdef uint64_t boundary = domain.default_alignment if alignment is None else parse_alignment(alignment)
     cdef PyObject* usual = <PyObject*>domain.default_place
-    if kind is None and device is None:
+    if kind is None and device is None and stream is None:
         return steal_view(new_buffer(domain, <Place>usual, dtype_id, shape, ndim, fortran, boundary, zeroed))
     place = choose_place(domain.default_place, kind, device)
+    if stream is not None:
+        return allocate_on(as_queue(stream), domain, place, dtype_id, shape, ndim, fortran, boundary)
     return steal_view(new_buffer(domain, place, dtype_id, shape, ndim, fortran, boundary, zeroed))
 
 
-cdef inline View create_shaped(Owner domain, shape, dtype, order, bint zeroed, kind, device, alignment):
+cdef inline View create_shaped(Owner domain, shape, dtype, order, bint zeroed, kind, device, alignment, stream):
     cdef Py_ssize_t lengths[MAX_DIMS]
     cdef int ndim = parse_shape(shape, lengths)
     cdef bint fortran = is_fortran(order)
-    return create(domain, dtype_id_of(dtype), lengths, ndim, fortran, zeroed, kind, device, alignment)
+    return create(domain, dtype_id_of(dtype), lengths, ndim, fortran, zeroed, kind, device, alignment, stream)
 
 
-cdef View filled(View buffer, object value):
+cdef View filled(View buffer, object value, object stream):
     try:
-        assign(buffer, value, False, None, False)
+        assign(buffer, value, False, stream, False)
     except BaseException:
         buffer.free()
         raise
@@ -106,10 +111,13 @@ cdef tuple template(object like, object dtype, object order):
 cdef View drawn(Domain domain, shape, dtype, dict placement, rng, str method, double offset, double scale):
     if descr_of(dtype_id_of(dtype)).kind in b"biu":
         raise TypeError(f"random buffers need a floating-point dtype, not {np.dtype(dtype)}")
+    if placement.get("stream") is not None:  # The host draws the numbers now, and the stream copies them.
+        values = drawn(domain, shape, dtype, {"kind": "host"}, rng, method, offset, scale)
+        return filled(domain.empty(shape, dtype, **placement), values, placement["stream"])
     if placement:
         buffer = domain.empty(shape, dtype, **placement)
     else:
-        buffer = create_shaped(domain, shape, dtype, None, False, None, None, None)
+        buffer = create_shaped(domain, shape, dtype, None, False, None, None, None, None)
     try:
         draw(buffer, rng, method, offset, scale)
     except BaseException:
@@ -258,7 +266,7 @@ cdef class Domain(Owner):
         """
         return add_pressure_callback(self, fn)
 
-    def allocate(self, nbytes, *, kind=None, device=None, alignment=None):
+    def allocate(self, nbytes, *, kind=None, device=None, alignment=None, stream=None):
         """A one-dimensional uint8 buffer. `nbytes` is an int or text such as "512MiB".
 
         >>> dom.allocate("1KiB").shape
@@ -267,43 +275,48 @@ cdef class Domain(Owner):
         cdef Py_ssize_t length = 0
         if not (read_plain_int(nbytes, &length) and 0 <= length <= largest_size):
             length = parse_size(nbytes, "nbytes")
-        return create(self, cnp.NPY_UBYTE, &length, 1, False, False, kind, device, alignment)
+        return create(self, cnp.NPY_UBYTE, &length, 1, False, False, kind, device, alignment, stream)
 
-    def empty(self, shape, dtype=None, order=None, *, kind=None, device=None, alignment=None):
+    def empty(self, shape, dtype=None, order=None, *, kind=None, device=None, alignment=None, stream=None):
         """A buffer whose elements are not set. The default is float64, in C order.
+
+        With `stream`, here and in the other factories, it may get a block that earlier work on that stream still uses,
+        and is then busy until the stream has passed this point. Any filling is queued there too.
 
         >>> dom.empty((2, 3), "f4").strides
         (12, 4)
         """
-        return create_shaped(self, shape, dtype, order, False, kind, device, alignment)
+        return create_shaped(self, shape, dtype, order, False, kind, device, alignment, stream)
 
-    def zeros(self, shape, dtype=None, order="C", *, kind=None, device=None, alignment=None):
+    def zeros(self, shape, dtype=None, order="C", *, kind=None, device=None, alignment=None, stream=None):
         """A buffer of zeros. Fresh host pages are not touched.
 
         >>> dom.zeros(2).numpy()
         array([0., 0.])
         """
         # Not every ml_dtypes format has zero as all zero bits.
-        if choose_place(self.default_place, kind, device).host_maps and dtype_id_of(dtype) <= cnp.NPY_FLOAT16:
-            return create_shaped(self, shape, dtype, order, True, kind, device, alignment)
-        return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), 0)
+        place = choose_place(self.default_place, kind, device)
+        if place.host_maps and stream is None and dtype_id_of(dtype) <= cnp.NPY_FLOAT16:
+            return create_shaped(self, shape, dtype, order, True, kind, device, alignment, None)
+        return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment, stream), 0, stream)
 
-    def ones(self, shape, dtype=None, order="C", *, kind=None, device=None, alignment=None):
+    def ones(self, shape, dtype=None, order="C", *, kind=None, device=None, alignment=None, stream=None):
         """A buffer of ones.
 
         >>> dom.ones(2, int).numpy()
         array([1, 1])
         """
-        return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), 1)
+        return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment, stream), 1, stream)
 
-    def full(self, shape, value, dtype=None, order="C", *, kind=None, device=None, alignment=None):
+    def full(self, shape, value, dtype=None, order="C", *, kind=None, device=None, alignment=None, stream=None):
         """A buffer filled with `value`, whose dtype it has by default.
 
         >>> dom.full(2, 0.5).numpy()
         array([0.5, 0.5])
         """
         if type(value) is float or (type(value) is int and dtype is not None):
-            return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), value)
+            buffer = create_shaped(self, shape, dtype, order, False, kind, device, alignment, stream)
+            return filled(buffer, value, stream)
         if not isinstance(value, View):
             value = np.asarray(value, dtype)
             if value.ndim:
@@ -311,7 +324,7 @@ cdef class Domain(Owner):
             dtype = template(value, dtype, order)[1]
         elif dtype is None:
             dtype = value.dtype
-        return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), value)
+        return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment, stream), value, stream)
 
     def empty_like(self, like, dtype=None, order=None, **placement):
         """`empty` with the shape, dtype and order of a buffer or an array.
@@ -323,7 +336,8 @@ cdef class Domain(Owner):
         if is_buffer(like) and dtype is None and order is None and not placement:
             layout = layout_of(like)
             fortran = is_only_fortran(&layout)
-            return create(self, (<View>like).dtype_id, layout.shape, layout.ndim, fortran, False, None, None, None)
+            dtype_id = (<View>like).dtype_id
+            return create(self, dtype_id, layout.shape, layout.ndim, fortran, False, None, None, None, None)
         return self.empty(*template(like, dtype, order), **placement)
 
     def zeros_like(self, like, dtype=None, order=None, **placement):
@@ -351,7 +365,7 @@ cdef class Domain(Owner):
         shape, dtype, order = template(like, dtype, order)
         return self.full(shape, value, dtype, order, **placement)
 
-    def array(self, data, dtype=None, order="C", *, kind=None, device=None, alignment=None):
+    def array(self, data, dtype=None, order="C", *, kind=None, device=None, alignment=None, stream=None):
         """A copy of any array-like, in this machine's byte order.
 
         >>> dom.array([1, 2], "f4").dtype
@@ -362,12 +376,12 @@ cdef class Domain(Owner):
             array = <cnp.ndarray>data
             return filled(create(
                 self, dtype_id_of(array.descr), <Py_ssize_t*>array.shape, array.ndim, is_fortran(order), False,
-                kind, device, alignment,
-            ), array)
+                kind, device, alignment, stream,
+            ), array, stream)
         if not isinstance(data, (View, cnp.ndarray)) or (data.dtype.kind in "OSU" and dtype is not None):
             data = np.asarray(data, dtype)
         shape, dtype, order = template(data, dtype, order)
-        return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment), data)
+        return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment, stream), data, stream)
 
     def uniform(self, double low=0.0, double high=1.0, shape=(), dtype=None, rng=None, **placement):
         """A buffer of `rng.uniform(low, high, shape)`. `rng` is a NumPy Generator or a seed.
@@ -449,7 +463,7 @@ cdef class Domain(Owner):
         >>> dom.stats().in_use
         32
         """
-        collect_pending(False)
+        collect_pending(False, list(self.pools_by_place.values()))
         read_meters(self)
         return snapshot(self)
 

@@ -41,6 +41,7 @@ cdef enum:
     NUMPY_OWNED = 128  # an ndarray owns it, so having no buffers does not mean that it was freed
     OVERLAPPING = 256  # adopted, and another adopted allocation has had some of the same bytes
     COLLECTABLE = 512  # adopted from an object that may refer back to its buffers: see view.pyx
+    LENT = 1024  # exported to a library whose queued work our accesses must follow
 
 cdef struct Allocation:
     PyObject* domain
@@ -86,7 +87,7 @@ cdef Records records
 # These run under `bookkeeping_lock`.
 cdef Allocation* allocate_slowly(Owner owner, Place place, uint64_t nbytes, uint64_t alignment, bint zeroed) except NULL
 cdef Allocation* adopt_memory(Owner owner, Place place, char* address, uint64_t nbytes, Keeper keeper) except NULL
-cdef Allocation* take_over(Allocation* pending, Owner owner) except? NULL
+cdef Allocation* take_over(Allocation* pending, Owner owner, uint64_t nbytes) except? NULL
 cdef void shed_cached_memory(Owner owner) noexcept
 cdef void recycle_elsewhere(Allocation* entry) noexcept
 cdef void settle(Allocation* allocation) noexcept

@@ -8,9 +8,11 @@ from allocdom._core.base.interval_tree cimport first_from
 from allocdom._core.base.system cimport coarse_nanoseconds
 from allocdom._core.base.trace_writer cimport ALLOCATE, FREE, EventType, record, recording
 from allocdom._core.memory.places cimport SHARED, host_place
-from allocdom._core.memory.pool cimport bookkeeping_pool, collect_pending, pool_give, pool_take, with_slack
+from allocdom._core.memory.pool cimport block_size, bookkeeping_pool, collect_pending, pool_give, pool_take, with_slack
 from allocdom._core.ownership.budget cimport introduce_owner, pool_for
-from allocdom._core.ownership.ledger cimport ALL, Account, Shortage, demand_for, descends_from, try_move_charge
+from allocdom._core.ownership.ledger cimport (
+    ALL, Account, Shortage, count_live, demand_for, descends_from, try_move_charge,
+)
 from allocdom._core.ownership.limit_errors cimport limit_error, out_of_memory, shortage_to_report
 from allocdom._core.ownership.pressure cimport reclaim
 
@@ -202,7 +204,7 @@ cdef Allocation* allocate_slowly(
 cdef int charge_after_reclaiming(Owner owner, int kind, uint64_t nbytes) except -1:
     """Charges once finished work has given its blocks back and the program has made room, or raises."""
     cdef Demand demand = demand_for(kind, nbytes)
-    collect_pending(True)
+    collect_pending(True, list(owner.pools_by_place.values()))
     reclaim(owner, demand, NULL)
     if try_charge(&owner.ledger, kind, nbytes):
         return 0
@@ -302,22 +304,35 @@ cdef Allocation* adopt_memory(Owner owner, Place place, char* address, uint64_t 
     return entry
 
 
-cdef Allocation* take_over(Allocation* pending, Owner owner) except? NULL:
-    """A new allocation with a pending one's block, or NULL if that would pass the owner's limit."""
+cdef Allocation* take_over(Allocation* pending, Owner owner, uint64_t nbytes) except? NULL:
+    """A new allocation with the start of a pending one's block, or NULL if that would pass the owner's limit.
+
+    Whatever is left of the block stays pending.
+    """
     cdef Pool pool = <Pool>pending.keeper
+    cdef char* address = pending.address
+    cdef uint64_t taken = min(block_size(pool, nbytes), pending.nbytes)
+    cdef bint has_rest = taken < pending.nbytes
     ensure_spare_record()
-    if not try_move_charge(ledger_of(pending), &owner.ledger, pending.kind, pending.nbytes):
+    if not try_move_charge(ledger_of(pending), &owner.ledger, pending.kind, nbytes):
         return NULL
-    pool.pending -= pending.nbytes
-    pool.hits += 1
-    pending.flags &= ~PENDING
     if recording.session:
         record_change(pending, FREE)
-    Py_XDECREF(pending.keeper)
-    pending.keeper = NULL
-    cdef Allocation* successor = new_record(
-        owner, place_of(pending), pending.address, pending.nbytes, pool, coarse_nanoseconds()
-    )
+    pool.pending -= taken
+    pool.hits += 1
+    pool.split(<uint64_t>address, pending.nbytes, nbytes)
+    count_live(ledger_of(pending), 1 + has_rest)  # The move and this refund of the padding each count one less.
+    refund(ledger_of(pending), pending.kind, taken - nbytes)
+    if has_rest:
+        records.last_id += 1
+        pending.address, pending.nbytes, pending.id = address + taken, pending.nbytes - taken, records.last_id
+        if recording.session:
+            record_allocation(pending)
+    else:
+        pending.flags &= ~PENDING
+        Py_XDECREF(pending.keeper)
+        pending.keeper = NULL
+    cdef Allocation* successor = new_record(owner, place_of(pending), address, nbytes, pool, coarse_nanoseconds())
     observe(successor, site_if_tracked(owner))
     return successor
 

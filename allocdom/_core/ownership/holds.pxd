@@ -7,7 +7,7 @@ from allocdom._core.base.system cimport pthread_t
 from allocdom._core.base.waiting cimport RunningThread, running_thread, waiting
 from allocdom._core.memory.places cimport SHARED, Place
 from allocdom._core.ownership.allocation cimport (
-    BAND_SHIFT, DEBUGGED, OVERLAPPING, WAITING_TO_READ, WAITING_TO_WRITE, Access, Allocation,
+    BAND_SHIFT, DEBUGGED, LENT, OVERLAPPING, WAITING_TO_READ, WAITING_TO_WRITE, Access, Allocation,
 )
 from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.view cimport View
@@ -90,7 +90,7 @@ cdef inline void drop_hold(Hold* hold) noexcept:
 
 cdef inline bint is_watched(Allocation* allocation) noexcept:
     """Whether an access needs more than a look at the allocation's own holds. Its holds then need `secure`."""
-    return allocation.flags & (SHARED | DEBUGGED | OVERLAPPING)
+    return allocation.flags & (SHARED | DEBUGGED | OVERLAPPING | LENT)
 
 
 cdef inline Access access_of(Hold* hold) noexcept:

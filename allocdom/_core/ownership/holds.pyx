@@ -94,6 +94,8 @@ cdef Py_ssize_t secure(Hold* holds, Py_ssize_t count, double deadline) except -2
             locker_of(hold).unlock(hold)  # An export makes the checks, and then blocks no host.
         if debug_hooks is not None and hold.allocation != NULL and hold.allocation.flags & (DEBUGGED | OVERLAPPING):
             debug_hooks.watch(hold)
+        if hold.allocation and hold.allocation.flags & LENT:
+            (<Place>borrowed_place(hold.allocation)).follow_consumers(hold.allocation.id, <object>hold.holder)
     return -1
 
 

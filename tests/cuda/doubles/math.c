@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum Routine { GEMM, TRSM, POTRF, GETRF, GETRS, ROUTINES };
+enum Routine { GEMM, TRSM, POTRF, GETRF, GETRS, SYEV, GESVD, GEQRF, ORGQR, ROUTINES };
 enum { WORKSPACE = 24, BAD_VALUE = 7 };
 
 void (*double_lapack[ROUTINES][4])();
 
-typedef struct { int device; Stream *stream; } Handle;
+typedef struct { int device; Stream *stream; Point last_use; /* of its state on the device */ } Handle;
 
 /* One matrix, a strided batch, or (with step -1) an array of pointers. */
 typedef struct { void *data; int rows, columns, ld; int64_t step; } Matrices;
@@ -21,6 +21,7 @@ typedef struct {
     Matrices a, b, c;
     int *pivots, *info;
     char *workspace;
+    void *values;
     double alpha[2], beta[2];
 } Problem;
 
@@ -37,6 +38,24 @@ static void scribble_on_other_triangle(const Problem *p, char *a) {
                 memset(a + ((size_t)column * p->a.ld + row) * size_of(p->type), 0xFF, size_of(p->type));
 }
 
+/* The complex routines take an array of reals before `info`. */
+static void decompose(Problem *p, void (*routine)(), void *a) {
+    int m = p->a.rows, n = p->a.columns, length = 70 * (m + n), is_complex = p->type >= 2, one = 1;
+    void *work = calloc(length, 16), *reals = calloc(length, 8), *last = is_complex ? reals : p->info;
+    char job = p->flags[0];
+    if (p->routine == SYEV)
+        routine(&"NV"[p->flags[0]], &"LU"[p->flags[1]], &n, a, &p->a.ld, p->values, work, &length, last, p->info);
+    else if (p->routine == GESVD)
+        routine(&job, &job, &m, &n, a, &p->a.ld, p->values, p->b.data, p->b.data ? &p->b.ld : &one, p->c.data,
+                p->c.data ? &p->c.ld : &one, work, &length, last, p->info);
+    else if (p->routine == GEQRF)
+        routine(&m, &n, a, &p->a.ld, p->values, work, &length, p->info);
+    else
+        routine(&m, &n, &p->flags[0], a, &p->a.ld, p->values, work, &length, p->info);
+    free(work);
+    free(reals);
+}
+
 static void run(void *payload) {
     Problem *p = payload;
     void (*routine)() = double_lapack[p->routine][p->type];
@@ -45,7 +64,9 @@ static void run(void *payload) {
     for (int i = 0; i < p->count; i++) {
         void *a = matrix(p, &p->a, i), *b = matrix(p, &p->b, i), *c = matrix(p, &p->c, i);
         int *pivots = p->pivots + (size_t)i * p->a.rows, depth = f[0] ? p->a.rows : p->a.columns;
-        if (p->routine == GEMM)
+        if (p->routine >= SYEV)
+            decompose(p, routine, a);
+        else if (p->routine == GEMM)
             routine(&"NTC"[f[0]], &"NTC"[f[1]], &p->c.rows, &p->c.columns, &depth, p->alpha, a, &p->a.ld, b, &p->b.ld,
                     p->beta, c, &p->c.ld);
         else if (p->routine == TRSM)
@@ -66,6 +87,8 @@ static int submit(const char *name, Handle *handle, Problem p, const void *alpha
     int count = 0;
     size_t size = size_of(p.type);
     if (handle->device != double_device()) return double_violation(1, name, "the handle is of another context");
+    if (handle->last_use.stream != double_end_of(handle->stream).stream && !double_has_passed(handle->last_use))
+        return double_violation(1, name, "the handle is still in use on another stream");
     for (Matrices *m = &p.a; m <= &p.c; m++) {
         if (!m->data) continue;
         if (m->rows < 1 || m->columns < 1 || m->ld < m->rows || (uint64_t)m->data % (m->step == POINTERS ? 8 : size))
@@ -73,6 +96,7 @@ static int submit(const char *name, Handle *handle, Problem p, const void *alpha
         uint64_t elements = (p.count - 1) * m->step + (uint64_t)(m->columns - 1) * m->ld + m->rows;
         ranges[count++] = (Range){(uint64_t)m->data, m->step == POINTERS ? 8ull * p.count : elements * size};
     }
+    if (p.values) ranges[count++] = (Range){(uint64_t)p.values, 4};
     if (p.pivots) ranges[count++] = (Range){(uint64_t)p.pivots, 4ull * p.count * p.a.rows};
     if (p.info) ranges[count++] = (Range){(uint64_t)p.info, 4ull * p.count};
     if (p.workspace) ranges[count++] = (Range){(uint64_t)p.workspace, WORKSPACE * size};
@@ -80,7 +104,9 @@ static int submit(const char *name, Handle *handle, Problem p, const void *alpha
         if (!double_reachable(ranges[i], handle->device)) return double_violation(BAD_VALUE, name, "out of range");
     if (alpha) memcpy(p.alpha, alpha, size);
     if (beta) memcpy(p.beta, beta, size);
-    return double_enqueue(name, handle->stream, run, &p, sizeof p, ranges, count);
+    int status = double_enqueue(name, handle->stream, run, &p, sizeof p, ranges, count);
+    handle->last_use = double_end_of(handle->stream);
+    return status;
 }
 
 static int create(Handle **handle) {
@@ -103,7 +129,34 @@ int cusolverDnSetStream(Handle *handle, Stream *stream) { ENTER(); handle->strea
     .routine = TRSM, .count = count_, .flags = {side, uplo, trans, unit}, \
     .a = {a, side ? n : m, side ? n : m, lda, step}, .b = {b, m, n, ldb, step}
 
-#define ROUTINES_FOR(X, T) \
+#define ROOM(length) { ENTER(); *length = WORKSPACE; return 0; }
+
+#define ROUTINES_FOR(X, T, EVD, GQR) \
+    int cusolverDn##X##EVD##_bufferSize(Handle *h, int job, int uplo, int n, void *a, int lda, void *w, int *length) \
+        ROOM(length) \
+    int cusolverDn##X##gesvd_bufferSize(Handle *h, int m, int n, int *length) ROOM(length) \
+    int cusolverDn##X##geqrf_bufferSize(Handle *h, int m, int n, void *a, int lda, int *length) ROOM(length) \
+    int cusolverDn##X##GQR##_bufferSize(Handle *h, int m, int n, int k, void *a, int lda, void *tau, int *length) \
+        ROOM(length) \
+    int cusolverDn##X##EVD(Handle *h, int job, int uplo, int n, void *a, int lda, void *w, void *workspace, \
+                           int length, int *info) \
+        SUBMIT(T, NULL, NULL, .routine = SYEV, .count = 1, .flags = {job, uplo}, .a = {a, n, n, lda}, .values = w, \
+               .info = info, .workspace = workspace) \
+    int cusolverDn##X##gesvd(Handle *h, char job, char jobvt, int m, int n, void *a, int lda, void *s, void *u, \
+                             int ldu, void *vt, int ldvt, void *workspace, int length, void *reals, int *info) { \
+        REQUIRE(m >= n && job == jobvt, BAD_VALUE, "only tall matrices are supported"); \
+        SUBMIT(T, NULL, NULL, .routine = GESVD, .count = 1, .flags = {job}, .a = {a, m, n, lda}, .values = s, \
+               .b = {job == 'N' ? NULL : u, m, job == 'A' ? m : n, ldu}, .c = {job == 'N' ? NULL : vt, n, n, ldvt}, \
+               .info = info, .workspace = workspace) } \
+    int cusolverDn##X##geqrf(Handle *h, int m, int n, void *a, int lda, void *tau, void *workspace, int length, \
+                             int *info) \
+        SUBMIT(T, NULL, NULL, .routine = GEQRF, .count = 1, .a = {a, m, n, lda}, .values = tau, .info = info, \
+               .workspace = workspace) \
+    int cusolverDn##X##GQR(Handle *h, int m, int n, int k, void *a, int lda, void *tau, void *workspace, int length, \
+                           int *info) { \
+        REQUIRE(m >= n && n >= k, BAD_VALUE, "bad sizes"); \
+        SUBMIT(T, NULL, NULL, .routine = ORGQR, .count = 1, .flags = {k}, .a = {a, m, n, lda}, .values = tau, \
+               .info = info, .workspace = workspace) } \
     int cublas##X##gemm_v2(Handle *h, int ta, int tb, int m, int n, int k, void *alpha, void *a, int lda, void *b, \
                            int ldb, void *beta, void *c, int ldc) SUBMIT(T, alpha, beta, GEMM_OF(1, 0, 0, 0)) \
     int cublas##X##gemmStridedBatched(Handle *h, int ta, int tb, int m, int n, int k, void *alpha, void *a, int lda, \
@@ -122,10 +175,8 @@ int cusolverDnSetStream(Handle *handle, Stream *stream) { ENTER(); handle->strea
         *host_info = 0; \
         SUBMIT(T, NULL, NULL, .routine = GETRS, .count = count, .flags = {trans}, .a = {a, n, n, lda, POINTERS}, \
                .b = {b, n, columns, ldb, POINTERS}, .pivots = pivots) } \
-    int cusolverDn##X##potrf_bufferSize(Handle *h, int uplo, int n, void *a, int lda, int *length) \
-        { ENTER(); *length = WORKSPACE; return 0; } \
-    int cusolverDn##X##getrf_bufferSize(Handle *h, int m, int n, void *a, int lda, int *length) \
-        { ENTER(); *length = WORKSPACE; return 0; } \
+    int cusolverDn##X##potrf_bufferSize(Handle *h, int uplo, int n, void *a, int lda, int *length) ROOM(length) \
+    int cusolverDn##X##getrf_bufferSize(Handle *h, int m, int n, void *a, int lda, int *length) ROOM(length) \
     int cusolverDn##X##potrf(Handle *h, int uplo, int n, void *a, int lda, void *workspace, int length, int *info) \
         SUBMIT(T, NULL, NULL, .routine = POTRF, .count = 1, .flags = {uplo}, .a = {a, n, n, lda}, .info = info, \
                .workspace = workspace) \
@@ -140,7 +191,7 @@ int cusolverDnSetStream(Handle *handle, Stream *stream) { ENTER(); handle->strea
         SUBMIT(T, NULL, NULL, .routine = GETRS, .count = 1, .flags = {trans}, .a = {a, n, n, lda}, \
                .b = {b, n, columns, ldb}, .pivots = pivots, .info = info)
 
-ROUTINES_FOR(S, 0)
-ROUTINES_FOR(D, 1)
-ROUTINES_FOR(C, 2)
-ROUTINES_FOR(Z, 3)
+ROUTINES_FOR(S, 0, syevd, orgqr)
+ROUTINES_FOR(D, 1, syevd, orgqr)
+ROUTINES_FOR(C, 2, heevd, ungqr)
+ROUTINES_FOR(Z, 3, heevd, ungqr)

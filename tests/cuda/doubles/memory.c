@@ -8,9 +8,7 @@
 enum Kind { DEVICE, PINNED, MANAGED, REGISTERED, RESERVED, MAPPED, HANDLE };
 enum { GRANULE = 2 << 20, CAPACITY = 1 << 30, MOST_BLOCKS = 4096 };
 
-typedef struct { Range range; enum Kind kind; int device, accessible; } Block;
-
-int context_device(void *context);
+typedef struct { Range range; enum Kind kind; int device; unsigned accessible; /* a bit for each device */ } Block;
 
 static Block blocks[MOST_BLOCKS];
 int double_block_count;
@@ -24,10 +22,11 @@ static Block *block_at(uint64_t address, unsigned kinds) {
 
 static Block *memory_at(uint64_t address) { return block_at(address, ~(1u << RESERVED | 1u << HANDLE)); }
 static int on_device(const Block *block) { return block->kind == DEVICE || block->kind == MAPPED; }
+static int on_host(const Block *block) { return block->kind == PINNED || block->kind == REGISTERED; }
 
 static void add(enum Kind kind, uint64_t start, uint64_t size, int device) {
     if (double_block_count == MOST_BLOCKS) abort();
-    blocks[double_block_count++] = (Block){{start, size}, kind, device, kind != MAPPED};
+    blocks[double_block_count++] = (Block){{start, size}, kind, device, kind == MAPPED ? 0 : kind == DEVICE ? 1u << device : ~0u};
 }
 
 static uint64_t free_bytes(int device) {
@@ -48,7 +47,7 @@ static uint64_t fresh_pages(uint64_t at, uint64_t size, int protection) {
 int double_reachable(Range range, int device) {
     for (uint64_t at = range.start; at < range.start + range.size;) {
         Block *block = memory_at(at);
-        if (!block || !block->accessible || (on_device(block) && device >= 0 && block->device != device)) return 0;
+        if (!block || !block->accessible || (device >= 0 && !(block->accessible >> device & 1))) return 0;
         if (at != range.start && block->kind != MAPPED) return 0;
         at = block->range.start + block->range.size;
     }
@@ -57,12 +56,14 @@ int double_reachable(Range range, int device) {
 
 void expose_device_memory(int device, int exposed) {
     for (Block *block = blocks; block < blocks + double_block_count; block++)
-        if (on_device(block) && block->accessible && (device < 0 || block->device == device))
+        if (on_device(block) && (device < 0 ? block->accessible : block->accessible >> device & 1))
             mprotect((void *)block->range.start, block->range.size, exposed ? PROT_READ | PROT_WRITE : PROT_NONE);
 }
 
 static int allocate(enum Kind kind, uint64_t *address, size_t size) {
     REQUIRE(size, INVALID_VALUE, "size 0");
+    MAY_BLOCK();
+    UNSAFE_IN_CAPTURE();
     if (size > (kind == DEVICE ? free_bytes(double_device()) : 4ull * CAPACITY)) return OUT_OF_MEMORY;
     *address = fresh_pages(0, size, kind == DEVICE ? PROT_NONE : PROT_READ | PROT_WRITE);
     add(kind, *address, size, double_device());
@@ -75,6 +76,11 @@ static int release(const char *name, unsigned kinds, uint64_t address, uint64_t 
         return double_violation(INVALID_VALUE, name, "not a whole live allocation");
     if (block->kind != HANDLE && pending_work_touches(block->range))
         return double_violation(INVALID_VALUE, name, "queued work still uses it");
+    if (block->kind != HANDLE && block->kind != RESERVED) {
+        int status = wait_for_device(name, block->device);
+        if (status) return status;
+        block = block_at(address, kinds); /* Other threads may have moved it. */
+    }
     if (block->kind == MAPPED)
         mmap((void *)address, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     else if (block->kind != REGISTERED && block->kind != HANDLE)
@@ -120,28 +126,31 @@ int cuMemAddressFree(uint64_t address, size_t size) {
 
 int cuMemCreate(uint64_t *handle, size_t size, const int *properties, uint64_t flags) {
     ENTER();
-    REQUIRE(properties[0] == 1 && properties[2] == 1 && size == GRANULE, INVALID_VALUE, "bad properties");
+    REQUIRE(properties[0] == 1 && properties[2] == 1 && size && size % GRANULE == 0, INVALID_VALUE, "bad properties");
     if (size > free_bytes(properties[3])) return OUT_OF_MEMORY;
-    add(HANDLE, *handle = ++last_handle, 1, properties[3]);
+    add(HANDLE, *handle = ++last_handle << 32, size, properties[3]);
     return 0;
 }
 
 int cuMemMap(uint64_t address, size_t size, size_t offset, uint64_t handle, uint64_t flags) {
     ENTER();
     Block *memory = block_at(handle, 1 << HANDLE);
-    REQUIRE(memory && !offset && size == GRANULE && address % GRANULE == 0, INVALID_VALUE, "bad arguments");
-    REQUIRE(block_at(address, 1 << RESERVED) && !memory_at(address), INVALID_VALUE, "not a free reserved range");
+    REQUIRE(memory && !offset && size == memory->range.size && address % GRANULE == 0, INVALID_VALUE, "bad arguments");
+    for (uint64_t at = address; at < address + size; at += GRANULE)
+        REQUIRE(block_at(at, 1 << RESERVED) && !memory_at(at), INVALID_VALUE, "not a free reserved range");
     add(MAPPED, fresh_pages(address, size, PROT_NONE), size, memory->device);
     return 0;
 }
 
 int cuMemSetAccess(uint64_t address, size_t size, const int *access, size_t count) {
     ENTER();
-    for (uint64_t at = address; at < address + size; at += GRANULE) {
-        Block *block = block_at(at, 1 << MAPPED);
-        REQUIRE(block && access[0] == 1 && access[1] == block->device && access[2] == 3, INVALID_VALUE, "bad access");
-        block->accessible = 1;
-    }
+    MAY_BLOCK();
+    for (uint64_t at = address; at < address + size; at += GRANULE)
+        for (const int *entry = access; entry < access + 3 * count; entry += 3) {
+            Block *block = block_at(at, 1 << MAPPED);
+            REQUIRE(block && entry[0] == 1 && entry[1] < DEVICES && entry[2] == 3, INVALID_VALUE, "bad access");
+            block->accessible |= 1u << entry[1];
+        }
     return 0;
 }
 
@@ -149,8 +158,7 @@ int cuPointerGetAttribute(int *value, int attribute, uint64_t address) {
     ENTER();
     Block *block = memory_at(address);
     if (!block) return INVALID_VALUE;
-    int on_host = block->kind == PINNED || block->kind == REGISTERED;
-    *value = attribute == 2 ? 2 - on_host : attribute == 8 ? block->kind == MANAGED : block->device;
+    *value = attribute == 2 ? 2 - on_host(block) : attribute == 8 ? block->kind == MANAGED : block->device;
     return 0;
 }
 
@@ -169,7 +177,8 @@ static int enqueue_copy(const char *name, Copy copy, int device, Stream *stream)
     /* The real driver takes pageable memory, but may block on it. */
     if (!double_reachable(ranges[0], device) || !double_reachable(ranges[1], device))
         return double_violation(INVALID_VALUE, name, "pageable, remote or out of range");
-    return double_enqueue(name, stream, run_copy, &copy, sizeof copy, ranges, 2);
+    int status = double_enqueue(name, stream, run_copy, &copy, sizeof copy, ranges, 2);
+    return !status && on_host(memory_at(copy.target)) && on_host(memory_at(copy.source)) ? wait_for_stream(name, stream) : status;
 }
 
 int cuMemcpyAsync(uint64_t target, uint64_t source, size_t size, Stream *stream) {

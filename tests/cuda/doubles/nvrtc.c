@@ -2,14 +2,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct { char *source, *name, output[8192]; } Program;
+typedef struct { char *source, name[256], output[8192]; } Program;
 
 /* Writes the path, or else the log, to `output`. */
-int (*double_compile)(const char *source, const char *name, int count, const char **options, char *output);
+int (*double_compile)(const char *source, int count, const char **options, char *output);
 
 int nvrtcVersion(int *major, int *minor) { *major = 13; *minor = 0; return 0; }
-int nvrtcAddNameExpression(Program *program, const char *name) { program->name = strdup(name); return 0; }
-int nvrtcGetLoweredName(Program *program, const char *name, const char **lowered) { *lowered = program->name; return 0; }
+int nvrtcAddNameExpression(Program *program, const char *name) { return 0; }
+int nvrtcGetLoweredName(Program *program, const char *name, const char **lowered) { *lowered = strncpy(program->name, name, 255); return 0; }
 int nvrtcGetCUBINSize(Program *program, size_t *size) { *size = strlen(program->output) + 1; return 0; }
 int nvrtcGetCUBIN(Program *program, char *cubin) { strcpy(cubin, program->output); return 0; }
 int nvrtcGetProgramLogSize(Program *program, size_t *size) { return nvrtcGetCUBINSize(program, size); }
@@ -22,12 +22,11 @@ int nvrtcCreateProgram(Program **program, const char *source, const char *file, 
 }
 
 int nvrtcCompileProgram(Program *program, int count, const char **options) {
-    return double_compile(program->source, program->name, count, options, program->output);
+    return double_compile(program->source, count, options, program->output);
 }
 
 int nvrtcDestroyProgram(Program **program) {
     free((*program)->source);
-    free((*program)->name);
     free(*program);
     return 0;
 }

@@ -1,0 +1,102 @@
+"""`eigh`, `svd` and `qr` in cuSOLVER, one matrix after another."""
+
+import numpy as np
+
+from allocdom._gpu.kernels.arrays import fill_with
+from allocdom._gpu.plan import Plan, Planner
+from allocdom._gpu.region import Region
+from allocdom.cuda import _constants as cu
+from allocdom.cuda._libraries import Library, Options, each
+
+_NOT_CONVERGED = 1
+
+
+def _columns(matrices: Region, count: int) -> Region:
+    return matrices._replace(shape=(*matrices.shape[:-1], count))
+
+
+def _plan_eigh(plan: Plan, options: Options, a: Region, values: Region, vectors: Region | None = None) -> bool:
+    library, n = Library(plan, options, a.shape[:-2], raises=True), a.shape[-1]
+    work, count, codes = library.by_columns(a), library.count, library.new_codes()
+    library.check_finite(work)
+    found = plan.scratch(values.shape, np.finfo(plan.dtype).dtype)
+    job = cu.CUSOLVER_EIG_MODE_NOVECTOR if vectors is None else cu.CUSOLVER_EIG_MODE_VECTOR
+    triangle = cu.CUBLAS_FILL_MODE_LOWER if options["lower"] else cu.CUBLAS_FILL_MODE_UPPER
+    function = "cusolverDn?heevd" if library.is_complex else "cusolverDn?syevd"
+    room = library.workspace(function, job, triangle, n, None, n, None)
+    for matrix, w, code in zip(each(work, count), each(found, count), each(codes, count), strict=True):
+        library.call(function, job, triangle, n, matrix, n, w, *room, code)
+    library.report_failures(codes, _NOT_CONVERGED)
+    plan.copy(values, found)
+    if vectors is not None:
+        library.fix_signs(work)
+        plan.copy(vectors, work.mT)
+    return True
+
+
+def _plan_svd(plan: Plan, options: Options, a: Region, *results: Region) -> bool:
+    """The results are the singular values, or u, they and vh."""
+    if a.size == 0:
+        return False
+    u, values, vh = results if len(results) == 3 else (None, results[0], None)
+    is_wide = a.shape[-2] < a.shape[-1]
+    a = a.mT if is_wide else a  # cuSOLVER takes only tall matrices. The factors of a transpose swap.
+    library, (*batch, m, n) = Library(plan, options, a.shape[:-2], raises=True), a.shape
+    work, count, codes = library.by_columns(a), library.count, library.new_codes()
+    library.check_finite(work)
+    real = np.finfo(plan.dtype).dtype
+    found, unconverged = plan.scratch(values.shape, real), plan.scratch(5 * n, real)
+    width = 0 if u is None or vh is None else max(u.shape[-1], vh.shape[-2])
+    job = ord("N" if width == 0 else "S" if width == n else "A")
+    left = plan.scratch((*batch, width, m), plan.dtype)
+    right = plan.scratch((*batch, 0 if u is None else n, n), plan.dtype)
+    room = library.workspace("cusolverDn?gesvd", m, n)
+    for matrix, s, x, y, code in zip(*(each(part, count) for part in (work, found, left, right, codes)), strict=True):
+        library.call("cusolverDn?gesvd", job, job, m, n, matrix, m, s, x, m, y, n, *room, unconverged, code)
+    library.report_failures(codes, _NOT_CONVERGED)
+    plan.copy(values, found)
+    if u is not None and vh is not None:
+        if is_wide:
+            left, right = plan.packed(right.mT), plan.packed(left.mT)
+        library.fix_signs(left, right)
+        plan.copy(u, left.mT)
+        plan.copy(vh, right.mT)
+    return True
+
+
+def _plan_qr(plan: Plan, options: Options, a: Region, *results: Region) -> bool:
+    """The results are in the order of the routine's signature, which differs with the mode."""
+    if a.size == 0 or options["pivoting"]:
+        return False
+    names = {"r": "r", "full": "rq", "economic": "qr", "raw": "hrt"}[options["mode"]]
+    named, library = dict(zip(names, results, strict=True)), Library(plan, options, a.shape[:-2], raises=False)
+    (*batch, m, n), count, ignored = a.shape, library.count, library.new_codes()
+    steps, width = min(m, n), named["q"].shape[-1] if "q" in named else 0
+    work, scales = library.by_columns(a), plan.scratch((*batch, steps), plan.dtype)
+    library.check_finite(work)
+    room = library.workspace("cusolverDn?geqrf", m, n, None, m)
+    for matrix, tau in zip(each(work, count), each(scales, count), strict=True):
+        library.call("cusolverDn?geqrf", m, n, matrix, m, tau, *room, ignored)
+    if "h" in named:
+        plan.copy(named["h"], work)
+        plan.copy(named["t"], scales)
+    if "q" in named:
+        q = plan.scratch((*batch, width, m), plan.dtype)
+        if width > steps:
+            fill_with(plan, q, 0)
+        plan.copy(_columns(q.mT, steps), _columns(work.mT, steps))
+        function = "cusolverDn?ungqr" if library.is_complex else "cusolverDn?orgqr"
+        room = library.workspace(function, m, width, steps, None, m, None)
+        for matrix, tau in zip(each(q, count), each(scales, count), strict=True):
+            library.call(function, m, width, steps, matrix, m, tau, *room, ignored)
+        plan.copy(named["q"], q.mT)
+    library.keep_band(work, n, 0)
+    plan.copy(named["r"], _columns(work, named["r"].shape[-2]).mT)
+    return True
+
+
+PLANNERS: dict[str, Planner] = {
+    **dict.fromkeys(["eigh", "eigvalsh"], _plan_eigh),
+    **dict.fromkeys(["svd", "svdvals"], _plan_svd),
+    "qr": _plan_qr,
+}
