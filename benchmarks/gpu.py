@@ -1,5 +1,6 @@
 """The GPU rows, beside CuPy and PyTorch. Queued work is timed in runs that end with a synchronization."""
 
+import functools
 import importlib
 import importlib.util
 
@@ -10,11 +11,33 @@ from allocdom import cuda, linalg
 from benchmarks.peers import torch
 from benchmarks.timing import Case
 
-RUN = 20
+WAITS = {
+    "ours": "stream.synchronize()",
+    "torch": "torch.cuda.synchronize()",
+    "cupy": "cupy.cuda.Stream.null.synchronize()",
+}
+# Ours, PyTorch's and CuPy's. PyTorch's `_ex` forms do not wait for the GPU to say whether a matrix failed.
+ROUTINES = {
+    "cholesky": ("linalg.cholesky(a, True, stream=stream)", "torch.linalg.cholesky_ex(t)", "cupy.linalg.cholesky(c)"),
+    "solve": ("linalg.solve(a, b, stream=stream)", "torch.linalg.solve_ex(t, tb)", "cupy.linalg.solve(c, cb)"),
+    "matmul": ("linalg.matmul(a, a, stream=stream)", "t @ t", "c @ c"),
+    "eigh": ("linalg.eigh(a, stream=stream)", "torch.linalg.eigh(t)", "cupy.linalg.eigh(c)"),
+    "svd": ("linalg.svd(a, stream=stream)", "torch.linalg.svd(t)", "cupy.linalg.svd(c)"),
+    "qr": ("linalg.qr(a, stream=stream)", "torch.linalg.qr(t)", "cupy.linalg.qr(c)"),
+}
+SHAPES = {
+    (8, 8): ["cholesky", "solve", "matmul"],
+    (10_000, 8, 8): ["cholesky", "solve", "matmul"],
+    (64, 64): ["cholesky", "solve", "matmul"],
+    (200, 64, 64): ["cholesky", "solve", "matmul"],
+    (12, 300, 300): ["cholesky", "solve"],
+    (256, 256): ["eigh", "svd", "qr"],
+    (2048, 2048): ["cholesky", "solve", "matmul"],
+}
 
 
 def _names():
-    names = {"ad": ad, "linalg": linalg, "dom": ad.Domain(kind="device"), "stream": cuda.Stream(), "run": range(RUN)}
+    names = {"ad": ad, "linalg": linalg, "dom": ad.Domain(kind="device"), "stream": cuda.Stream()}
     if torch and torch.cuda.is_available():
         names["torch"] = torch
     if importlib.util.find_spec("cupy"):
@@ -22,26 +45,17 @@ def _names():
     return names
 
 
-def _case(label, names, target, ours, queued=False, **peers):
-    waits = {
-        "ours": "stream.synchronize()",
-        "torch": "torch.cuda.synchronize()",
-        "cupy": "cupy.cuda.Stream.null.synchronize()",
-    }
+def _case(label, names, target, ours, run=0, **peers):
+    """With `run`, the statements queue work, and each is repeated so often before the wait."""
     statements = {name: code for name, code in {"ours": ours, **peers}.items() if name == "ours" or name in names}
-    if queued:
-        label = f"{RUN} × {label}"
-        statements = {name: f"for _ in run: {code}\n{waits[name]}" for name, code in statements.items()}
+    if run:
+        label = f"{run} × {label}"
+        statements = {name: f"for _ in range({run}): {code}\n{WAITS[name]}" for name, code in statements.items()}
     if len(statements) > 1:
         yield Case(label, statements.pop("ours"), statements, dict(names), target)
 
 
-def rows(full):
-    if not cuda.is_available():
-        print("skipped: there is no GPU")
-        return
-    names = _names()
-    dom, cupy = names["dom"], names.get("cupy")
+def _allocation(names):
     for nbytes in (1024, 1 << 20, 64 << 20):
         yield from _case(
             f"device allocate {nbytes}", names, 4, f"dom.allocate({nbytes})",
@@ -51,25 +65,66 @@ def rows(full):
             f"pinned allocate {nbytes}", names, 4, f"dom.allocate({nbytes}, kind='pinned')",
             torch=f"torch.empty({nbytes // 4}, pin_memory=True)", cupy=f"cupy.cuda.alloc_pinned_memory({nbytes})",
         )  # fmt: skip
-    for nbytes in (1 << 20, 64 << 20) if "torch" in names else ():
-        names.update(host=dom.allocate(nbytes, kind="pinned"), device=dom.allocate(nbytes))
-        names.update(t_host=torch.empty(nbytes // 4, pin_memory=True), t_device=torch.empty(nbytes // 4, device="cuda"))
+    yield from _case(
+        "cold allocate 512 MiB, and trim", names, 0.97, "dom.allocate(1 << 29); dom.pool().trim()",
+        torch="torch.empty(1 << 27, device='cuda'); torch.cuda.empty_cache()",
+        cupy="cupy.cuda.alloc(1 << 29); cupy.get_default_memory_pool().free_all_blocks()",
+    )  # fmt: skip
+
+
+def _adapters(names):
+    if cupy := names.get("cupy"):
+        from allocdom.interop.cupy import allocate_from
+
+        with allocate_from(names["dom"]):
+            names["ours"] = cupy.cuda.get_allocator()
+        names["theirs"] = cupy.cuda.get_allocator()
+        yield from _case("CuPy adapter, allocate and drop", names, 0.97, "ours(4096)", cupy="theirs(4096)")
+    if "torch" in names:
+        from allocdom.interop.torch import DomainPool
+
+        names["pool"], tensors = (
+            DomainPool(names["dom"]),
+            "[torch.empty(1024, device='cuda').dim() for _ in range(200)]",
+        )
+        yield from _case("PyTorch adapter, 200 tensors", names, 0.97, f"with pool.use(): {tensors}", torch=tensors)
+
+
+def _copies(names):
+    dom = names["dom"]
+    for nbytes in (4096, 1 << 20, 64 << 20) if "torch" in names else ():
+        names.update(host=dom.allocate(nbytes, kind="pinned"), device=dom.allocate(nbytes), x=np.ones(nbytes, "u1"))
+        theirs = functools.partial(torch.empty, nbytes, dtype=torch.uint8)
+        names.update(t_host=theirs(pin_memory=True), t_device=theirs(device="cuda"), t_x=torch.from_numpy(names["x"]))
         for target, source in (("device", "host"), ("host", "device")):
-            ours, theirs = (
-                f"ad.copy({target}, {source}, stream=stream)",
-                f"t_{target}.copy_(t_{source}, non_blocking=True)",
-            )
-            yield from _case(f"copy {nbytes} to {target}", names, 0.97, ours, True, torch=theirs)
-    for shape in [(8, 8), (64, 64), (2048, 2048), (10_000, 8, 8)]:
-        a = np.ones(shape) + shape[-1] * np.eye(shape[-1])
-        names.update(
-            a=dom.array(a), t=torch.from_numpy(a).cuda() if "torch" in names else None, c=cupy and cupy.asarray(a)
-        )
-        target = 2 if shape[0] <= 64 else 0.97
+            yield from _case(
+                f"copy {nbytes} to {target}", names, 0.97, f"ad.copy({target}, {source}, stream=stream)",
+                20 if nbytes <= 1 << 20 else 2, torch=f"t_{target}.copy_(t_{source}, non_blocking=True)",
+            )  # fmt: skip
+        yield from _case(f"upload an array of {nbytes}", names, 0.97, "ad.copy(device, x)", torch="t_device.copy_(t_x)")
         yield from _case(
-            f"cholesky {shape}", names, target, "linalg.cholesky(a, stream=stream)", True,
-            torch="torch.linalg.cholesky(t)", cupy="cupy.linalg.cholesky(c)",
-        )  # fmt: skip
-        yield from _case(
-            f"matmul {shape}", names, target, "linalg.matmul(a, a, stream=stream)", True, torch="t @ t", cupy="c @ c"
+            f"download an array of {nbytes}", names, 0.97, "ad.copy(x, device)", torch="t_x.copy_(t_device)"
         )
+
+
+def _linear_algebra(names):
+    for shape, routines in SHAPES.items():
+        root = np.random.default_rng(0).standard_normal(shape)
+        arrays = root @ root.mT + shape[-1] * np.eye(shape[-1]), root[..., :4].copy()
+        names["a"], names["b"] = map(names["dom"].array, arrays)
+        if "torch" in names:
+            names["t"], names["tb"] = (torch.from_numpy(array).cuda() for array in arrays)
+        if "cupy" in names:
+            names["c"], names["cb"] = map(names["cupy"].asarray, arrays)
+        for name in routines:
+            ours, with_torch, with_cupy = ROUTINES[name]
+            target, run = 2 if shape[-1] <= 8 else 0.97, 20 if shape[-1] <= 64 else 1 if name in ("eigh", "svd") else 3
+            yield from _case(f"{name} {shape}", names, target, ours, run, torch=with_torch, cupy=with_cupy)
+
+
+def rows(full):
+    if not cuda.is_available():
+        print("skipped: there is no GPU")
+        return
+    for group in (_allocation, _adapters, _copies, _linear_algebra):
+        yield from group(_names())
