@@ -8,7 +8,7 @@ from allocdom._gpu.region import Region
 from allocdom.cuda import _constants as cu
 from allocdom.cuda._libraries import Library, Options, each
 
-_NOT_CONVERGED = 1
+_NOT_CONVERGED = 1 << 22  # as in _cpu/options/eigh.pxd
 
 
 def _columns(matrices: Region, count: int) -> Region:

@@ -1,8 +1,10 @@
 import contextlib
+import re
 import threading
 
 import pytest
 from contract import SourceContract, StreamContract
+from support import ROOT
 
 import allocdom as ad
 
@@ -53,3 +55,9 @@ def test_the_host_is_a_device_too(device):
 def test_a_bad_device_is_named(place, message):
     with pytest.raises(ValueError, match=message):
         ad.Domain(**place)
+
+
+def test_the_core_names_no_accelerator():
+    sources = [path for path in (ROOT / "allocdom" / "_core").rglob("*") if path.suffix in (".py", ".pyx", ".pxd")]
+    texts = {path.name: path.read_text().replace("__cuda_array_interface__", "") for path in sources}
+    assert len(texts) > 50 and [name for name, text in texts.items() if re.search("(?i)cuda|opencl", text)] == []

@@ -14,7 +14,7 @@ class DeviceInfo(NamedTuple):
     Attributes
     ----------
     type, index
-        The back end ("cpu", "cuda" or "opencl") and the device's number there.
+        The back end's name, such as "cpu", and the device's number there.
     name : str
         The model.
     memory_total, memory_free : int
