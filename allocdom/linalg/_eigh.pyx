@@ -19,7 +19,7 @@ from allocdom._cpu.variants cimport KernelModule
 
 from allocdom.linalg._failures import not_converged, not_positive_definite, wrong_eigenvalue_count
 
-cdef KernelModule LANES = KernelModule("lanes.eigh"), TILED = KernelModule("tiled.eigh")
+cdef KernelModule LANES = KernelModule("lanes.eigh.eigenpairs"), TILED = KernelModule("tiled.eigh")
 
 # Up to this order, one matrix takes the lanes too, and so gets the very same result as in a batch.
 cdef Py_ssize_t ALWAYS_LANES_UP_TO = 16
@@ -155,14 +155,42 @@ def eigh(
 ):
     """The eigenvalues `w`, ascending, and eigenvectors `v`, as columns, of a Hermitian matrix or of each in a batch.
 
-    In each eigenvector, the first entry of largest magnitude is real and positive. Only the triangle that `lower`
-    names is used. With a positive-definite `b`, `type` 1, 2 or 3 solves `a v = w b v`, `a b v = w v` or `b a v = w v`.
-    `subset_by_index=[first, last]` includes both ends, and `subset_by_value=[low, high]` only the upper one.
-    `driver` is checked as in SciPy, but does not choose the method. The inputs are never overwritten.
+    In each eigenvector, the first entry of largest magnitude is real and positive.
 
-    Raises NotPositiveDefiniteError for a bad `b` and LinAlgError if the iteration does not converge; both name the
-    matrices. With `check_finite=False`, an `a` that holds NaN or an infinity gives NaN.
+    Parameters
+    ----------
+    a : (..., n, n) array or buffer
+    b : (..., n, n) array or buffer, optional
+        A positive-definite matrix, for the generalized problem.
+    lower : bool
+        Whether the lower triangles are read, or the upper ones.
+    eigvals_only : bool
+        Whether to return `w` alone, instead of `(w, v)`.
+    overwrite_a, overwrite_b : bool
+        Accepted as in SciPy. The inputs are never overwritten.
+    type : {1, 2, 3}
+        With `b`, whether the problem is `a v = w b v`, `a b v = w v` or `b a v = w v`.
+    check_finite : bool
+        Whether to refuse input that holds an infinity or NaN. If not, such an `a` gives NaN.
+    subset_by_index : (first, last), optional
+        Keeps these eigenvalues, counted from 0, with both ends.
+    subset_by_value : (low, high), optional
+        Keeps the eigenvalues with `low < w <= high`. With `stream`, it needs an `out` of the right size.
+    driver : str, optional
+        Checked as in SciPy. It does not choose the method.
 
+    Raises
+    ------
+    ValueError
+        If a matrix is not square or not finite, if a subset or the driver is not valid, or if the matrices of a
+        batch have different numbers of eigenvalues in `subset_by_value`.
+    NotPositiveDefiniteError
+        If `b` is not positive definite.
+    numpy.linalg.LinAlgError
+        If the iteration does not converge. Like the error above, it names the matrices.
+
+    Examples
+    --------
     >>> w, v = linalg.eigh([[2, 0], [0, 1]])
     >>> w.tolist(), v.tolist()
     ([1.0, 2.0], [[0.0, 1.0], [1.0, 0.0]])
@@ -177,8 +205,40 @@ def eigvalsh(
     a, b=None, *, lower=True, overwrite_a=False, overwrite_b=False, type=1, check_finite=True,
     subset_by_index=None, subset_by_value=None, driver=None, out=None, domain=None, stream=None, wait=False,
 ):
-    """The eigenvalues alone, with the parameters and errors of `eigh`.
+    """The eigenvalues, ascending, of a Hermitian matrix or of each in a batch.
 
+    Parameters
+    ----------
+    a : (..., n, n) array or buffer
+    b : (..., n, n) array or buffer, optional
+        A positive-definite matrix, for the generalized problem.
+    lower : bool
+        Whether the lower triangles are read, or the upper ones.
+    overwrite_a, overwrite_b : bool
+        Accepted as in SciPy. The inputs are never overwritten.
+    type : {1, 2, 3}
+        With `b`, whether the problem is `a v = w b v`, `a b v = w v` or `b a v = w v`.
+    check_finite : bool
+        Whether to refuse input that holds an infinity or NaN. If not, such an `a` gives NaN.
+    subset_by_index : (first, last), optional
+        Keeps these eigenvalues, counted from 0, with both ends.
+    subset_by_value : (low, high), optional
+        Keeps the eigenvalues with `low < w <= high`. With `stream`, it needs an `out` of the right size.
+    driver : str, optional
+        Checked as in SciPy. It does not choose the method.
+
+    Raises
+    ------
+    ValueError
+        If a matrix is not square or not finite, if a subset or the driver is not valid, or if the matrices of a
+        batch have different numbers of eigenvalues in `subset_by_value`.
+    NotPositiveDefiniteError
+        If `b` is not positive definite.
+    numpy.linalg.LinAlgError
+        If the iteration does not converge. Like the error above, it names the matrices.
+
+    Examples
+    --------
     >>> linalg.eigvalsh([[2, 1], [1, 2]]).tolist()
     [1.0, 3.0]
     """

@@ -52,8 +52,18 @@ cdef Expm EXPM = Expm("expm", "A(n,n) -> e(n,n)", sizeof(ExpmOptions))
 def expm(A, *, out=None, domain=None, stream=None, wait=False):
     """The exponential of a square matrix, or of each in a batch.
 
-    A matrix that holds NaN or an infinity gives NaN. Raises ValueError if `A` is not square.
+    Parameters
+    ----------
+    A : (..., n, n) array or buffer
+        A matrix that holds NaN or an infinity gives NaN.
 
+    Raises
+    ------
+    ValueError
+        If `A` is not square.
+
+    Examples
+    --------
     >>> linalg.expm([[0, 2], [0, 0]]).tolist()
     [[1.0, 2.0], [0.0, 1.0]]
     """

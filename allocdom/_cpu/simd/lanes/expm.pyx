@@ -1,7 +1,7 @@
 """The matrix exponential across a batch, for orders below 16, whose lines the driver does not pad."""
 
 include "lanes.pxi"
-include "householder.pxi"
+include "householder.pxi"  # for plus_product
 
 cdef enum:
     PROBLEMS = WIDTH

@@ -9,7 +9,7 @@ include "../lanes/lanes.pxi"
 include "../lanes/householder.pxi"
 include "../lanes/ordering.pxi"
 include "../lanes/rotations.pxi"
-include "../lanes/tridiagonal_qr.pxi"
+include "../lanes/eigh/tridiagonal_qr.pxi"
 
 
 cdef inline index numbers_for(index elements) noexcept nogil:

@@ -2,12 +2,12 @@
 
 from allocdom._cpu.options.eigh cimport *  # no-cython-lint
 
-include "lanes.pxi"
-include "cholesky_columns.pxi"
-include "householder.pxi"
-include "ordering.pxi"
-include "pencils.pxi"
-include "rotations.pxi"
+include "../lanes.pxi"
+include "../cholesky_columns.pxi"
+include "../householder.pxi"
+include "../ordering.pxi"
+include "../rotations.pxi"
+include "generalized.pxi"
 include "tridiagonal_qr.pxi"
 
 # The parts of a group's scratch, in lengths of n vectors. Then come n `number`s of work, and the tridiagonal's vectors.
@@ -87,7 +87,7 @@ cdef inline void begin(number* unused, Job* job, Group* group, Tridiagonal* t, i
     cdef Lanes a = lower_triangle(job, group, 0)
     cdef index i
     if is_generalized(job):
-        group.info = reduce_pencil(unused, a, lower_triangle(job, group, 1), eigh_options(job).problem_type)
+        group.info = reduce_to_standard(unused, a, lower_triangle(job, group, 1), eigh_options(job).problem_type)
     cdef vec scale = normalize(<number*>a.data, a.row, a.column, n)
     tridiagonalize(<number*>a.data, a.row, a.column, n, group.scratch)
     t.diagonal, t.couplings, t.vectors = group.scratch + DIAGONAL * n, group.scratch + COUPLINGS * n, NULL

@@ -22,7 +22,7 @@ cdef void apply_triangle(number* t, Lanes form, bint lower, bint conjugate, bint
             column[i * target.row] = scaled(total, factor if inverse else splat(-1))
 
 
-cdef vec reduce_pencil(number* unused, Lanes a, Lanes b, int problem_type) noexcept nogil:
+cdef vec reduce_to_standard(number* unused, Lanes a, Lanes b, int problem_type) noexcept nogil:
     """From their lower triangles, b becomes L, and a becomes L^-1 a L^-H or L^H a L. Returns Cholesky's info."""
     cdef number* elements = <number*>a.data
     cdef number* factor = <number*>b.data

@@ -5,7 +5,8 @@
 # before it, which is why several groups take turns.
 
 cdef enum:
-    STEPS_PER_VALUE = 30  # LAPACK's limit
+    STEPS_PER_VALUE = 30    # LAPACK's limit
+    SMALLEST_COUPLING = 16  # Beside `working_size` this is under EPSILON squared, so it is dropped in any company.
 
 # What one rotation of a step hands to the next.
 cdef struct Chase:
@@ -46,7 +47,7 @@ cdef inline void deflate_and_shift(Tridiagonal* t, index end) noexcept nogil:
     cdef vec zero = splat(0), bottom = zero, upper = zero, lower = zero, coupling = splat(1), limit, size
     cdef index i
     for i in range(end):
-        limit = (absolute(d[i]) + absolute(d[i + 1])) * splat(EPSILON / 2) + splat(16)
+        limit = (absolute(d[i]) + absolute(d[i + 1])) * splat(EPSILON / 2) + splat(SMALLEST_COUPLING)
         size = absolute(t.couplings[i])
         t.couplings[i] = if_less(limit, size, t.couplings[i], zero)
         if i:
@@ -67,7 +68,11 @@ cdef inline void prepare_rotation(Chase* chase, vec pivot, vec bulge, vec turned
 
 
 cdef inline void chase_bulge(Tridiagonal* t, index i, index length, bint is_last) noexcept nogil:
-    """The rotation of rows i and i + 1. The diagonal and the next pivot do not wait for its root."""
+    """The rotation of rows i and i + 1, as in EISPACK's imtql2, or the identity where there is no bulge.
+
+    Its cosine and sine are first found divided by the root. The diagonal and the next pivot need no more than that,
+    so they do not wait for the root.
+    """
     cdef Chase* chase = &t.chase
     cdef vec zero = splat(0), one = splat(1), size = absolute(chase.bulge), least = smallest_to_square()
     cdef vec c_by_root = chase.pivot * chase.inverse, s_by_root = unless_less(size, least, chase.bulge * chase.inverse)
