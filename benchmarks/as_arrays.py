@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 import allocdom as ad
+from benchmarks.small_matrix_programs import PROGRAMS
 from benchmarks.timing import Case
 
 TARGET = 0.97
@@ -47,6 +48,22 @@ STATEMENTS = [
     "np.linalg.det(p)",
     "np.linalg.eigh(p)",
 ]
+
+
+class BufferGenerator:
+    """Makes a program's random inputs buffers, so that the same code runs on them."""
+
+    def __init__(self, domain):
+        self.domain, self.rng = domain, np.random.default_rng(0)
+
+    def __getattr__(self, name):
+        return lambda *args, **kwargs: self.domain.array(getattr(self.rng, name)(*args, **kwargs))
+
+
+def programs(full):
+    for program in PROGRAMS:
+        names = {"ours": program(BufferGenerator(ad.Domain())), "theirs": program(np.random.default_rng(0))}
+        yield Case(program.__name__, "ours()", {"numpy": "theirs()"}, names, TARGET)
 
 
 def rows(full):

@@ -9,7 +9,8 @@ cimport numpy as cnp
 
 from allocdom._core.array.layout cimport Layout, element_count
 from allocdom._core.numpy.results cimport marked_as_scalar
-from allocdom._core.ownership.view cimport View, is_buffer, layout_of
+from allocdom._core.ownership.admission cimport acting_for
+from allocdom._core.ownership.view cimport View, check_not_freed, is_buffer, layout_of
 from allocdom.ops._reductions cimport Reduction
 
 from allocdom.linalg import matmul
@@ -128,6 +129,17 @@ def stack(arrays, axis=0, *more, **options):
     return _joining.concatenate([each[index] for each in arrays], axis)
 
 
+cdef object creator(str method):
+    def create(a, dtype=None, *more, **options):
+        if more or options or not is_buffer(a) or dtype is not None and np.dtype(dtype).kind not in "biufc":
+            return NotImplemented
+        check_not_freed(<View>a, None)
+        domain, kind = <object>acting_for((<View>a).allocation.domain), a.kind
+        return getattr(domain, method)(a, dtype, kind="host" if kind == "shared" else kind, device=a.device)
+
+    return create
+
+
 ROUTINES = {
     "all": reducer(ALL),
     "any": reducer(ANY),
@@ -144,4 +156,5 @@ ROUTINES = {
     "sum": reducer(SUM),
     "var": var,
 }
+ROUTINES |= {name: creator(name) for name in ("empty_like", "ones_like", "zeros_like")}
 ROUTINES |= {"amax": ROUTINES["max"], "amin": ROUTINES["min"]}

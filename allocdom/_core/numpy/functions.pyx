@@ -12,8 +12,9 @@ from cpython.object cimport PyObject_Call
 from allocdom._core.numpy.containers cimport map_leaves, map_values
 from allocdom._core.numpy.guarded cimport Guarded
 from allocdom._core.numpy.views cimport call_on_outlines, rearranged
+from allocdom._core.ownership.admission cimport acting_for
 from allocdom._core.ownership.leases cimport leased_array, new_export
-from allocdom._core.ownership.view cimport is_buffer, owner_of
+from allocdom._core.ownership.view cimport is_buffer
 
 from allocdom._core.base.loading import load
 from allocdom._core.numpy.known_functions import parameters_of
@@ -64,7 +65,7 @@ cdef class Creation(Route):
     """It came here because a buffer was given as `like=`."""
 
     cdef object call(self, View like, tuple args, dict kwargs):
-        return self.call_guarded(args, kwargs, owner_of(like))
+        return self.call_guarded(args, kwargs, <object>acting_for(like.allocation.domain))
 
 
 cdef class Rearrangement(Route):

@@ -15,8 +15,9 @@ from allocdom._core.dispatch.transfer cimport read_element
 from allocdom._core.memory.places cimport DEVICE_ONLY
 from allocdom._core.numpy.functions cimport call_numpy, own_routine
 from allocdom._core.numpy.guarded cimport Guarded
+from allocdom._core.ownership.admission cimport acting_for
 from allocdom._core.ownership.holds cimport is_watched
-from allocdom._core.ownership.view cimport View, layout_of, owner_of
+from allocdom._core.ownership.view cimport View, layout_of
 
 from allocdom._core.base.loading import load
 from allocdom._core.objects.array_attributes import Flags, Flat
@@ -49,7 +50,10 @@ cdef class Method:
                 general = functools.partial(call_on_copy, method)
             else:
                 general = Guarded(method, writes_first=self.in_place)
-            self.function = MethodCall(self.name, own_routine(self.name), general)
+            function = MethodCall(self.name, own_routine(self.name), general)
+            with cython.critical_section(self):
+                if self.function is None:  # Another thread may be using the one that it made.
+                    self.function = function
         return self.function if instance is None else PyMethod_New(self.function, instance)
 
 
@@ -206,7 +210,8 @@ cdef class ArrayMethods(ViewMethods):
         return call_numpy(self, function, types, args, kwargs)
 
     def __array_namespace__(self, *, api_version=None):
-        return load("allocdom.interop._array_api").namespace_for(owner_of(self), api_version)
+        domain = <object>acting_for(self.allocation.domain)
+        return load("allocdom.interop._array_api").namespace_for(domain, api_version)
 
     def to_device(self, device, /, *, stream=None):
         """The array API's way to say `to(device=device)`. A buffer that is already there is returned as it is.

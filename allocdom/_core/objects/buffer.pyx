@@ -51,7 +51,12 @@ cdef inline object packed_copy(View view, int dtype_id, bint fortran, stream, wa
 cdef object flattened(View view, object order, bint copy):
     if order in ("K", "k"):  # as the elements lie in memory
         view, order = transposed(view, np.argsort(np.negative(np.abs(view.strides)), stable=True).tolist()), "C"
-    return view.reshape(-1, order=order, copy=copy or not packed(view, wants_fortran(view, order)))
+    cdef bint fortran = wants_fortran(view, order)
+    if copy or not packed(view, fortran):
+        view = packed_copy(view, view.dtype_id, fortran, None, False)
+    cdef Py_ssize_t length = size_of(view), stride = view.item_bytes
+    cdef Layout layout = Layout(view.data, &length, &stride, 1, view.item_bytes)
+    return derive(view, &layout, view.dtype_id)
 
 
 cdef inline Py_ssize_t size_of(View view) noexcept:

@@ -20,6 +20,7 @@ CALLS = """
     sum(a, initial=None) | max(a, initial=9) | var(a, correction=1) | std(a, 0, None, None, 1) | sum(i, dtype=None)
     where(a > 0, a, 0) | where(i) | nonzero(i) | unique(i, return_counts=True) | unique_all(i) | histogram(a) | sort(a)
     einsum('ij,kj->ik', a, a) | einsum('ij->j', a, out=a[0]) | dot(a, a) | dot(a, a, a) | outer(i, i) | kron(a, a)
+    ones_like(a.T, 'i2') | zeros_like(a, shape=2) | empty_like(c).shape | ones_like(a.T).strides
     tril(a) | diag(i) | zeros_like(a) | full_like(i, 3) | copy(a) | pad(a, 1) | tile(i, 2) | roll(a, 1) | argmax(a, 0)
     clip(a, 0, 1, a) | cumsum(a, 0, None, a) | round(a, 1, out=a) | count_nonzero(i) | bincount(i) | interp(0.5, i, i)
     fft.fft(a) | apply_along_axis(np.sum, 0, a) | meshgrid(i, i) | take_along_axis(a, np.argsort(a), 1) | isclose(a, 0)
@@ -58,6 +59,15 @@ def test_results_are_charged_to_the_acting_domain(dom, function):
     with pytest.raises(ad.ForeignDomainError):
         function([ad.Domain().ones(10), pair[1]])
     assert request.stats().in_use == 80 + result.nbytes
+
+
+def test_a_reservation_is_charged_for_work_on_its_ancestors_buffers(dom):
+    shared = dom.array(np.eye(3))
+    with dom.reservation("1MiB") as request:
+        results = [shared.sum(), shared[[0]], shared.T.ravel(), np.zeros_like(shared), np.zeros(3, like=shared)]
+        results += [np.tril(shared), np.linalg.inv(shared), shared.__array_namespace__().ones(3)]
+        shared[shared == 0] = 2
+    assert {result.domain for result in results} == {request} and shared[0, 1] == 2
 
 
 def test_views_and_facts_need_no_access(dom):
