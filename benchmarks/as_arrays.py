@@ -73,5 +73,4 @@ def rows(full):
         dom = ad.Domain()
         names = {"np": np, **arrays, **{f"our_{name}": dom.array(array) for name, array in arrays.items()}}
         ours = re.sub(r"\b(a|p|mask|rows)\b", r"our_\1", statement)
-        uses_blas = n > 100 and "p" in re.findall(r"\w+", statement)
-        yield Case(f"{statement} {a.shape}", ours, {"numpy": statement}, names, TARGET, threaded=uses_blas)
+        yield Case(f"{statement} {a.shape}", ours, {"numpy": statement}, names, TARGET, threaded=n > 100)

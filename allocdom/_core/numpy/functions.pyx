@@ -25,14 +25,13 @@ GIVE_VIEWS = frozenset(
     "array_split broadcast_to diagonal dsplit expand_dims flip fliplr flipud hsplit matrix_transpose moveaxis rollaxis "
     "rot90 sliding_window_view split squeeze swapaxes transpose unstack vsplit".split()
 )
+READS_ELEMENTS_AT = {"flip": 0, "unstack": 1}  # With so many axes, these two give scalars instead.
 VIEW_EACH_ARGUMENT = frozenset("atleast_1d atleast_2d atleast_3d".split())
-READ_ONLY_THE_LAYOUT = frozenset(
-    "can_cast common_type einsum_path iscomplexobj isrealobj may_share_memory ndim result_type shape shares_memory "
-    "size".split()
-)
+READ_ONLY_ATTRIBUTES = frozenset("can_cast common_type iscomplexobj isrealobj ndim result_type shape size".split())
+COMPARE_ADDRESSES = frozenset("may_share_memory shares_memory".split())
 GIVE_NO_ARRAY = frozenset(
-    "allclose array2string array_equal array_equiv array_repr array_str min_scalar_type save savetxt savez "
-    "savez_compressed".split()
+    "allclose array2string array_equal array_equiv array_repr array_str einsum_path min_scalar_type save savetxt "
+    "savez savez_compressed".split()
 )
 WRITE_TO_THE_FIRST = frozenset("copyto fill_diagonal place put put_along_axis putmask".split())
 ARE_MEMBERS = frozenset("astype imag ravel real reshape".split())  # of a buffer, which knows when a view will do
@@ -70,8 +69,7 @@ cdef class Creation(Route):
 
 cdef class Rearrangement(Route):
     cdef object call(self, View like, tuple args, dict kwargs):
-        # `flip` would read the element of a 0-d array.
-        if not is_buffer(args[0]) or self.name == "flip" and (<View>args[0]).dimensions == 0:
+        if not is_buffer(args[0]) or (<View>args[0]).dimensions == READS_ELEMENTS_AT.get(self.name):
             return self.call_guarded(args, kwargs, None)
         return rearranged(self.function, args[0], args[1:], kwargs)
 
@@ -90,7 +88,12 @@ cdef class Broadcasting(Route):
         ])
 
 
-cdef class LayoutQuery(Route):
+cdef class AttributeQuery(Route):
+    cdef object call(self, View like, tuple args, dict kwargs):
+        return PyObject_Call(self.function, args, kwargs)
+
+
+cdef class AddressQuery(Route):
     cdef object call(self, View like, tuple args, dict kwargs):
         return call_on_outlines(self.function, args, kwargs)
 
@@ -144,7 +147,8 @@ cdef class KernelFirst(Route):
 cdef dict ROUTE_TYPES = {
     **dict.fromkeys(GIVE_VIEWS, Rearrangement),
     **dict.fromkeys(VIEW_EACH_ARGUMENT, EachRearranged),
-    **dict.fromkeys(READ_ONLY_THE_LAYOUT, LayoutQuery),
+    **dict.fromkeys(READ_ONLY_ATTRIBUTES, AttributeQuery),
+    **dict.fromkeys(COMPARE_ADDRESSES, AddressQuery),
     **dict.fromkeys(GIVE_NO_ARRAY, ValueQuery),
     **dict.fromkeys(ARE_MEMBERS, Member),
     "broadcast_arrays": Broadcasting,

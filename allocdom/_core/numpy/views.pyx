@@ -16,7 +16,7 @@ from allocdom._core.ownership.view cimport (
 cnp.import_array()
 
 
-cdef object outline(object leaf, object unused):
+cdef object outline(object leaf):
     if not is_buffer(leaf):
         return leaf
     cdef View view = <View>leaf
@@ -36,8 +36,8 @@ cdef object call_unseen(object function, tuple args, dict kwargs):
 
 
 cdef object call_on_outlines(object function, tuple args, dict kwargs):
-    """For a function whose result holds no array."""
-    return call_unseen(function, map_leaves(args, outline, None), map_values(kwargs, outline, None))
+    """For a function that compares the layouts of its first two arguments."""
+    return call_unseen(function, (outline(args[0]), outline(args[1]), *args[2:]), kwargs)
 
 
 cdef object as_view(object array, object source):
@@ -59,5 +59,5 @@ cdef object values_of(object leaf, object unused):
 
 cdef object rearranged(object function, View view, tuple args, dict kwargs):
     """`function(view, *args, **kwargs)`, for a function that returns one or more views of its first argument."""
-    args = (outline(view, None), *map_leaves(args, values_of, None))
+    args = (outline(view), *map_leaves(args, values_of, None))
     return map_leaves(call_unseen(function, args, map_values(kwargs, values_of, None)), as_view, view)

@@ -187,6 +187,9 @@ cdef class ArrayMethods(ViewMethods):
     def __int__(self):
         return int(only_element(self))
 
+    def __trunc__(self):
+        return int(self)
+
     def __complex__(self):
         return complex(only_element(self))
 

@@ -34,6 +34,7 @@ CALLS = """
     putmask(a, a > 0, 1) | place(a, a > 0, [1, 2]) | put_along_axis(a, i[:, None], 0, 1) | add.at(a, i, 1)
     shape(a) | ndim(c) | size(a, 0) | result_type(a, c) | iscomplexobj(c) | can_cast(i, float) | shares_memory(a, a[1])
     allclose(a, a) | array_equal(a, a.T) | array2string(a) | zeros(3, like=a) | ones((2, 2), int, like=a)
+    unstack(i) | size(a, i.min()) | common_type(a, i) | isrealobj(a) | may_share_memory(a, [1]) | result_type(i, 1.0)
     arange(3, like=a) | array([1, 2], like=a) | eye(2, like=a) | full(2, 7, like=a)
 """
 
