@@ -29,8 +29,7 @@ cnp.import_array()
 cdef KernelModule JACOBI_LANES = KernelModule("lanes.svd.jacobi"), SVD_LANES = KernelModule("lanes.svd.factors")
 cdef KernelModule LEAST_SQUARES_LANES = KernelModule("lanes.svd.least_squares")
 
-# In multiplications for one matrix, found by measuring.
-cdef double ALONE_IN_LANES_UP_TO = 33_000, THREADED_LAPACK_FROM = 2e6
+cdef double THREADED_LAPACK_FROM = 2e6  # multiplications
 cdef Py_ssize_t ALL_GROUPS_UP_TO = KERNEL_BYTES // 64 // MOST_GROUPS - 128  # vectors in each
 
 
@@ -57,7 +56,7 @@ cdef class SvdRoutine(HostRoutine):
     cdef void plan(self, Plan* plan, Job* job, Stack* stacks) noexcept:
         cdef SvdTask task = svd_options(job).task
         cdef Py_ssize_t m = max(stacks[0].rows, stacks[0].columns), n = min(stacks[0].rows, stacks[0].columns)
-        cdef Py_ssize_t reals = job.reals_per_element, columns = n, scratch = (2 * reals + 10) * n
+        cdef Py_ssize_t reals = job.reals_per_element, columns = n, scratch = (2 * reals + 6) * n
         if task == VECTORS:
             columns = max(stacks[1].columns, stacks[3].rows)
         elif task == LEAST_SQUARES:
@@ -65,15 +64,16 @@ cdef class SvdRoutine(HostRoutine):
         elif task == RIGHT_POLAR or task == LEFT_POLAR:
             scratch += (m + n) * n * reals
         scratch += 2 * n * n if task != VALUES else 0
-        cdef double products = <double>m * n * columns * reals * reals
+        cdef double products = <double>m * n * columns * reals
         cdef Py_ssize_t sharing = min(job.count, job.kernels.width)
-        plan.nanoseconds = (30 * n * n + 2 * products) / sharing
+        # One lane multiplies more slowly than LAPACK, but iterates and starts faster. Found by measuring.
+        cdef double most_products = (8000 + 27 * n * n) * sharing * sharing
+        plan.nanoseconds = (25 * n * n + 2 * products) / sharing
         cdef KernelModule lanes = LEAST_SQUARES_LANES if task >= PSEUDOINVERSE else SVD_LANES
         if task < PSEUDOINVERSE and reals == 1 and 2 <= m == n <= 4:
             lanes, scratch = JACOBI_LANES, 0
         if (
-            products <= ALONE_IN_LANES_UP_TO * sharing * sharing
-            and not job.overwrites_first and svd_options(job).driver != PIVOTED_QR
+            products <= most_products and not job.overwrites_first and svd_options(job).driver != PIVOTED_QR
             and plan_lanes(plan, job, stacks, lanes, scratch, False)
         ):
             # The iteration is fastest with all the groups that it can get, even once they leave the first cache.
@@ -333,7 +333,7 @@ def lstsq(
         options.rtol = -1  # as gelsd does
     if not hasattr(a, "shape"):
         a = np.asarray(a)
-    shape = a.shape
+    cdef tuple shape = tuple(a.shape)
     if len(shape) < 2:
         raise ValueError(f"lstsq: Input array a should be at least 2-D, but it has shape {shape}")
     cdef Py_ssize_t m = shape[len(shape) - 2], n = shape[len(shape) - 1]

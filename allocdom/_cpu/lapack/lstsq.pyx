@@ -86,6 +86,14 @@ cdef int solve(Job* job, Room* r, int* rank) noexcept nogil:
     return info != 0
 
 
+cdef void trim_work(Job* job, Room* room) noexcept nogil:
+    """To what LAPACK asks for. Given more, it forms blocks of reflections, which do not pay for a few columns of b."""
+    cdef int available = room.work_length, rank
+    room.work_length = -1
+    solve(job, room, &rank)
+    room.work_length = <int>min(available, 1.001 * real_at(job, room.work, 0))  # A float may have been rounded down.
+
+
 cdef void store_residues(Job* job, Room* room, bint full_rank, Stack target) noexcept nogil:
     """LAPACK leaves the part of b that cannot be fitted below the solution."""
     cdef Py_ssize_t reals = job.reals_per_element, column, i
@@ -104,6 +112,7 @@ cdef void lapack_lstsq(Job* job, Stack* stacks, Py_ssize_t count, void* workspac
     cdef Py_ssize_t i
     cdef int rank
     b.rows, x.rows = room.m, room.n
+    trim_work(job, &room)
     for i in range(count):
         if b.columns:
             copy_finite(job, matrix_at(job, &stacks[1], i), b)

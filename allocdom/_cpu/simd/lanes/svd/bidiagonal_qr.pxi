@@ -13,8 +13,7 @@ cdef enum:
     DEPTH = 2 * MAX_EXPONENT // 7
 
 cdef struct Step:
-    vec d, e                # on the diagonal, and to the right of that
-    Rotation rotations[2]   # from the left and the right, of this row or column and the next, in the last sweep
+    vec d, e  # on the diagonal, and to the right of that
 
 cdef struct Bidiagonal:
     Step* steps
@@ -24,11 +23,13 @@ cdef struct Bidiagonal:
 # A sweep of one group.
 cdef struct Sweep:
     Step* steps
+    vec** vectors
     vec top, coupling, bottom  # magnitudes in the last 2 x 2 block that has not converged
     vec least               # on the diagonal of the whole block that ends there
     vec slope, base, shift  # a block starts with the rotation for (w * d - shift, w * e), where w = slope * d + base
     vec f, g                # the next rotation turns these into (r, 0)
     vec d, e                # of the current step, partly rotated
+    Rotation rotations[2]   # the latest, from the left and the right
     vec previous_e          # as it was before the sweep
 
 
@@ -86,16 +87,17 @@ cdef inline void choose_shift(Sweep* sweep) noexcept nogil:
     sweep.base, sweep.shift = if_less(tiny, sweep.least, zero, splat(1)), rounded(shift * shift * sweep.slope)
 
 
-cdef inline void rotate_from_right(Sweep* sweep, index i, bint is_first) noexcept nogil:
+cdef inline void rotate_from_right(Sweep* sweep, index i) noexcept nogil:
+    """It starts a block, or else clears the bulge in the row above."""
     cdef Step* step = &sweep.steps[i]
-    cdef vec zero = splat(0), d = sweep.d, e = sweep.e, w = sweep.slope * d + sweep.base
-    cdef vec f = w * d - sweep.shift, g = w * e, length
-    if not is_first:
-        f, g = if_less(zero, sweep.previous_e, sweep.f, f), if_less(zero, sweep.previous_e, sweep.g, g)
-    cdef Rotation r = givens_rotation(f, g, &length)
-    if not is_first:
-        sweep.steps[i - 1].e = if_less(zero, sweep.previous_e, length, zero)
-    step.rotations[<int>RIGHT], sweep.previous_e = r, absolute(step.e)
+    cdef Step* above = step - (i > 0)
+    cdef vec zero = splat(0), d = sweep.d, e = sweep.e, w = sweep.slope * d + sweep.base, length
+    cdef Rotation r = givens_rotation(
+        if_less(zero, sweep.previous_e, sweep.f, w * d - sweep.shift), if_less(zero, sweep.previous_e, sweep.g, w * e),
+        &length,
+    )
+    above.e = if_less(zero, sweep.previous_e, length, above.e)
+    sweep.rotations[<int>RIGHT], sweep.previous_e = r, absolute(step.e)
     sweep.f, sweep.e = rotated_first(r, d, e), rotated_second(r, d, e)
     sweep.g, sweep.d = r.s * step[1].d, r.c * step[1].d
 
@@ -104,66 +106,50 @@ cdef inline void rotate_from_left(Sweep* sweep, index i) noexcept nogil:
     cdef Step* step = &sweep.steps[i]
     cdef Rotation r = givens_rotation(sweep.f, sweep.g, &step.d)
     cdef vec d = sweep.d, e = sweep.e
-    step.rotations[<int>LEFT] = r
+    sweep.rotations[<int>LEFT] = r
     sweep.f, sweep.d = rotated_first(r, e, d), rotated_second(r, e, d)
     sweep.g, sweep.e = r.s * step[1].e, r.c * step[1].e
 
 
-cdef inline void chase_bulges(Sweep* sweeps, int count, index first, index last) noexcept nogil:
-    """Each rotation waits for the one before it, so groups take turns."""
+cdef inline void rotate_vectors(Sweep* sweep, index n, int side, index i) noexcept nogil:
+    cdef vec* columns = sweep.vectors[side] + i * n
+    cdef index done = n & 1
+    if done:
+        rotate(sweep.rotations[side], columns, columns + n, 1)
+    while done < n:
+        rotate(sweep.rotations[side], columns + done, columns + n + done, 2)
+        done += 2
+
+
+cdef inline void chase_bulges(Sweep* sweeps, int count, index n, index first, index last) noexcept nogil:
+    """Each rotation waits for a square root. Meanwhile the vectors get the one before it, and other groups go on."""
     cdef index i
     cdef int g
     for g in range(count):
         sweeps[g].d, sweeps[g].e = sweeps[g].steps[first].d, sweeps[g].steps[first].e
-        rotate_from_right(&sweeps[g], first, True)
-    for g in range(count):
-        rotate_from_left(&sweeps[g], first)
-    for i in range(first + 1, last):
+        sweeps[g].previous_e = sweeps[g].f = sweeps[g].g = splat(0)
+        sweeps[g].rotations[<int>LEFT] = Rotation(splat(1), splat(0))
+    for i in range(first, last):
         for g in range(count):
-            rotate_from_right(&sweeps[g], i, False)
+            rotate_from_right(&sweeps[g], i)
+            if sweeps[g].vectors[0] and i > first:
+                rotate_vectors(&sweeps[g], n, LEFT, i - 1)
         for g in range(count):
             rotate_from_left(&sweeps[g], i)
+            if sweeps[g].vectors[0]:
+                rotate_vectors(&sweeps[g], n, RIGHT, i)
     for g in range(count):
         sweeps[g].steps[last - 1].e, sweeps[g].steps[last].d = sweeps[g].f, sweeps[g].d
-
-
-cdef inline void rotate_some_rows(vec* rows, index n, Step* steps, index length, int side, int count) noexcept nogil:
-    cdef vec carried[4]
-    cdef vec following
-    cdef Rotation r
-    cdef index i
-    cdef int k
-    for k in range(count):
-        carried[k] = rows[k]
-    for i in range(length):
-        r = steps[i].rotations[side]
-        for k in range(count):
-            following = rows[n + k]
-            rows[k], carried[k] = rotated_first(r, carried[k], following), rotated_second(r, carried[k], following)
-        rows += n
-    for k in range(count):
-        rows[k] = carried[k]
-
-
-cdef inline void rotate_vectors(vec* vectors, index n, Step* steps, index length, int side) noexcept nogil:
-    cdef index done = 0
-    while done + 4 <= n:
-        rotate_some_rows(vectors + done, n, steps, length, side, 4)
-        done += 4
-    if n - done == 3:
-        rotate_some_rows(vectors + done, n, steps, length, side, 3)
-    elif n - done == 2:
-        rotate_some_rows(vectors + done, n, steps, length, side, 2)
-    elif n - done == 1:
-        rotate_some_rows(vectors + done, n, steps, length, side, 1)
+        if sweeps[g].vectors[0]:
+            rotate_vectors(&sweeps[g], n, LEFT, last - 1)
 
 
 cdef inline void iterate(Bidiagonal** matrices, int count, index n) noexcept nogil:
     cdef Sweep sweeps[MOST_GROUPS]
     cdef index first = 0, last = n - 1, sweeps_left = SWEEPS_FOR_EACH_VALUE * n, i
-    cdef int g, side
+    cdef int g
     for g in range(count):
-        sweeps[g].steps = matrices[g].steps
+        sweeps[g].steps, sweeps[g].vectors = matrices[g].steps, matrices[g].vectors
     while True:
         drop_converged(sweeps, count, &first, &last)
         if last == 0 or sweeps_left == 0:
@@ -171,10 +157,7 @@ cdef inline void iterate(Bidiagonal** matrices, int count, index n) noexcept nog
         sweeps_left -= 1
         for g in range(count):
             choose_shift(&sweeps[g])
-        chase_bulges(sweeps, count, first, last)
-        for g in range(count):
-            for side in range(2 if matrices[g].vectors[0] else 0):
-                rotate_vectors(matrices[g].vectors[side] + first * n, n, matrices[g].steps + first, last - first, side)
+        chase_bulges(sweeps, count, n, first, last)
     for i in range(first, last):
         for g in range(count):
             matrices[g].info[0] = if_less(splat(0), absolute(matrices[g].steps[i].e), splat(1), matrices[g].info[0])
