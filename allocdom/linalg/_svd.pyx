@@ -30,7 +30,6 @@ cdef KernelModule JACOBI_LANES = KernelModule("lanes.svd.jacobi"), SVD_LANES = K
 cdef KernelModule LEAST_SQUARES_LANES = KernelModule("lanes.svd.least_squares")
 
 cdef double THREADED_LAPACK_FROM = 2e6  # multiplications
-cdef Py_ssize_t ALL_GROUPS_UP_TO = KERNEL_BYTES // 64 // MOST_GROUPS - 128  # vectors in each
 
 
 cdef class SvdRoutine(HostRoutine):
@@ -65,7 +64,7 @@ cdef class SvdRoutine(HostRoutine):
             scratch += (m + n) * n * reals
         scratch += 2 * n * n if task != VALUES else 0
         cdef double products = <double>m * n * columns * reals
-        cdef Py_ssize_t sharing = min(job.count, job.kernels.width)
+        cdef Py_ssize_t sharing = min(job.count, job.kernels.width), real_bytes = 4 << job.double_precision, group_bytes
         # One lane multiplies more slowly than LAPACK, but iterates and starts faster. Found by measuring.
         cdef double most_products = (8000 + 27 * n * n) * sharing * sharing
         plan.nanoseconds = (25 * n * n + 2 * products) / sharing
@@ -77,7 +76,8 @@ cdef class SvdRoutine(HostRoutine):
             and plan_lanes(plan, job, stacks, lanes, scratch, False)
         ):
             # The iteration is fastest with all the groups that it can get, even once they leave the first cache.
-            job.lanes.groups = MOST_GROUPS if vectors_in_group(job, stacks, scratch, False) <= ALL_GROUPS_UP_TO else 1
+            group_bytes = (vectors_in_group(job, stacks, scratch, False) + 128) * job.kernels.width * real_bytes
+            job.lanes.groups = MOST_GROUPS if MOST_GROUPS * group_bytes <= KERNEL_BYTES else 1
             plan.multiple = job.lanes.groups * job.kernels.width
             return
         plan.nanoseconds = 2000 + 60 * n * n + products

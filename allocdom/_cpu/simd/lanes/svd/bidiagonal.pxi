@@ -6,6 +6,9 @@
 include "common.pxi"
 include "bidiagonal_qr.pxi"
 
+cdef enum:
+    FIRST_CACHE_BYTES = 32 << 10
+
 cdef struct Reduction:
     Lanes a         # B on its two diagonals, Q's reflections below them, and G's to their right
     void* taus[2]   # of each side
@@ -70,19 +73,27 @@ cdef inline void copy_bidiagonal(number* unused, Reduction* reduction) noexcept 
         corner += a.row + a.column
 
 
-cdef void bidiagonalize(number* unused, Reduction* reductions, Group* groups, int count) noexcept nogil:
-    """A matrix that is not finite fails here."""
-    cdef index n = shorter_side(groups), j
-    cdef vec taint
-    cdef int g, side
+cdef void reduce_together(number* unused, Reduction* reductions, int count, index n) noexcept nogil:
+    cdef index length = span_of(reductions.a) * (sizeof(number) // sizeof(vec)), j
+    cdef int g
     for g in range(count):
-        reductions[g].scale = normalize(
-            <vec*>reductions[g].a.data, span_of(reductions[g].a) * (sizeof(number) // sizeof(vec))
-        )
+        reductions[g].scale = normalize(<vec*>reductions[g].a.data, length)
     for j in range(n):
         clear_column(unused, reductions, count, LEFT, j)
         if j + 1 < n:
             clear_column(unused, reductions, count, RIGHT, j)
+
+
+cdef void bidiagonalize(number* unused, Reduction* reductions, Group* groups, int count) noexcept nogil:
+    """A matrix that is not finite fails here."""
+    cdef index n = shorter_side(groups), j
+    cdef vec taint
+    cdef int g
+    if count * span_of(groups.operands[0]) * sizeof(number) <= FIRST_CACHE_BYTES:
+        reduce_together(unused, reductions, count, n)
+    else:
+        for g in range(count):
+            reduce_together(unused, reductions + g, 1, n)
     for g in range(count):
         copy_bidiagonal(unused, &reductions[g])
         taint = splat(0)

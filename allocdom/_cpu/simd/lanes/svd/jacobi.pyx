@@ -11,6 +11,7 @@ include "results.pxi"
 
 cdef enum:
     MOST_SWEEPS = 40
+    LAG = 3  # A rotation is applied once this many more have been started, so that their square roots overlap.
     HEADROOM = MAX_EXPONENT // 4 - 4  # A rotation is made from fourth powers.
     # A column this many powers of two below the largest element is left alone. Rounding errors could keep it turning.
     DEPTH = 5 * MANTISSA_BITS - 80
@@ -21,6 +22,13 @@ cdef struct Work:
     vec v[16]
     vec s[4]
     vec unit
+
+# The products of two columns with themselves and each other.
+cdef struct Gram:
+    vec first, coupling, second
+
+# Together, the rounds pair every column with every other. Below order 4 only the first pair of each counts.
+cdef int[3][4] ROUNDS = [[0, 1, 2, 3], [0, 2, 1, 3], [1, 2, 0, 3]]
 
 
 cdef inline vec dot(vec* x, vec* y, int n) noexcept nogil:
@@ -40,61 +48,64 @@ cdef inline void load_columns(Work* work, Lanes* a, int n) noexcept nogil:
             work.v[j * n + i] = splat(i == j)
 
 
-cdef inline bint rotate_pairs(Work* works, int count, int n, const int* columns, bint with_v, vec* busy) noexcept nogil:
-    """One round, in which no column is in two pairs. Returns whether any lane needed it; `busy` says which."""
-    cdef vec first[2 * MOST_GROUPS]
-    cdef vec second[2 * MOST_GROUPS]
-    cdef vec coupling[2 * MOST_GROUPS]
+cdef inline Gram gram_of(vec* x, vec* y, int n, bint with_v) noexcept nogil:
+    """Its coupling is zero where the columns need no rotation.
+
+    For the values alone, that is also where a rotation would barely change the lengths.
+    """
+    cdef vec zero = splat(0), first = dot(x, x, n), second = dot(y, y, n), coupling = dot(x, y, n)
+    cdef vec least = smaller(first, second), allowed = larger(first, second) * splat(4 * EPSILON * EPSILON)
+    allowed += absolute(first - second) * splat(0 if with_v else EPSILON)
+    coupling = if_less(allowed * least, coupling * coupling, coupling, zero)
+    return Gram(first, if_less(power_of_two(splat(2 * (HEADROOM - DEPTH))), least, coupling, zero), second)
+
+
+cdef inline bint rotate_pairs(Work* works, int count, int n, const int* pairs, bint with_v) noexcept nogil:
+    """One round, in which no column is in two pairs. Returns whether any lane needed it."""
+    cdef Gram grams[2 * MOST_GROUPS]
     cdef Rotation rotations[2 * MOST_GROUPS]
-    cdef vec zero = splat(0), any_coupling = zero, unused, cross
-    cdef int pairs = n // 2, task, p, q
-    cdef vec* w
-    for task in range(count * pairs):
-        w, p, q = works[task // pairs].w, n * columns[2 * (task % pairs)], n * columns[2 * (task % pairs) + 1]
-        first[task], second[task], cross = dot(w + p, w + p, n), dot(w + q, w + q, n), dot(w + p, w + q, n)
-        coupling[task] = if_less(
-            first[task] * (second[task] * splat(4 * EPSILON * EPSILON)), cross * cross,
-            if_less(power_of_two(splat(2 * (HEADROOM - DEPTH))), smaller(first[task], second[task]), cross, zero), zero,
-        )
-        any_coupling = larger(any_coupling, absolute(coupling[task]))
-        if busy:
-            busy[task // pairs] = larger(busy[task // pairs], absolute(coupling[task]))
-    if busy or not any_less(zero, any_coupling):
+    cdef vec couplings = splat(0), unused
+    cdef int tasks = count * (n // 2), task, ready, p, q
+    cdef Work* work
+    for task in range(tasks):
+        work, p, q = &works[task % count], n * pairs[task // count * 2], n * pairs[task // count * 2 + 1]
+        grams[task] = gram_of(work.w + p, work.w + q, n, with_v)
+        couplings = larger(couplings, absolute(grams[task].coupling))
+    if not any_less(splat(0), couplings):
         return False
-    for task in range(count * pairs):
-        rotations[task] = jacobi_rotation(first[task], coupling[task], second[task], &unused)
-    for task in range(count * pairs):
-        w, p, q = works[task // pairs].w, n * columns[2 * (task % pairs)], n * columns[2 * (task % pairs) + 1]
-        rotate(rotations[task], w + p, w + q, n)
-    for task in range(count * pairs if with_v else 0):
-        w, p, q = works[task // pairs].v, n * columns[2 * (task % pairs)], n * columns[2 * (task % pairs) + 1]
-        rotate(rotations[task], w + p, w + q, n)
+    for task in range(tasks + LAG):
+        if task < tasks:
+            rotations[task] = jacobi_rotation(grams[task].first, grams[task].coupling, grams[task].second, &unused)
+        ready = task - LAG
+        if ready >= 0:
+            work, p, q = &works[ready % count], n * pairs[ready // count * 2], n * pairs[ready // count * 2 + 1]
+            rotate(rotations[ready], work.w + p, work.w + q, n)
+            if with_v:
+                rotate(rotations[ready], work.v + p, work.v + q, n)
     return True
-
-
-cdef int[3][4] ROUNDS = [[0, 1, 2, 3], [0, 2, 1, 3], [1, 2, 0, 3]]
 
 
 cdef inline bint orthogonalize(Work* works, int count, int n, bint with_v) noexcept nogil:
     """Returns whether every lane converged."""
     cdef int rounds = 1 if n == 2 else 3, idle = 0, turn
     for turn in range(MOST_SWEEPS * rounds):
-        idle = 0 if rotate_pairs(works, count, n, ROUNDS[turn % rounds], with_v, NULL) else idle + 1
+        idle = 0 if rotate_pairs(works, count, n, ROUNDS[turn % rounds], with_v) else idle + 1
         if idle == rounds:
             return True
     return False
 
 
-cdef vec unconverged_lanes(Work* work, int n) noexcept nogil:
-    cdef vec busy = splat(0)
-    cdef int turn
-    for turn in range(1 if n == 2 else 3):
-        rotate_pairs(work, 1, n, ROUNDS[turn], False, &busy)
-    return if_less(splat(0), busy, splat(1), splat(0))
+cdef vec unconverged_lanes(Work* work, int n, bint with_v) noexcept nogil:
+    cdef vec couplings = splat(0)
+    cdef int p, q
+    for q in range(n):
+        for p in range(q):
+            couplings = larger(couplings, absolute(gram_of(work.w + p * n, work.w + q * n, n, with_v).coupling))
+    return if_less(splat(0), couplings, splat(1), splat(0))
 
 
 cdef inline vec short_length() noexcept nogil:
-    """A column that `rotate_pairs` left alone is shorter."""
+    """A column that was left alone is shorter than this."""
     return power_of_two(splat(HEADROOM - DEPTH + 1))
 
 
@@ -201,7 +212,7 @@ cdef inline void decompose(Group* groups, int count, int n, int task) noexcept n
             converged &= orthogonalize(&works[g], 1, n, task != VALUES)
     for g in range(count):
         if not converged:
-            groups[g].info = unconverged_lanes(&works[g], n)
+            groups[g].info = unconverged_lanes(&works[g], n, task != VALUES)
         finish(&works[g], &groups[g], n, task)
 
 
