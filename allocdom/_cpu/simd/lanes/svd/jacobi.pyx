@@ -2,6 +2,9 @@
 
 Hestenes' one-sided Jacobi method rotates pairs of columns until all are orthogonal. Their lengths are then the
 singular values. At these orders it takes fewer steps than a bidiagonal form does.
+
+The rotations are "fast" ones: their cosines are left out and kept as a weight for each column, which saves a square
+root and half of the multiplications.
 """
 
 from allocdom._cpu.options.svd cimport LEFT_POLAR, VALUES, VECTORS, svd_options
@@ -11,7 +14,6 @@ include "results.pxi"
 
 cdef enum:
     MOST_SWEEPS = 40
-    LAG = 3  # A rotation is applied once this many more have been started, so that their square roots overlap.
     HEADROOM = MAX_EXPONENT // 4 - 4  # A rotation is made from fourth powers.
     # A column this many powers of two below the largest element is left alone. Rounding errors could keep it turning.
     DEPTH = 5 * MANTISSA_BITS - 80
@@ -20,15 +22,14 @@ cdef enum:
 cdef struct Work:
     vec w[16]  # a @ v, which becomes u
     vec v[16]
+    vec weights[4]  # a true column is the stored one times the root of its weight
     vec s[4]
     vec unit
 
-# The products of two columns with themselves and each other.
-cdef struct Gram:
-    vec first, coupling, second
-
-# Together, the rounds pair every column with every other. Below order 4 only the first pair of each counts.
-cdef int[3][4] ROUNDS = [[0, 1, 2, 3], [0, 2, 1, 3], [1, 2, 0, 3]]
+# What a rotation of two columns is made from.
+cdef struct Pair:
+    vec gap       # between their squared lengths
+    vec coupling  # the product of the stored columns, or zero if they need no rotation
 
 
 cdef inline vec dot(vec* x, vec* y, int n) noexcept nogil:
@@ -43,54 +44,80 @@ cdef inline void load_columns(Work* work, Lanes* a, int n) noexcept nogil:
     cdef int i, j
     work.unit = unit_scale(largest_element(<vec*>a.data, 1, n * n))
     for j in range(n):
+        work.weights[j] = splat(1)
         for i in range(n):
             work.w[j * n + i] = scale_up((<vec*>a.data)[i * a.row + j * a.column], Scale(work.unit, HEADROOM))
             work.v[j * n + i] = splat(i == j)
 
 
-cdef inline Gram gram_of(vec* x, vec* y, int n, bint with_v) noexcept nogil:
-    """Its coupling is zero where the columns need no rotation.
+cdef inline Pair examine_pair(Work* work, int n, int p, int q, bint with_v) noexcept nogil:
+    """For the values alone, columns need no rotation if it would barely change their lengths."""
+    cdef vec* x = work.w + p * n
+    cdef vec* y = work.w + q * n
+    cdef vec first = rounded(work.weights[p] * dot(x, x, n)), second = rounded(work.weights[q] * dot(y, y, n))
+    cdef vec coupling = dot(x, y, n), least = smaller(first, second), gap = first - second
+    cdef vec allowed = least * splat(4 * EPSILON * EPSILON) + absolute(gap) * splat(
+        4 * EPSILON * EPSILON if with_v else EPSILON
+    )
+    cdef vec squared = (work.weights[p] * coupling) * (work.weights[q] * coupling)
+    coupling = unless_less(least, power_of_two(splat(2 * (HEADROOM - DEPTH))), coupling)
+    return Pair(gap, if_less(allowed * least, squared, coupling, splat(0)))
 
-    For the values alone, that is also where a rotation would barely change the lengths.
-    """
-    cdef vec zero = splat(0), first = dot(x, x, n), second = dot(y, y, n), coupling = dot(x, y, n)
-    cdef vec least = smaller(first, second), allowed = larger(first, second) * splat(4 * EPSILON * EPSILON)
-    allowed += absolute(first - second) * splat(0 if with_v else EPSILON)
-    coupling = if_less(allowed * least, coupling * coupling, coupling, zero)
-    return Gram(first, if_less(power_of_two(splat(2 * (HEADROOM - DEPTH))), least, coupling, zero), second)
+
+cdef inline void find_rotation(Work* work, Pair pair, int p, int q, vec* tangents) noexcept nogil:
+    """Gives the multiples of each column that go to the other, and updates their weights."""
+    cdef vec from_p = work.weights[p] * pair.coupling, from_q = work.weights[q] * pair.coupling
+    cdef vec squared = rounded(from_p * from_q), half_gap = splat(0.5) * absolute(pair.gap)
+    cdef vec radius = vec_sqrt(half_gap * half_gap + (squared + smallest_square()))
+    cdef vec inverse = splat(1) / (radius * (radius + half_gap))
+    cdef vec slope = from_bits(bits_of(radius) | (bits_of(pair.gap) & bits_of(splat(-0.0)))) * inverse
+    cdef vec cosine_squared = splat(1) - splat(0.5) * squared * inverse
+    tangents[0], tangents[1] = from_p * slope, from_q * slope
+    work.weights[p] *= cosine_squared
+    work.weights[q] *= cosine_squared
 
 
-cdef inline bint rotate_pairs(Work* works, int count, int n, const int* pairs, bint with_v) noexcept nogil:
-    """One round, in which no column is in two pairs. Returns whether any lane needed it."""
-    cdef Gram grams[2 * MOST_GROUPS]
-    cdef Rotation rotations[2 * MOST_GROUPS]
-    cdef vec couplings = splat(0), unused
-    cdef int tasks = count * (n // 2), task, ready, p, q
-    cdef Work* work
-    for task in range(tasks):
-        work, p, q = &works[task % count], n * pairs[task // count * 2], n * pairs[task // count * 2 + 1]
-        grams[task] = gram_of(work.w + p, work.w + q, n, with_v)
-        couplings = larger(couplings, absolute(grams[task].coupling))
+cdef inline void mix_columns(vec* x, vec* y, int n, vec* tangents) noexcept nogil:
+    cdef int i
+    for i in range(n):
+        x[i], y[i] = x[i] + tangents[1] * y[i], y[i] - tangents[0] * x[i]
+
+
+cdef inline bint rotate_pairs(Work* works, int count, int n, int p, int q, bint with_v) noexcept nogil:
+    """Columns p and q, which are below 3, and at order 4 the other two as well. Returns whether any lane needed it."""
+    cdef Pair pairs[2][MOST_GROUPS]
+    cdef vec tangents[2][MOST_GROUPS][2]
+    cdef vec couplings = splat(0)
+    cdef int[2] firsts = [p, 3 - p - q]
+    cdef int[2] seconds = [q, 3]
+    cdef int k, g
+    for k in range(n // 2):
+        for g in range(count):
+            pairs[k][g] = examine_pair(&works[g], n, firsts[k], seconds[k], with_v)
+            couplings = larger(couplings, absolute(pairs[k][g].coupling))
     if not any_less(splat(0), couplings):
         return False
-    for task in range(tasks + LAG):
-        if task < tasks:
-            rotations[task] = jacobi_rotation(grams[task].first, grams[task].coupling, grams[task].second, &unused)
-        ready = task - LAG
-        if ready >= 0:
-            work, p, q = &works[ready % count], n * pairs[ready // count * 2], n * pairs[ready // count * 2 + 1]
-            rotate(rotations[ready], work.w + p, work.w + q, n)
-            if with_v:
-                rotate(rotations[ready], work.v + p, work.v + q, n)
+    for k in range(n // 2):
+        for g in range(count):
+            find_rotation(&works[g], pairs[k][g], firsts[k], seconds[k], tangents[k][g])
+    for k in range(n // 2):
+        for g in range(count):
+            mix_columns(works[g].w + firsts[k] * n, works[g].w + seconds[k] * n, n, tangents[k][g])
+        for g in range(count if with_v else 0):
+            mix_columns(works[g].v + firsts[k] * n, works[g].v + seconds[k] * n, n, tangents[k][g])
     return True
 
 
 cdef inline bint orthogonalize(Work* works, int count, int n, bint with_v) noexcept nogil:
-    """Returns whether every lane converged."""
-    cdef int rounds = 1 if n == 2 else 3, idle = 0, turn
-    for turn in range(MOST_SWEEPS * rounds):
-        idle = 0 if rotate_pairs(works, count, n, ROUNDS[turn % rounds], with_v) else idle + 1
-        if idle == rounds:
+    """Returns whether every lane converged: that is, once each pair in turn has been found idle."""
+    cdef int idle = 0, _sweep
+    for _sweep in range(MOST_SWEEPS):
+        idle = 0 if rotate_pairs(works, count, n, 0, 1, with_v) else idle + 1
+        if n > 2 and idle < 3:
+            idle = 0 if rotate_pairs(works, count, n, 0, 2, with_v) else idle + 1
+        if n > 2 and idle < 3:
+            idle = 0 if rotate_pairs(works, count, n, 1, 2, with_v) else idle + 1
+        if idle == (3 if n > 2 else 1):
             return True
     return False
 
@@ -100,7 +127,7 @@ cdef vec unconverged_lanes(Work* work, int n, bint with_v) noexcept nogil:
     cdef int p, q
     for q in range(n):
         for p in range(q):
-            couplings = larger(couplings, absolute(gram_of(work.w + p * n, work.w + q * n, n, with_v).coupling))
+            couplings = larger(couplings, absolute(examine_pair(work, n, p, q, with_v).coupling))
     return if_less(splat(0), couplings, splat(1), splat(0))
 
 
@@ -171,9 +198,14 @@ cdef inline void store_matrix(vec* source, Lanes target, int n) noexcept nogil:
 cdef inline void finish(Work* work, Group* group, int n, int task) noexcept nogil:
     cdef Scale scale = Scale(work.unit, HEADROOM)
     cdef vec u[16]
-    cdef vec total = splat(0), shortest = splat(<real>INFINITY), inverse
+    cdef vec total = splat(0), shortest = splat(<real>INFINITY), factor
     cdef int i, j
     for j in range(n):
+        factor = vec_sqrt(work.weights[j])
+        for i in range(n):
+            work.w[j * n + i] *= factor
+        for i in range(n if task != VALUES else 0):
+            work.v[j * n + i] *= factor
         work.s[j] = vec_sqrt(dot(work.w + j * n, work.w + j * n, n))
         total, shortest = total + work.s[j], smaller(shortest, work.s[j])
     group.info = larger(group.info, failed_unless_finite(total))
@@ -186,9 +218,9 @@ cdef inline void finish(Work* work, Group* group, int n, int task) noexcept nogi
     if task == VALUES:
         return
     for j in range(n):
-        inverse = splat(1) / work.s[j]
+        factor = splat(1) / work.s[j]
         for i in range(n):
-            u[j * n + i] = work.w[j * n + i] * inverse
+            u[j * n + i] = work.w[j * n + i] * factor
     if has_short:
         replace_short_columns(work, u, n)
     if task == VECTORS:
