@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
+import allocdom as ad
 from allocdom import linalg
 from benchmarks.peers import Contest
 from benchmarks.timing import Case
 
 RNG = np.random.default_rng(0)
+BATCHED_MATMUL_STEPS = [(4, 5), (8, 3), (16, 1.6), (32, 1.4), (np.inf, 0.97)]
 
 
 class Form(NamedTuple):
@@ -35,10 +37,12 @@ class Form(NamedTuple):
         return np.asarray(root @ root.conj().mT + shape[-1] * np.eye(shape[-1]), self.dtype, self.order)
 
     def case(self, label, contest, ours, target, flops, moved):
-        complex_type = np.dtype(self.dtype).kind == "c"
-        flops *= 4 if complex_type else 1
+        if np.dtype(self.dtype).kind == "c":
+            flops, target = 4 * flops, target / 2
+        if ad.simd_variant() != "avx512" and any(array.ndim > 2 for array in contest.arrays.values()):
+            target *= 2 / 3  # The batched targets were set for vectors of 512 bits.
         return Case(
-            f"{label} {self}", ours, contest.statements, contest.names, 0.97 if complex_type else target,
+            f"{label} {self}", ours, contest.statements, contest.names, max(round(target, 2), 0.97),
             bytes_moved=moved, flops=flops, single_precision=self.dtype in "fF",
             threaded=flops > 1e6 or moved > 1 << 17,
         )  # fmt: skip
@@ -74,13 +78,13 @@ def cholesky_case(form, batch, n, target):
 
 
 def cholesky(full):
-    steps = [(8, 10), (16, 5), (32, 3), (64, 2.5), (128, 2), (np.inf, 1)]
-    for n, form in itertools.product([3, 8, 13, 16, 31, 64, 100, 128, 300, 512, 2048], forms(full)):
+    steps = [(8, 12), (16, 7), (32, 5), (64, 4.5), (128, 3.5), (1024, 1.2), (np.inf, 0.97)]
+    for n, form in itertools.product([3, 8, 13, 16, 31, 64, 100, 128, 300, 700, 2048], forms(full)):
         yield cholesky_case(form, (), n, target_for(n, steps))
 
 
 def batched_cholesky(full):
-    steps = [(8, 6), (16, 4), (32, 2.5), (64, 2), (np.inf, 0.97)]
+    steps = [(8, 10), (16, 6), (64, 4), (np.inf, 0.97)]
     for n, form in itertools.product([2, 4, 7, 8, 16, 23, 32, 64, 100], forms(full)):
         yield cholesky_case(form, (batch_size(n),), n, target_for(n, steps))
 
@@ -110,9 +114,8 @@ def matmul(full):
 
 
 def batched_matmul(full):
-    steps = [(4, 1), (8, 2), (16, 1.6), (32, 1.3), (np.inf, 0.97)]
     for n, form in itertools.product([2, 4, 7, 8, 16, 23, 32, 64], untriangular_forms(full)):
-        yield matmul_case(form, (batch_size(n),), n, target_for(n, steps))
+        yield matmul_case(form, (batch_size(n),), n, target_for(n, BATCHED_MATMUL_STEPS))
 
 
 def substitution_case(form, batch, n, target, name):
