@@ -5,7 +5,7 @@ from allocdom._core.dispatch.gate cimport perform
 from allocdom._core.dispatch.signature cimport CommonOptions
 from allocdom._cpu.batch cimport Plan
 from allocdom._cpu.host_routine cimport HostRoutine, plan_lanes, plan_lapack
-from allocdom._cpu.kernels cimport Job, Stack
+from allocdom._cpu.kernels cimport Job, Stack, is_interleaved
 from allocdom._cpu.lapack.cholesky cimport lapack_cholesky
 from allocdom._cpu.options.cholesky cimport CholeskyOptions
 from allocdom._cpu.variants cimport KernelModule
@@ -16,7 +16,7 @@ cdef KernelModule LANES = KernelModule("lanes.cholesky")
 
 # The largest order for each kernel, found by measuring.
 cdef Py_ssize_t LANES_UP_TO = 32
-cdef Py_ssize_t[2] FULL_LANES_UP_TO = [56, 68]  # real, complex
+cdef Py_ssize_t[2] FULL_LANES_UP_TO = [52, 68]  # the second where the blocked kernel has to rearrange the numbers
 cdef Py_ssize_t BLOCKED_UP_TO = 336
 cdef Py_ssize_t[2] COMPLEX_BLOCKED_UP_TO = [248, 176]  # single, double: what the workspace holds
 
@@ -31,7 +31,8 @@ cdef class Cholesky(HostRoutine):
         cdef int width = job.kernels.width, reals = job.reals_per_element
         cdef Py_ssize_t n = stacks[0].rows
         plan.nanoseconds, plan.twin_alike = 4 + reals * reals * n * n * (n + 100.0) / (32 * width), True
-        if 2 * job.count >= width and n <= (FULL_LANES_UP_TO[reals - 1] if job.count >= 4 * width else LANES_UP_TO):
+        cdef Py_ssize_t full_lanes_up_to = FULL_LANES_UP_TO[reals == 2 or is_interleaved(stacks, reals)]
+        if 2 * job.count >= width and n <= (full_lanes_up_to if job.count >= 4 * width else LANES_UP_TO):
             if plan_lanes(plan, job, stacks, LANES, 0, True):
                 return
         if n <= (BLOCKED_UP_TO if reals == 1 else COMPLEX_BLOCKED_UP_TO[job.double_precision]):

@@ -3,6 +3,7 @@
 import numpy as np
 
 cimport numpy as cnp
+from cpython.object cimport PyObject
 from libc.limits cimport INT_MAX
 
 from allocdom._core.array.dtypes cimport descr_of, dtype_id_of
@@ -17,8 +18,11 @@ from allocdom._cpu.host_routine cimport HostRoutine, plan_lapack
 from allocdom._cpu.kernels cimport Job, Stack, by_rows
 from allocdom._cpu.lapack.matmul cimport blas_matmul
 from allocdom._cpu.options.matmul cimport MatmulOptions, factors_of
+from allocdom._cpu.variants cimport KernelModule
 
 cnp.import_array()
+
+cdef KernelModule SQUARE = KernelModule("products.square")
 
 # Limits of our kernels, found by measuring: for a matrix times a vector, in multiplications, and in rows.
 cdef double MATRIX_BYTES_UP_TO = 48 << 10, ALWAYS_OURS = 48 * 48 * 48, TALL_FROM = 256
@@ -56,6 +60,17 @@ cdef inline bint shares_a_matrix(Stack* stacks) noexcept:
     """Whether the batch is rows times one matrix, or one matrix times columns."""
     cdef Stack* c = &stacks[2]
     return c.step != 0 and (stacks[1].step == 0 if c.columns > 1 else stacks[0].step == 0 and c.rows > 1)
+
+
+cdef inline bint is_small_square(Job* job, Stack* stacks) noexcept:
+    cdef MatmulOptions* options = factors_of(job)
+    cdef Py_ssize_t n = stacks[0].rows, width = job.kernels.width
+    if not (job.reals_per_element == 1 and 2 <= n <= 16 and n == stacks[0].columns == stacks[1].columns):
+        return False
+    if options.alpha[0] != 1 or options.beta[0] != 0 or stacks[1].row_stride == 1:
+        return False
+    # In a long batch, the general kernel puts several short rows in each vector.
+    return job.count < 16 or 2 * n > width or (width < 16 and (n > 2 or width < 8))
 
 
 cdef inline bint blas_is_faster(Job* job, Stack* stacks) noexcept:
@@ -117,7 +132,9 @@ cdef class Matmul(HostRoutine):
         cdef int reals = job.reals_per_element, width = job.kernels.width
         cdef Py_ssize_t length = max(n * reals, width) if n > 1 else reals
         plan.nanoseconds = 1 + (m * length / 6.0 * k + m * k + k * n + m * n) * reals / width
-        if blas_is_faster(job, stacks):
+        if is_small_square(job, stacks):
+            plan.module = <PyObject*>SQUARE
+        elif blas_is_faster(job, stacks):
             plan_lapack(plan, blas_matmul, 0, m * n * k > 4096)
         else:
             plan.kernel = job.kernels.matmul_panels if shares_a_matrix(stacks) else job.kernels.matmul

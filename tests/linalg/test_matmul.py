@@ -202,3 +202,15 @@ def test_a_result_does_not_depend_on_its_place_in_the_batch(variant, dtype, m, k
 def test_a_batch_too_large_for_the_caches():
     a, b = random_array((900, 29, 30)), random_array((900, 30, 31), seed=1)
     assert_close(linalg.matmul(a, b), a @ b)
+
+
+@pytest.mark.parametrize("dtype", "fd")
+def test_each_order_of_small_squares(variant, dtype):
+    for n in range(1, 18):
+        a, b = random_array((19, n, n), dtype), random_array((19, n, n), dtype, 1)
+        product = linalg.matmul(a, b)
+        assert_close(product, a @ b)
+        np.testing.assert_array_equal(linalg.matmul(a[3], b[3]), product[3])
+        np.testing.assert_array_equal(linalg.matmul(LAYOUTS["inset"](a), b), product)
+        assert_close(linalg.matmul(a[0], b), a[0] @ b)
+        assert_close(linalg.matmul(a, b[0]), a @ b[0])

@@ -1,0 +1,1 @@
+"""Matrix products. The tiled table includes all of these but `square`, which is a module of its own."""
