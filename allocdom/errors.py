@@ -8,6 +8,8 @@ import numpy as np
 class AllocdomError(Exception):
     """The base of every error that allocdom defines.
 
+    Examples
+    --------
     >>> issubclass(ad.BusyError, ad.AllocdomError)
     True
     """
@@ -31,6 +33,8 @@ class AllocdomError(Exception):
 class AccessError(AllocdomError, BufferError):
     """A buffer may not be used in the way that was asked.
 
+    Examples
+    --------
     >>> issubclass(ad.MappedError, ad.AccessError)
     True
     """
@@ -43,6 +47,8 @@ class AccessError(AllocdomError, BufferError):
 class ForeignDomainError(AccessError):
     """The operand's `owner` is neither the acting `domain` nor one of its ancestors.
 
+    Examples
+    --------
     >>> buf @ ad.Domain().ones(2)
     Traceback (most recent call last):
     allocdom.errors.ForeignDomainError: ...
@@ -54,6 +60,8 @@ class ForeignDomainError(AccessError):
 class NotHostAccessibleError(AccessError):
     """The host was asked to touch device memory.
 
+    Examples
+    --------
     >>> dom.zeros(1, kind="device")[0]
     Traceback (most recent call last):
     allocdom.errors.NotHostAccessibleError: ...
@@ -63,6 +71,8 @@ class NotHostAccessibleError(AccessError):
 class BusyError(AccessError):
     """A stream, named by `holder`, has unfinished work on the buffer.
 
+    Examples
+    --------
     >>> stream = ad.testing.ManualStream()
     >>> buf.fill(1, stream=stream)
     >>> buf[0, 0]
@@ -77,6 +87,8 @@ class BusyError(AccessError):
 class MappedError(AccessError):
     """A guard, an export or a running operation, named by `holder`, has the buffer mapped.
 
+    Examples
+    --------
     >>> with buf.read():
     ...     buf.fill(1)
     Traceback (most recent call last):
@@ -89,6 +101,8 @@ class MappedError(AccessError):
 class FreedError(AllocdomError, ValueError):
     """The buffer was used after `free()`.
 
+    Examples
+    --------
     >>> buf.free()
     >>> buf[0]
     Traceback (most recent call last):
@@ -101,11 +115,24 @@ class FreedError(AllocdomError, ValueError):
 
 
 class OutOfMemoryError(AllocdomError, MemoryError):
-    """`domain` refused `requested` bytes. `limit` is None if the system ran out instead.
+    """A limit, or the system, refused memory.
 
-    `retryable` says whether the request could fit once others finish.
-    `holders` lists who holds the most, as (domain name, line or None, bytes).
+    Attributes
+    ----------
+    domain : Domain
+        The one that refused.
+    requested, in_use : int
+        In bytes.
+    limit : int or None
+        None if the system ran out instead.
+    kind : str or None
+    retryable : bool
+        Whether the request could fit once others finish.
+    holders : tuple
+        Who holds the most, as (domain name, line or None, bytes).
 
+    Examples
+    --------
     >>> ad.Domain(limit=10).allocate(11)
     Traceback (most recent call last):
     allocdom.errors.OutOfMemoryError: ...
@@ -123,6 +150,8 @@ class OutOfMemoryError(AllocdomError, MemoryError):
 class NotPositiveDefiniteError(AllocdomError, np.linalg.LinAlgError):
     """A Cholesky factorization failed. `info` holds LAPACK's code for each matrix of the batch.
 
+    Examples
+    --------
     >>> linalg.cholesky(-buf)
     Traceback (most recent call last):
     allocdom.errors.NotPositiveDefiniteError: ...
@@ -134,6 +163,8 @@ class NotPositiveDefiniteError(AllocdomError, np.linalg.LinAlgError):
 class SingularMatrixError(AllocdomError, np.linalg.LinAlgError):
     """A system has no unique solution. For each matrix of the batch, `info` is 0 or the number of its zero pivot.
 
+    Examples
+    --------
     >>> linalg.inv(0 * buf)
     Traceback (most recent call last):
     allocdom.errors.SingularMatrixError: ...
@@ -145,6 +176,8 @@ class SingularMatrixError(AllocdomError, np.linalg.LinAlgError):
 class CudaError(AllocdomError, RuntimeError):
     """The CUDA function named `call` returned `code`.
 
+    Examples
+    --------
     >>> ad.CudaError("failed", call="cuMemMap", code=1).call
     'cuMemMap'
     """
@@ -156,6 +189,8 @@ class CudaError(AllocdomError, RuntimeError):
 class CudaUnavailableError(AllocdomError, RuntimeError):
     """CUDA was asked for, and there is no usable driver or GPU.
 
+    Examples
+    --------
     >>> dom.zeros(1, kind="device", device=99)
     Traceback (most recent call last):
     allocdom.errors.CudaUnavailableError: ...
@@ -165,6 +200,8 @@ class CudaUnavailableError(AllocdomError, RuntimeError):
 class CorruptionError(AllocdomError, RuntimeError):
     """A debug domain found memory changed where nothing had the right to change it.
 
+    Examples
+    --------
     >>> with ad.Domain(debug=True).zeros(1).read() as x:
     ...     _ = ctypes.memset(x.ctypes.data, 1, 1)
     Traceback (most recent call last):
@@ -175,6 +212,8 @@ class CorruptionError(AllocdomError, RuntimeError):
 class CorruptionWarning(RuntimeWarning):
     """The same, found while a buffer was being dropped. `Domain.check` raises it later.
 
+    Examples
+    --------
     >>> with warnings.catch_warnings(action="error", category=ad.CorruptionWarning):
     ...     ad.Domain(debug=True).zeros(1).free()
     """

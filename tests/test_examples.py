@@ -1,6 +1,13 @@
+import contextlib
+import http.client
+import json
 import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
-from support import run_python
+import pytest
+from support import ROOT, run_python
 
 MATRIX = "%%MatrixMarket matrix coordinate real symmetric\n2 2 3\n1 1 {}\n2 1 2\n2 2 3\n"
 
@@ -38,3 +45,26 @@ def test_point_cloud_normals():
 def test_kabsch_alignment():
     output = run_python("examples/kabsch.py", "--frames", 500, "--atoms", 3).stdout
     assert "agrees with NumPy" in output and float(re.search(r"deviation of (\S+)", output)[1]) < 0.01
+
+
+def test_the_service_queues_what_does_not_fit():
+    pytest.importorskip("pandas"), pytest.importorskip("pyarrow"), pytest.importorskip("prometheus_client")
+    command = [sys.executable, "examples/service.py", "--limit", "16MiB", "--port", "0"]
+
+    def get(target):
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=120)) as connection:
+            connection.request("GET", target)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as service:
+        try:
+            port = int(service.stdout.readline().rpartition(":")[2])
+            with ThreadPoolExecutor(16) as clients:
+                ((status, report),) = set(clients.map(get, ["/report?rows=200000"] * 16))
+            assert status == 200 and sorted(json.loads(report)["regions"]) == ["east", "north", "south", "west"]
+            assert [get(target)[0] for target in ("/report?rows=0", "/report?rows=x", "/")] == [400, 400, 404]
+            assert "more than its whole 16 MiB limit" in get("/report?rows=1000000")[1]
+            assert "allocdom_limit_refusals_total 1.0" in get("/metrics")[1]
+        finally:
+            service.terminate()

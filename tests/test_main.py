@@ -29,6 +29,7 @@ def test_run(tmp_path):
     assert report.read_trace(tmp_path / "run.trace").complete
     result = run_python(*command, "2000000", check=False)
     assert result.returncode == 1 and "MemoryError" in result.stderr and "peak 8" in result.stderr
+    assert "1 refused by a limit" in result.stderr and "domain 'script.py' refused 15.26 MiB" in result.stderr
 
 
 INTROSPECTION = """

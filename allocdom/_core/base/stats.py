@@ -41,6 +41,27 @@ def _describe(stats: "DomainStats | PoolStats", plain: set[str]) -> str:
 class DomainStats(NamedTuple):
     """A domain's counters, its children's included. Sizes are requested bytes.
 
+    Attributes
+    ----------
+    in_use, peak : int
+        Not yet back in the pool, with charges and meters: now, and at most.
+    limit : int, mapping or None
+    live_allocations, total_allocations : int
+    reads, writes : int
+        Host mappings granted. An operation counts one for each operand and result.
+    refusals : int
+        Accesses that were refused.
+    by_kind : mapping
+        `in_use` for each kind.
+    set_aside : int
+        What open reservations have not used yet.
+    waiting : int
+        Reservations that wait.
+    limit_refusals : int
+        Requests that a limit refused.
+
+    Examples
+    --------
     >>> dom.stats().by_kind
     {'host': 32}
     """
@@ -124,6 +145,8 @@ class PoolStats(NamedTuple):
 class LiveAllocation(NamedTuple):
     """One row of `Domain.live()`. `age` is in seconds. `site` is "file.py:line" where that is tracked.
 
+    Examples
+    --------
     >>> dom.live()[0].holders
     ('1 buffer',)
     """

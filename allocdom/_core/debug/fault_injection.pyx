@@ -10,9 +10,23 @@ from allocdom._core.ownership.budget cimport Owner, descends_from
 cdef class fail_allocation(FaultInjector):
     """A `with` block in which the `n`th allocation, counting from 1, raises OutOfMemoryError.
 
-    With `persistent`, so do all later ones. With `domain`, only that domain's and its children's count.
     Afterwards `count` is how many were tried, and `fired` whether any failed.
 
+    Parameters
+    ----------
+    n : int
+    domain : Domain, optional
+        Only its allocations and its children's count.
+    persistent : bool
+        Whether all later allocations fail too.
+
+    Raises
+    ------
+    RuntimeError
+        If such a block is open already.
+
+    Examples
+    --------
     >>> with ad.testing.fail_allocation(1), contextlib.suppress(ad.OutOfMemoryError):
     ...     dom.zeros(1)
     """

@@ -71,7 +71,8 @@ def _target_after(code: CodeType, offset: int) -> tuple[str, bool] | None:
 def binding_in(frame: FrameType) -> Binding | None:
     """The variable that the `with` statement now running in the frame is about to bind."""
     target = _target_after(frame.f_code, frame.f_lasti)
-    return None if target is None else Binding(id(frame), frame.f_code, *target)
+    is_passed_on = frame.f_globals.get("__name__") == "contextlib"  # to a variable of its caller's
+    return None if target is None or is_passed_on else Binding(id(frame), frame.f_code, *target)
 
 
 @functools.lru_cache(256)

@@ -18,8 +18,24 @@ cdef bint note_existing(Allocation* allocation, void* unused) noexcept:
 cdef class trace:
     """A `with` block that records allocations, frees, pool growth, stream use and refusals in a file.
 
-    What is live when it starts comes first. `sites=False` leaves out the line that made each allocation.
+    What is live when it starts comes first.
 
+    Parameters
+    ----------
+    path : path-like
+        The file to write.
+    sites : bool
+        Whether to record the line that made each allocation.
+
+    Raises
+    ------
+    RuntimeError
+        If a trace is being recorded already.
+    OSError
+        If the file cannot be written.
+
+    Examples
+    --------
     >>> with ad.trace("example.trace"):
     ...     copy = buf.copy()
     """

@@ -105,8 +105,23 @@ cdef class HostQueue(Queue):
     def submit(self, fn, /, *args, read=(), write=(), wait=False):
         """Queues `fn(*args)`, with buffers replaced by ndarrays, and returns a future.
 
-        An argument is writable if it lies in a buffer of `write`. Any other buffer among the arguments is read.
+        Parameters
+        ----------
+        fn : callable
+        *args
+            A buffer is writable if it lies in one of `write`. Any other buffer is read.
+        read, write : buffers
+            What the work uses. They stay busy until it ends.
 
+        Raises
+        ------
+        MappedError
+            If a guard or an export is in the way.
+        NotHostAccessibleError
+            If a buffer is device memory.
+
+        Examples
+        --------
         >>> ad.Stream().submit(np.trace, buf).result()
         np.float64(7.0)
         """
@@ -163,6 +178,13 @@ cdef class HostQueue(Queue):
 cdef class Stream(HostQueue):
     """A host thread that runs queued work in order. As a `with` block, it synchronizes at the end.
 
+    Parameters
+    ----------
+    name : str, optional
+        Shown in messages and traces.
+
+    Examples
+    --------
     >>> with ad.Stream() as stream:
     ...     buf.fill(1, stream=stream)
     """
@@ -236,6 +258,13 @@ cdef bint is_stalled(Work work) except -1:
 cdef class ManualStream(HostQueue):
     """A stream for tests. It runs nothing until `step()` or `complete()`, and then on the calling thread.
 
+    Parameters
+    ----------
+    name : str, optional
+        Shown in messages and traces.
+
+    Examples
+    --------
     >>> stream = ad.testing.ManualStream()
     >>> buf.fill(1, stream=stream)
     >>> buf.busy, stream.complete(), buf.busy
@@ -259,6 +288,8 @@ cdef class ManualStream(HostQueue):
     def step(self):
         """Runs the oldest work. Returns False if there is none, or if it comes after another manual stream's.
 
+        Examples
+        --------
         >>> ad.testing.ManualStream().step()
         False
         """
@@ -275,6 +306,8 @@ cdef class ManualStream(HostQueue):
     def forget_failures(self):
         """Drops the failures that `synchronize` has yet to raise.
 
+        Examples
+        --------
         >>> ad.testing.ManualStream().forget_failures()
         """
         while self.errors:
@@ -283,6 +316,8 @@ cdef class ManualStream(HostQueue):
     def complete(self):
         """Runs all the work that can run, and returns the number of steps.
 
+        Examples
+        --------
         >>> ad.testing.ManualStream().complete()
         0
         """
@@ -294,6 +329,18 @@ cdef class ManualStream(HostQueue):
     def synchronize(self, timeout=None):
         """Completes the work, then raises the oldest failure not yet raised here.
 
+        Parameters
+        ----------
+        timeout : float, optional
+            Seconds to wait for work that another thread is stepping.
+
+        Raises
+        ------
+        BusyError
+            If the work comes after another manual stream's, or the time runs out.
+
+        Examples
+        --------
         >>> ad.testing.ManualStream().synchronize()
         """
         self.complete()

@@ -106,6 +106,18 @@ cdef class Queue:
     def use(self, read=(), write=(), *, wait=False):
         """A `with` block around work that you queue yourself. The buffers stay busy until that work ends.
 
+        Parameters
+        ----------
+        read, write : buffers
+            What that work reads, and what it writes.
+
+        Raises
+        ------
+        AccessError
+            On entering, if the stream cannot reach a buffer, or a guard or an export is in the way.
+
+        Examples
+        --------
         >>> with ad.Stream() as stream, stream.use(write=[buf]):
         ...     buf.busy
         True
@@ -117,6 +129,18 @@ cdef class Queue:
     def synchronize(self, timeout=None):
         """Waits for all work queued so far, then raises the oldest failure not yet raised here.
 
+        Parameters
+        ----------
+        timeout : float, optional
+            In seconds.
+
+        Raises
+        ------
+        BusyError
+            If the time runs out, or if this thread would have to finish the work.
+
+        Examples
+        --------
         >>> ad.Stream().synchronize(timeout=1)
         """
         cdef double deadline = INFINITY if timeout is None else deadline_of(timeout)

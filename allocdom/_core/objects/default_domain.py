@@ -8,6 +8,8 @@ _default = Domain("default")
 def default_domain() -> Domain:
     """The domain that unpickled and received buffers belong to.
 
+    Examples
+    --------
     >>> ad.default_domain().name
     'default'
     """
@@ -17,6 +19,17 @@ def default_domain() -> Domain:
 def set_default_domain(domain: Domain) -> Domain:
     """Makes arriving buffers belong to this domain, and returns the one before.
 
+    Parameters
+    ----------
+    domain : Domain
+
+    Raises
+    ------
+    TypeError
+        If it is not a domain.
+
+    Examples
+    --------
     >>> ad.set_default_domain(ad.set_default_domain(dom)) is dom
     True
     """

@@ -131,10 +131,24 @@ cdef View drawn(Domain domain, shape, dtype, dict placement, rng, str method, do
 cdef class Domain(Owner):
     """The owner of allocations, with a budget and statistics.
 
-    `limit` is a size, a share of the container's memory such as "80%", or a mapping from kind to either. `kind`,
-    `device` and `alignment` are the defaults of the allocating methods. `debug=True` tracks lines, fences and poisons
-    blocks and watches accesses; `debug="pages"` adds guard pages.
+    Parameters
+    ----------
+    name : str, optional
+        Shown in messages, summaries and traces.
+    kind, device, alignment
+        The defaults of the allocating methods.
+    limit : int, str or mapping, optional
+        A size such as "2GiB", a share of the container's memory such as "80%", or a mapping from kind to either.
+    debug : bool or "pages"
+        True tracks lines, fences and poisons blocks, and watches accesses. "pages" adds guard pages.
 
+    Raises
+    ------
+    ValueError
+        If the limit, the kind or the alignment cannot be read.
+
+    Examples
+    --------
     >>> dom = ad.Domain("tracker", limit="2GiB")
     >>> dom.name, dom.limit
     ('tracker', 2147483648)
@@ -195,6 +209,20 @@ cdef class Domain(Owner):
     def child(self, name=None, *, limit=None):
         """A domain that shares this one's pools, and counts against its limit and all its ancestors'.
 
+        Parameters
+        ----------
+        name : str, optional
+            Shown in messages, summaries and traces.
+        limit : int, str or mapping, optional
+            A size such as "2GiB", a share of the container's memory such as "80%", or a mapping from kind to either.
+
+        Raises
+        ------
+        ValueError
+            If the limit cannot be read, or domains would nest more than 256 deep.
+
+        Examples
+        --------
         >>> dom.child("request", limit="1MB").parent is dom
         True
         """
@@ -209,10 +237,22 @@ cdef class Domain(Owner):
         Nobody else's use can make it fail. Inside the block it is NumPy's allocator, it acts in operations on its
         ancestors' buffers, and further reservations draw on it. On leaving, what still lives stays charged.
 
-        `size` is a size, or a mapping from kind to size. `wait` is True, False or seconds; waiters are served in order
-        of arrival. Entering raises OutOfMemoryError if the size can never fit, if it could only wait for itself, or
-        if the wait ends.
+        Parameters
+        ----------
+        size : int, str or mapping
+            A size, or a mapping from kind to size.
+        name : str, optional
+            Shown in messages, summaries and traces.
+        wait : bool or float
+            Whether, or for how many seconds, to wait for room. Waiters are served in order of arrival.
 
+        Raises
+        ------
+        OutOfMemoryError
+            On entering, if the size can never fit, if it could only wait for itself, or if the wait ends.
+
+        Examples
+        --------
         >>> with dom.reservation("1MiB") as request:
         ...     (buf @ buf).domain is request
         True
@@ -225,6 +265,18 @@ cdef class Domain(Owner):
         If the domain is a reservation, the call is inside its block. A MemoryError of NumPy's that a limit caused
         leaves the call as an OutOfMemoryError.
 
+        Parameters
+        ----------
+        fn : callable
+            A coroutine function is covered for as long as each of its coroutines runs.
+
+        Raises
+        ------
+        TypeError
+            If `fn` is not callable.
+
+        Examples
+        --------
         >>> kept = dom.bind(np.ones)(100)
         >>> dom.stats().in_use
         832
@@ -234,8 +286,19 @@ cdef class Domain(Owner):
     def charge(self, nbytes, *, kind=None):
         """Counts memory that is held elsewhere, until the handle that it returns is closed or dropped.
 
-        The handle is a context manager. Raises OutOfMemoryError at a limit, as an allocation would.
+        The handle is a context manager.
 
+        Parameters
+        ----------
+        nbytes : int or str
+
+        Raises
+        ------
+        OutOfMemoryError
+            At a limit, as an allocation would.
+
+        Examples
+        --------
         >>> with dom.charge("1KiB"):
         ...     dom.stats().in_use
         1056
@@ -247,6 +310,18 @@ cdef class Domain(Owner):
 
         It is read for each reservation, for `stats()`, before a refusal and while anybody waits.
 
+        Parameters
+        ----------
+        fn : callable
+            Such as `pyarrow.total_allocated_bytes`.
+
+        Raises
+        ------
+        TypeError
+            If `fn` is not callable, or gives no int.
+
+        Examples
+        --------
         >>> with dom.meter(lambda: 1000):
         ...     dom.stats().in_use
         1032
@@ -259,6 +334,18 @@ cdef class Domain(Owner):
         `fn` runs on the thread that asks for memory. Its errors go to `sys.unraisablehook`. It stays registered until
         the handle that this returns is closed.
 
+        Parameters
+        ----------
+        fn : callable
+            Frees what it can, as by dropping a cache's entries. Its result is ignored.
+
+        Raises
+        ------
+        TypeError
+            If `fn` is not callable.
+
+        Examples
+        --------
         >>> dom.limit, cache = 1000, [dom.allocate(900)]
         >>> handle = dom.on_pressure(lambda nbytes: cache.clear())
         >>> dom.allocate(500).nbytes, cache
@@ -267,8 +354,22 @@ cdef class Domain(Owner):
         return add_pressure_callback(self, fn)
 
     def allocate(self, nbytes, *, kind=None, device=None, alignment=None, stream=None):
-        """A one-dimensional uint8 buffer. `nbytes` is an int or text such as "512MiB".
+        """A one-dimensional uint8 buffer.
 
+        Parameters
+        ----------
+        nbytes : int or str
+            Such as 4096 or "512MiB".
+
+        Raises
+        ------
+        OutOfMemoryError
+            If a limit or the system refuses the memory.
+        ValueError
+            If the size is negative or cannot be read.
+
+        Examples
+        --------
         >>> dom.allocate("1KiB").shape
         (1024,)
         """
@@ -283,6 +384,22 @@ cdef class Domain(Owner):
         With `stream`, here and in the other factories, it may get a block that earlier work on that stream still uses,
         and is then busy until the stream has passed this point. Any filling is queued there too.
 
+        Parameters
+        ----------
+        shape : int or tuple of ints
+        dtype : dtype, optional
+            float64 by default.
+        order : {"C", "F"}
+
+        Raises
+        ------
+        OutOfMemoryError
+            If a limit or the system refuses the memory.
+        ValueError, TypeError
+            If the shape or the dtype is not one that a buffer can have.
+
+        Examples
+        --------
         >>> dom.empty((2, 3), "f4").strides
         (12, 4)
         """
@@ -291,6 +408,22 @@ cdef class Domain(Owner):
     def zeros(self, shape, dtype=None, order="C", *, kind=None, device=None, alignment=None, stream=None):
         """A buffer of zeros. Fresh host pages are not touched.
 
+        Parameters
+        ----------
+        shape : int or tuple of ints
+        dtype : dtype, optional
+            float64 by default.
+        order : {"C", "F"}
+
+        Raises
+        ------
+        OutOfMemoryError
+            If a limit or the system refuses the memory.
+        ValueError, TypeError
+            If the shape or the dtype is not one that a buffer can have.
+
+        Examples
+        --------
         >>> dom.zeros(2).numpy()
         array([0., 0.])
         """
@@ -303,6 +436,22 @@ cdef class Domain(Owner):
     def ones(self, shape, dtype=None, order="C", *, kind=None, device=None, alignment=None, stream=None):
         """A buffer of ones.
 
+        Parameters
+        ----------
+        shape : int or tuple of ints
+        dtype : dtype, optional
+            float64 by default.
+        order : {"C", "F"}
+
+        Raises
+        ------
+        OutOfMemoryError
+            If a limit or the system refuses the memory.
+        ValueError, TypeError
+            If the shape or the dtype is not one that a buffer can have.
+
+        Examples
+        --------
         >>> dom.ones(2, int).numpy()
         array([1, 1])
         """
@@ -311,6 +460,23 @@ cdef class Domain(Owner):
     def full(self, shape, value, dtype=None, order="C", *, kind=None, device=None, alignment=None, stream=None):
         """A buffer filled with `value`, whose dtype it has by default.
 
+        Parameters
+        ----------
+        shape : int or tuple of ints
+        value : scalar or array-like
+            Broadcast to the shape.
+        dtype : dtype, optional
+        order : {"C", "F"}
+
+        Raises
+        ------
+        OutOfMemoryError
+            If a limit or the system refuses the memory.
+        ValueError, TypeError
+            If the shape or the dtype is not one that a buffer can have.
+
+        Examples
+        --------
         >>> dom.full(2, 0.5).numpy()
         array([0.5, 0.5])
         """
@@ -329,6 +495,21 @@ cdef class Domain(Owner):
     def empty_like(self, like, dtype=None, order=None, **placement):
         """`empty` with the shape, dtype and order of a buffer or an array.
 
+        Parameters
+        ----------
+        like : buffer or array-like
+        dtype, order : optional
+            In place of those of `like`.
+        **placement
+            `kind`, `device`, `alignment` and `stream`, as in `empty`.
+
+        Raises
+        ------
+        OutOfMemoryError
+            If a limit or the system refuses the memory.
+
+        Examples
+        --------
         >>> dom.empty_like(buf).shape
         (2, 2)
         """
@@ -343,6 +524,21 @@ cdef class Domain(Owner):
     def zeros_like(self, like, dtype=None, order=None, **placement):
         """`zeros` with the shape, dtype and order of a buffer or an array.
 
+        Parameters
+        ----------
+        like : buffer or array-like
+        dtype, order : optional
+            In place of those of `like`.
+        **placement
+            `kind`, `device`, `alignment` and `stream`, as in `empty`.
+
+        Raises
+        ------
+        OutOfMemoryError
+            If a limit or the system refuses the memory.
+
+        Examples
+        --------
         >>> dom.zeros_like([1, 2]).numpy()
         array([0, 0])
         """
@@ -351,6 +547,21 @@ cdef class Domain(Owner):
     def ones_like(self, like, dtype=None, order=None, **placement):
         """`ones` with the shape, dtype and order of a buffer or an array.
 
+        Parameters
+        ----------
+        like : buffer or array-like
+        dtype, order : optional
+            In place of those of `like`.
+        **placement
+            `kind`, `device`, `alignment` and `stream`, as in `empty`.
+
+        Raises
+        ------
+        OutOfMemoryError
+            If a limit or the system refuses the memory.
+
+        Examples
+        --------
         >>> dom.ones_like([1, 2]).numpy()
         array([1, 1])
         """
@@ -359,6 +570,23 @@ cdef class Domain(Owner):
     def full_like(self, like, value, dtype=None, order=None, **placement):
         """`full` with the shape, dtype and order of a buffer or an array.
 
+        Parameters
+        ----------
+        like : buffer or array-like
+        value : scalar or array-like
+            Broadcast to the shape.
+        dtype, order : optional
+            In place of those of `like`.
+        **placement
+            `kind`, `device`, `alignment` and `stream`, as in `empty`.
+
+        Raises
+        ------
+        OutOfMemoryError
+            If a limit or the system refuses the memory.
+
+        Examples
+        --------
         >>> dom.full_like([1, 2], 7).numpy()
         array([7, 7])
         """
@@ -368,6 +596,25 @@ cdef class Domain(Owner):
     def array(self, data, dtype=None, order="C", *, kind=None, device=None, alignment=None, stream=None):
         """A copy of any array-like, in this machine's byte order.
 
+        Parameters
+        ----------
+        data : buffer or array-like
+            With any strides or byte order.
+        dtype : dtype, optional
+            That of `data` by default.
+        order : {"C", "F"}
+
+        Raises
+        ------
+        OutOfMemoryError
+            If a limit or the system refuses the memory.
+        ForeignDomainError
+            If `data` is a buffer that this domain may not use.
+        TypeError
+            If the dtype is not one that a buffer can have.
+
+        Examples
+        --------
         >>> dom.array([1, 2], "f4").dtype
         dtype('float32')
         """
@@ -384,8 +631,31 @@ cdef class Domain(Owner):
         return filled(create_shaped(self, shape, dtype, order, False, kind, device, alignment, stream), data, stream)
 
     def uniform(self, double low=0.0, double high=1.0, shape=(), dtype=None, rng=None, **placement):
-        """A buffer of `rng.uniform(low, high, shape)`. `rng` is a NumPy Generator or a seed.
+        """A buffer of `rng.uniform(low, high, shape)`.
 
+        Parameters
+        ----------
+        low, high : float
+            The bounds. `high` is left out.
+        shape : int or tuple of ints
+        dtype : dtype, optional
+            float64 by default.
+        rng : Generator or int, optional
+            A NumPy generator, or a seed.
+        **placement
+            `kind`, `device`, `alignment` and `stream`, as in `empty`.
+
+        Raises
+        ------
+        OutOfMemoryError
+            If a limit or the system refuses the memory.
+        TypeError
+            If the dtype is not a floating-point one.
+        ValueError
+            If the range is not finite, or runs backwards.
+
+        Examples
+        --------
         >>> dom.uniform(-1, 1, (2, 3), rng=0).shape
         (2, 3)
         """
@@ -394,8 +664,31 @@ cdef class Domain(Owner):
         return drawn(self, shape, dtype, placement, rng, "random", low, high - low)
 
     def normal(self, double loc=0.0, double scale=1.0, shape=(), dtype=None, rng=None, **placement):
-        """A buffer of `rng.normal(loc, scale, shape)`. `rng` is a NumPy Generator or a seed.
+        """A buffer of `rng.normal(loc, scale, shape)`.
 
+        Parameters
+        ----------
+        loc, scale : float
+            The mean and the standard deviation.
+        shape : int or tuple of ints
+        dtype : dtype, optional
+            float64 by default.
+        rng : Generator or int, optional
+            A NumPy generator, or a seed.
+        **placement
+            `kind`, `device`, `alignment` and `stream`, as in `empty`.
+
+        Raises
+        ------
+        OutOfMemoryError
+            If a limit or the system refuses the memory.
+        TypeError
+            If the dtype is not a floating-point one.
+        ValueError
+            If `scale` is negative.
+
+        Examples
+        --------
         >>> dom.normal(0, 1, 5, "f4", rng=0).nbytes
         20
         """
@@ -406,6 +699,20 @@ cdef class Domain(Owner):
     def adopt(self, obj):
         """A buffer over `obj`'s own memory, which it keeps alive. Memory that is already allocdom's keeps its owner.
 
+        Parameters
+        ----------
+        obj
+            Anything with the buffer protocol, DLPack or the CUDA array interface. It stays read-only if it was.
+
+        Raises
+        ------
+        TypeError
+            If it has none of them.
+        ValueError
+            If it lies only partly inside an allocation that allocdom made.
+
+        Examples
+        --------
         >>> dom.adopt(b"abc").readonly
         True
         """
@@ -414,6 +721,22 @@ cdef class Domain(Owner):
     def adopt_pointer(self, address, nbytes, *, kind, owner, device=None, readonly=False):
         """A uint8 buffer over raw memory. `owner` is kept alive for as long as the memory is used.
 
+        Parameters
+        ----------
+        address : int
+        nbytes : int or str
+        owner : object
+            Whatever keeps the memory valid.
+        readonly : bool
+            Whether to refuse writes.
+
+        Raises
+        ------
+        ValueError
+            If the address cannot be one of that kind and size.
+
+        Examples
+        --------
         >>> raw = np.zeros(4, "u1")
         >>> dom.adopt_pointer(raw.ctypes.data, 4, kind="host", owner=raw).size
         4
@@ -431,8 +754,18 @@ cdef class Domain(Owner):
     def numpy_allocator(self, *, threads=False):
         """A `with` block in which NumPy's own arrays come from this domain, and stay charged to it while they live.
 
-        With `threads`, so do those of every thread that starts during the block.
+        Parameters
+        ----------
+        threads : bool
+            Whether threads that start during the block are covered too.
 
+        Raises
+        ------
+        OutOfMemoryError
+            On leaving, in place of a MemoryError of NumPy's that a limit caused.
+
+        Examples
+        --------
         >>> with dom.child().numpy_allocator() as child:
         ...     kept = np.ones(100)
         >>> child.stats().in_use
@@ -443,6 +776,8 @@ cdef class Domain(Owner):
     def live(self):
         """The live allocations, children's included, oldest first.
 
+        Examples
+        --------
         >>> [allocation.nbytes for allocation in dom.live()]
         [32]
         """
@@ -451,6 +786,13 @@ cdef class Domain(Owner):
     def check(self):
         """Raises CorruptionError if a debug domain of this tree has a damaged block, or has seen a stray write.
 
+        Raises
+        ------
+        CorruptionError
+            With all that has been found since the last call.
+
+        Examples
+        --------
         >>> ad.Domain(debug=True).check()
         """
         findings = load("allocdom._core.debug.canaries").take_findings(self)
@@ -460,6 +802,8 @@ cdef class Domain(Owner):
     def stats(self):
         """A `DomainStats` snapshot, children included.
 
+        Examples
+        --------
         >>> dom.stats().in_use
         32
         """
@@ -470,6 +814,8 @@ cdef class Domain(Owner):
     def reset_peak(self):
         """Lowers the peak to what is in use now.
 
+        Examples
+        --------
         >>> dom.reset_peak()
         """
         with cython.critical_section(bookkeeping_lock):
@@ -478,6 +824,8 @@ cdef class Domain(Owner):
     def pool(self, kind=None, *, device=None):
         """The pool of that kind, which this domain shares with its whole tree.
 
+        Examples
+        --------
         >>> dom.pool().kind
         'host'
         """
@@ -486,6 +834,8 @@ cdef class Domain(Owner):
     def pools(self):
         """All the pools that the tree has so far.
 
+        Examples
+        --------
         >>> len(dom.pools())
         1
         """
@@ -494,6 +844,8 @@ cdef class Domain(Owner):
     def trim(self):
         """Trims all of the tree's pools. Returns the number of bytes given back.
 
+        Examples
+        --------
         >>> buf.free()
         >>> dom.trim()
         2097152

@@ -9,7 +9,7 @@ from allocdom._core.base.system cimport bookkeeping_lock
 from allocdom._core.base.waiting cimport deadline_of, wait_in_thread
 from allocdom._core.numpy.allocator cimport Handler, enter_handler, leave_handler, raise_refusal_behind
 from allocdom._core.ownership.admission cimport Admission, current_reservation, set_current_reservation
-from allocdom._core.ownership.allocation cimport charge_after_reclaiming
+from allocdom._core.ownership.allocation cimport charge_after_reclaiming, shed_cached_memory
 from allocdom._core.ownership.budget cimport enlist, parse_limits
 from allocdom._core.ownership.ledger cimport add_use, count_live, serve_waiters, try_charge
 from allocdom._core.ownership.pressure cimport close_callbacks, note_peak
@@ -28,22 +28,24 @@ cdef class Reservation(Admission):
     cdef Handler handler
 
     def __enter__(self):
-        if not self.begin():
-            try:
+        self.begin()
+        try:
+            if not self.request(self.domain, self.size, self.name):
                 wait_in_thread(self)
-            except BaseException:
-                self.leave(None)
-                raise
-        return self.enter()
+            return self.enter()
+        except BaseException:
+            self.leave(None)
+            raise
 
     async def __aenter__(self):
-        if not self.begin():
-            try:
+        self.begin()
+        try:
+            if not self.request(self.domain, self.size, self.name):
                 await load("allocdom._core.base.doorbell").wait_in_task(self)
-            except BaseException:
-                self.leave(None)
-                raise
-        return self.enter()
+            return self.enter()
+        except BaseException:
+            self.leave(None)
+            raise
 
     def __exit__(self, error_type, error, trace, /):
         self.leave(error)
@@ -53,23 +55,18 @@ cdef class Reservation(Admission):
 
     def __del__(self):
         # Ctrl-C can land between `__enter__` and the block.
-        if self.child is not None:
-            self.leave(None)
+        self.leave(None)
 
-    cdef bint begin(self) except -1:
+    cdef int begin(self) except -1:
         if self.domain is None or self.child is not None:
             raise RuntimeError("this reservation is already open: call reservation() for each block")
         self.deadline = deadline_of(self.wait)
-        return self.request(self.domain, self.size, self.name)
+        return 0
 
     cdef Owner enter(self):
-        try:
-            enlist(self.child)
-            set_current_reservation(self.child)
-            self.handler = enter_handler(self.child)
-        except BaseException:
-            self.leave(None)
-            raise
+        enlist(self.child)
+        set_current_reservation(self.child)
+        self.handler = enter_handler(self.child)
         return self.child
 
     cdef int leave(self, object error) except -1:
@@ -170,4 +167,5 @@ cdef object new_charge(Owner domain, object nbytes, int kind):
         count_live(&domain.ledger, -1)  # It is no allocation.
         note_peak(domain)
         charge.domain = domain
+        shed_cached_memory(domain)
     return charge

@@ -128,6 +128,9 @@ cdef class WaitForAccess(Turn):
     cdef Owner acting
     cdef double pause
 
+    def __del__(self):
+        self.give_up()  # Ctrl-C can land between the end of a task's wait and `use_turn`.
+
     cdef double attempt(self) except -1:
         cdef Hold* hold
         cdef double left

@@ -11,7 +11,7 @@ from cpython.ref cimport Py_XDECREF
 from allocdom._core.base.system cimport bookkeeping_lock, precise_seconds
 from allocdom._core.base.waiting cimport first_waiter
 from allocdom._core.memory.pool cimport collect_pending
-from allocdom._core.ownership.allocation cimport holdings_of
+from allocdom._core.ownership.allocation cimport holdings_of, shed_cached_memory
 from allocdom._core.ownership.budget cimport children_of, demand_of, parse_limits, store_limit
 from allocdom._core.ownership.ledger cimport (
     ACCOUNTS, account_of, claim_on_parent, demand_for, descends_from, find_lasting_shortage, find_shortage,
@@ -92,6 +92,8 @@ cdef class Admission(Waiter):
         self.is_admitted = self.has_collected = self.last_missing = 0
         read_meters(parent)
         with cython.critical_section(bookkeeping_lock):
+            if parent.meters:
+                shed_cached_memory(parent)
             self.take_ticket()
             if enclosing is not None and self.holds_part_of(NULL):
                 self.ticket = 0  # Those ahead may be waiting for what it holds.
@@ -122,7 +124,10 @@ cdef class Admission(Waiter):
             self.is_admitted = True
             count_reservation(&self.child.ledger, 1)
             set_reserved(&self.child.ledger, self.demand)
-        elif self.knows_it_is_first or first_waiter(self.blocker.waiters) is not self:
+        elif first_waiter(self.blocker.waiters) is not self:
+            self.knows_it_is_first = False
+            return
+        elif self.knows_it_is_first:
             return
         else:  # It is for the first to make room, and to see whether it can ever be served.
             self.knows_it_is_first, self.first_since = True, precise_seconds()
@@ -208,6 +213,7 @@ cdef int change_limit(Owner owner, object limit) except -1:
         store_limit(owner, limit)
         if owner.ledger.is_reservation:
             set_reserved(&owner.ledger, size)
+        shed_cached_memory(owner)
         serve_waiters(&owner.ledger)
     return 0
 

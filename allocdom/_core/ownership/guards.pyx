@@ -2,7 +2,8 @@
 
 cimport cython
 cimport numpy as cnp
-from cpython.object cimport PyObject
+from cpython.object cimport PyObject, PyTypeObject, destructor
+from cpython.ref cimport Py_DECREF, Py_INCREF
 
 from allocdom._core.array.layout cimport Layout
 from allocdom._core.base.system cimport bookkeeping_lock, precise_seconds
@@ -10,13 +11,24 @@ from allocdom._core.base.waiting cimport deadline_of
 from allocdom._core.ownership.access cimport check_mappable, queue_task, refuse_other_process, use_turn
 from allocdom._core.ownership.allocation cimport DEBUGGED, HOST_READ, HOST_WRITE
 from allocdom._core.ownership.holds cimport debug_hooks, drop_hold
-from allocdom._core.ownership.leases cimport end_lease, map_for_host, new_lease
+from allocdom._core.ownership.leases cimport end_lease, map_for_host
 from allocdom._core.ownership.turns cimport Turn
-from allocdom._core.ownership.view cimport array_over, layout_of
+from allocdom._core.ownership.view cimport array_over, layout_of, steal
 
 from allocdom._core.base.loading import load
 
 cnp.import_array()
+
+
+cdef extern from "Python.h":
+    PyObject* PyObject_Init(PyObject* memory, PyTypeObject* cls)
+
+cdef enum:
+    SPARES = 8
+
+# The memory of guards that have died. They hold nothing, have no view and do not wait.
+cdef PyObject* spares[SPARES]
+cdef int spare_count = 0
 
 cdef str GUARD = "a guard"
 cdef double FIRST_PAUSE = 0.0005, LONGEST_PAUSE = 0.01
@@ -24,7 +36,6 @@ cdef double FIRST_PAUSE = 0.0005, LONGEST_PAUSE = 0.01
 
 @cython.final
 @cython.no_gc
-@cython.freelist(8)
 cdef class Guard:
     """A `with` or `async with` block that yields an ndarray. A read guard is also that array's lease."""
 
@@ -37,6 +48,7 @@ cdef class Guard:
                 end_writing(self)
                 drop_hold(&self.hold)
 
+    @cython.always_allow_keywords(False)
     def __enter__(self):
         cdef PyObject* borrowed = <PyObject*>self.view
         array = enter_view(self, <View>borrowed, deadline_of(self.wait))
@@ -66,11 +78,51 @@ cdef class Guard:
         leave(self)
 
 
-cdef Guard new_guard(View view, bint writing, object wait):
-    cdef Guard guard = Guard.__new__(Guard)
+cdef destructor destroy_fully = (<PyTypeObject*>Guard).tp_dealloc
+
+
+cdef void destroy(PyObject* memory) noexcept:
+    """Cython's destructor and constructor cost more than all of a guard's checks, so the usual case skips them."""
+    global spare_count
+    cdef PyObject* view = <PyObject*>(<Guard>memory).view
+    with cython.critical_section(bookkeeping_lock):
+        if (
+            spare_count < SPARES and (<Guard>memory).hold.allocation == NULL and (<Guard>memory).wait is False
+            and (<View>view).allocation.buffers
+        ):
+            (<View>view).allocation.leases -= (<Guard>memory).leasing
+            (<Guard>memory).leasing = False
+            Py_INCREF(<object>view)  # Dropping it may run other code, which must find `spares` in order.
+            (<Guard>memory).view = None
+            spares[spare_count] = memory
+            spare_count += 1
+            Py_DECREF(<object>view)
+            return
+    destroy_fully(memory)
+
+
+(<PyTypeObject*>Guard).tp_dealloc = destroy
+
+
+cdef inline Guard blank_guard(View view):
+    global spare_count
+    cdef Guard guard = None
+    with cython.critical_section(bookkeeping_lock):
+        if spare_count:
+            spare_count -= 1
+            guard = <Guard>steal(PyObject_Init(spares[spare_count], <PyTypeObject*>Guard))
+    if guard is None:
+        guard = Guard.__new__(Guard)
+        guard.wait = False
     guard.view = view
+    return guard
+
+
+cdef Guard new_guard(View view, bint writing, object wait):
+    cdef Guard guard = blank_guard(view)
     guard.writing = writing
-    guard.wait = wait
+    if wait is not False:
+        guard.wait = wait
     return guard
 
 
@@ -95,18 +147,18 @@ cdef inline object enter_view(Guard guard, View view, double deadline):
     """The array, or None if another process is in the way."""
     check_closed(guard, view)
     cdef Layout layout = layout_of(view)
-    # A write guard keeps its array, so that array must not keep the guard.
-    array = array_over(&layout, view.dtype_id, guard.writing, new_lease(view) if guard.writing else guard)
+    # A write guard keeps its array, to make it read-only at the end. So the array gets another for its lease.
+    cdef Guard lease = blank_guard(view) if guard.writing else guard
+    array = array_over(&layout, view.dtype_id, guard.writing, lease)
     with cython.critical_section(bookkeeping_lock):
         if not map_for_host(
             view, &guard.hold, guard.writing, HOST_WRITE if guard.writing else HOST_READ, GUARD, deadline
         ):
             return None
+        view.allocation.leases += not lease.leasing
+        lease.leasing = True
         if guard.writing:
             guard.writable_array = array
-        elif not guard.leasing:
-            view.allocation.leases += 1
-            guard.leasing = True
     if view.allocation.flags & DEBUGGED:
         try:
             debug_hooks.note_array(view, array)
@@ -125,8 +177,15 @@ cdef inline void end_writing(Guard guard) noexcept:
 cdef inline int leave(Guard guard) except -1:
     end_writing(guard)
     with cython.critical_section(bookkeeping_lock):
-        error = debug_hooks.verify(&guard.hold) if guard.hold.summed else None
+        if guard.hold.summed:
+            return leave_and_verify(guard)
         drop_hold(&guard.hold)
+    return 0
+
+
+cdef int leave_and_verify(Guard guard) except -1:
+    error = debug_hooks.verify(&guard.hold)
+    drop_hold(&guard.hold)
     if error is not None:
         raise error
     return 0

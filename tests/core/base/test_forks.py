@@ -142,3 +142,24 @@ def test_fork_while_another_thread_loads_scipy():
             time.sleep(0.001)
         fork(lambda: load("scipy.linalg").det([[2.0]]) == 2 and float(vector[:1500] @ vector[:1500]) == 1500)
     """)
+
+
+@pytest.mark.parametrize("make", ["np.array", "ad.Domain().array"])
+@pytest.mark.parametrize("order", [500, 1500])
+def test_fork_during_a_large_cholesky(make, order):
+    assert finishes(f"""
+        matrix, factors, stop = {make}(4 * np.eye({order})), [], False
+
+        def factor():
+            while not stop:
+                factors.append(ad.linalg.cholesky(matrix)[-1, -1])
+
+        thread = start(factor)
+        while not factors:
+            time.sleep(0.001)
+        for _ in range(3):
+            fork(lambda: ad.linalg.cholesky(matrix)[-1, -1] == 2)
+        stop = True
+        thread.join()
+        assert set(factors) == {{2}}
+    """)

@@ -17,6 +17,7 @@ from allocdom._core.base.sizes import format_size, parse_size
         ("4Gi", 4 << 30),
         ("10 bytes", 10),
         ("1_000", 1000),
+        ("4.096E+03", 4096),
         ("0.1 MB", 100_000),
     ],
 )
@@ -24,7 +25,9 @@ def test_sizes_as_people_type_them(given, expected):
     assert parse_size(given) == expected
 
 
-@pytest.mark.parametrize("given", [-4, 2**64 - 4, "", "MB", "-1kB", "1,5 GB", "1.5", "2 XB", "1e3", "9" * 5000])
+@pytest.mark.parametrize(
+    "given", [-4, 2**64 - 4, "", "MB", "-1kB", "1,5 GB", "1.5", "2 XB", "1e-3", "1e99", "9" * 5000]
+)
 def test_bad_sizes(given):
     with pytest.raises(ValueError, match="size"):
         parse_size(given)

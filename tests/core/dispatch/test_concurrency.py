@@ -3,12 +3,14 @@
 import gc
 import queue
 import random
+import re
 import sys
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import SANITIZED, assert_close, positive_definite, run_script, unsanitized
+from support import SANITIZED, assert_close, positive_definite, run_python, run_script, unsanitized
 
 import allocdom as ad
 from allocdom import linalg
@@ -222,6 +224,39 @@ def test_exit_with_live_views_and_queued_work():
     """)
         == "finished"
     )
+
+
+def test_exit_runs_the_work_that_work_and_exit_handlers_queue():
+    code = """
+        import atexit
+        atexit.register(lambda: ad.Stream().submit(relay, 1, "late"))
+        import time, allocdom as ad
+
+        def relay(left, word):
+            time.sleep(0.02)
+            ad.Stream().submit(relay, left - 1, word) if left else print(word)
+
+        ad.Stream().submit(relay, 3, "chained")
+    """
+    assert run_python("-c", textwrap.dedent(code)).stdout.split() == ["chained", "late"]
+
+
+def test_exit_reports_only_the_failures_that_nobody_collected():
+    code = """
+        import contextlib, allocdom as ad
+        buffer = ad.Domain().zeros(1)
+        streams = {name: ad.Stream(name) for name in ("lost", "result", "exception", "synchronize", "read")}
+        futures = {name: each.submit(int, name, write=[buffer] * (name == "read")) for name, each in streams.items()}
+        ad.Stream("dropped").submit(int, "dropped")
+        for collect in futures["result"].result, futures["exception"].exception, streams["synchronize"].synchronize:
+            with contextlib.suppress(ValueError):
+                collect()
+        with contextlib.suppress(ValueError):
+            buffer.numpy()
+    """
+    report = run_python("-c", textwrap.dedent(code)).stderr
+    assert sorted(re.findall(r"work on stream '(\w+)' failed", report)) == ["dropped", "lost"]
+    assert "ValueError: invalid literal for int() with base 10: 'lost'" in report
 
 
 def test_import_loads_nothing_heavy():

@@ -155,6 +155,7 @@ def test_statistics(dom):
     assert stats.as_dict() == {
         "in_use": 100, "peak": 150, "limit": None, "live_allocations": 1, "total_allocations": 2,
         "reads": 1, "writes": 1, "refusals": 1, "by_kind": {"host": 100},
+        "set_aside": 0, "waiting": 0, "limit_refusals": 0,
     }  # fmt: skip
     assert pickle.loads(pickle.dumps(stats)) == stats
     assert "in_use=100 B" in repr(stats)

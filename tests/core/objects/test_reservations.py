@@ -111,7 +111,9 @@ def test_a_refused_waiter_leaves_nothing_behind(service, wait, words):
     holder.leave()
 
 
-@pytest.mark.parametrize(("size", "error"), [(None, TypeError), (-1, ValueError), ("lots", ValueError), (1.5, TypeError)])
+@pytest.mark.parametrize(
+    ("size", "error"), [(None, TypeError), (-1, ValueError), ("lots", ValueError), (1.5, TypeError)]
+)
 def test_bad_sizes(service, size, error):
     with pytest.raises(error, match="size"):
         service.reservation(size)
@@ -178,7 +180,7 @@ def test_a_tenant_at_its_own_limit_holds_up_no_other(service):
     asyncio.run(main())
 
 
-def test_a_closed_loop_leaves_no_waiter(service):
+def test_a_task_that_its_closed_loop_abandoned_lets_go_when_it_is_collected(service):
     holder, loop = Holder(service, 1000), asyncio.new_event_loop()
     loop.set_exception_handler(lambda loop, context: None)
 
@@ -189,7 +191,8 @@ def test_a_closed_loop_leaves_no_waiter(service):
     loop.run_until_complete(main())
     loop.close()
     holder.leave()
-    with service.reservation(1000, wait=5):
+    gc.collect()
+    with service.reservation(1000, wait=False):
         assert service.stats().waiting == 0
 
 
