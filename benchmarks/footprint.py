@@ -53,7 +53,7 @@ def traces():
         return
     for name, ratio in ratios.items():
         print(f"{name:32} peak reserved over peak in use {ratio:.4f}")
-    print(f"{'geometric mean':32} {statistics.geometric_mean(ratios.values()):.4f}, target 1.04")
+    print(f"{'geometric mean':32} {statistics.geometric_mean(ratios.values()):.4f}, target 1.03")
 
 
 def _python(code):

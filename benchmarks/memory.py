@@ -20,6 +20,9 @@ def allocation(full):
             peers["pyarrow"] = f"arrow_buffer({nbytes})"
         yield Case(f"empty {format_size(nbytes)}", f"dom.empty({nbytes // 8})", peers, names, 2)
         yield Case(f"allocate {format_size(nbytes)}", f"dom.allocate({nbytes})", peers, names, 2)
+    names["lengths"] = np.random.default_rng(0).integers(8, 20_000, 500).tolist()
+    for label, loop in {"in turn": "for n in lengths: {}(n)", "together": "[{}(n) for n in lengths]"}.items():
+        yield Case(f"empty, 500 sizes {label}", loop.format("dom.empty"), {"numpy": loop.format("empty")}, names, 0.97)
     yield Case("empty (6, 6) float32", "dom.empty((6, 6), f4)", {"numpy": "empty((6, 6), f4)"}, names, 2)
 
 

@@ -1,16 +1,18 @@
 """Whole programs under stock NumPy, under `numpy_allocator()` and under preloaded tcmalloc, each in a new process."""
 
+import contextlib
 import ctypes.util
 import os
 import statistics
 import subprocess
 import sys
+import timeit
 
 import numpy as np
 
 import allocdom as ad
 from benchmarks import numpy_programs
-from benchmarks.timing import race
+from benchmarks.timing import Case
 
 ROUNDS = 3
 
@@ -22,12 +24,29 @@ def _run(name, *flags, **environment):
     return None if "ModuleNotFoundError" in result.stderr else [float(word) for word in result.stdout.split()]
 
 
-def _small_arrays():
-    names = {"step": numpy_programs.small_arrays(), "dom": ad.Domain(), "loop": range(200)}
-    loop = "for _ in loop: step()"
-    rounds = race({"stock": loop, "ours": f"with dom.numpy_allocator():\n {loop}"}, names, False)
-    ratio = statistics.median(stock / ours for stock, ours in zip(*rounds.values(), strict=True))
-    print(f"{'arrays under 1 KiB':20} {ratio:5.2f}× stock, target 0.97")
+def small_arrays(full):
+    """Each statement is 200 turns of a loop."""
+    x, y = np.random.default_rng(0).random((2, 16))
+    names = {"np": np, "x": x, "y": y, "m": np.ones((11, 11)), "dom": ad.Domain(), "loop": range(200)}
+    loops = [f"for _ in loop: {body}" for body in ("(x * y + x).sum() + np.zeros(4)[0]", "x * y", "m @ m.T - 1")]
+    for loop in [*loops, "[x + y for _ in loop]"]:
+        yield Case(loop, f"with dom.numpy_allocator():\n {loop}", {"stock": loop}, names, 0.97)
+
+
+def _seconds_of_each_pass(step, block):
+    with block:
+        return [timeit.timeit(step, number=1) for _ in range(4)]
+
+
+def first_passes():
+    """A new pool is still finding the size that the loop needs."""
+    for name, step in numpy_programs.over_large_arrays().items():
+        rounds = [
+            [_seconds_of_each_pass(step, block) for block in (contextlib.nullcontext(), ad.Domain().numpy_allocator())]
+            for _ in range(ROUNDS)
+        ]
+        stock, ours = np.median(rounds, 0)
+        print(f"{name:12} passes 1 to 4:", *(f"{ratio:5.2f}×" for ratio in stock / ours), "stock, target 0.97")
 
 
 def compare():
@@ -46,4 +65,3 @@ def compare():
         )
     ours, preloaded, _ = (statistics.geometric_mean(column) for column in zip(*rows, strict=True))
     print(f"{'geometric mean':20} {ours:5.2f}× stock, target 2" + (f"; tcmalloc {preloaded:.2f}×" if tcmalloc else ""))
-    _small_arrays()

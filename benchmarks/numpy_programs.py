@@ -80,9 +80,24 @@ def sklearn_bayes():
     return lambda: GaussianNB().fit(x, y).predict_proba(x)
 
 
-def small_arrays():
-    x, y = RNG.random((2, 16))
-    return lambda: (x * y + x).sum() + np.zeros(4)[0]
+def over_large_arrays():
+    """Loop bodies whose arrays have about 36 MB."""
+    x = RNG.random(4_500_000)
+    m = x.reshape(-1, 1500)
+
+    def filtered():
+        centred = m - m.mean(0)
+        above = centred[centred > 0]
+        joined = np.concatenate([above, 2 * above, x])
+        del centred, above
+        return np.sqrt(abs(np.diff(joined))).sum() + (m.astype(np.float32) * m).sum()
+
+    return {
+        "polynomial": lambda: (3 * x * x - 2 * x) * (x + 1) - (x - 2) / (x + 3),
+        "stencil": lambda: m + 0.1 * (np.roll(m, 1, 0) + np.roll(m, -1, 1) - 2 * m),
+        "filtered": filtered,
+        "growing": lambda: np.vstack([np.hstack([m + 1, m[:, :700] * 2]), np.pad(m[:900] - 1, ((0, 0), (0, 700)))]),
+    }
 
 
 HEAVY = [
