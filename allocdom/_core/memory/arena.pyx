@@ -38,6 +38,14 @@ cdef void drop_gap(Arena* arena, Gap* gap) noexcept nogil:
     arena.spare = gap
 
 
+cdef inline void move_start(Arena* arena, Gap* gap, uint64_t start) noexcept nogil:
+    """The commonest change to a gap. It passes no other, so it keeps its place in the order by address."""
+    arena.free_bytes += gap.by_address.key - start
+    gap.by_address.key = start
+    remove(&arena.by_size, &gap.by_size)
+    insert(&arena.by_size, &gap.by_size, gap.by_address.end - start, start)
+
+
 cdef uint64_t arena_take(Arena* arena, uint64_t size, uint64_t alignment, void** region) noexcept nogil:
     """The address of a block cut from the smallest gap that holds it, or 0."""
     cdef Gap* gap = <Gap*>first_from(arena.by_size, size)
@@ -48,6 +56,9 @@ cdef uint64_t arena_take(Arena* arena, uint64_t size, uint64_t alignment, void**
     cdef uint64_t start = gap.by_address.key, end = gap.by_address.end
     cdef uint64_t address = round_up(start, alignment)
     region[0] = gap.region
+    if address == start and address + size < end:
+        move_start(arena, gap, address + size)
+        return address
     drop_gap(arena, gap)
     add_gap(arena, start, address, region[0])
     add_gap(arena, address + size, end, region[0])
@@ -64,8 +75,9 @@ cdef uint64_t arena_give(Arena* arena, uint64_t address, uint64_t size, void* re
         drop_gap(arena, before)
     if after and after.by_address.key == end and after.region == region:
         end = after.by_address.end
-        drop_gap(arena, after)
-    add_gap(arena, start, end, region)
+        move_start(arena, after, start)
+    else:
+        add_gap(arena, start, end, region)
     return end - start
 
 

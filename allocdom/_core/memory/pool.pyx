@@ -204,6 +204,8 @@ cdef int refuse_if_never_reused(Pool pool, uint64_t nbytes) except -1:
 cdef class Pool:
     """Cuts large ranges of one kind into blocks, and reuses them. Get one from `Domain.pool`.
 
+    Examples
+    --------
     >>> dom.pool().max_cached = "256MiB"
     """
 
@@ -332,9 +334,20 @@ cdef class Pool:
     def reserve(self, nbytes):
         """Gets room for a block of `nbytes` now, and keeps at least that much until `trim()`.
 
-        `nbytes` is an int, or text such as "8MiB". Raises OutOfMemoryError if the system refuses, and ValueError for
-        shared memory, which is never cached.
+        Parameters
+        ----------
+        nbytes : int or str
+            A size, such as `1024` or `"8MiB"`.
 
+        Raises
+        ------
+        OutOfMemoryError
+            If the system refuses.
+        ValueError
+            For shared memory, which is never cached.
+
+        Examples
+        --------
         >>> dom.pool().reserve("8MiB")
         """
         cdef uint64_t requested = parse_size(nbytes, "nbytes"), size = block_size(self, requested), address
@@ -357,6 +370,8 @@ cdef class Pool:
     def trim(self):
         """Gives all idle memory back to the system, free pages between live blocks too. Returns the number of bytes.
 
+        Examples
+        --------
         >>> dom.child().allocate("8MiB").free()
         >>> dom.pool().trim() >= 8 << 20
         True
@@ -371,6 +386,8 @@ cdef class Pool:
     def reset_peak(self):
         """Lowers both peaks to their present values.
 
+        Examples
+        --------
         >>> dom.pool().reset_peak()
         """
         with cython.critical_section(bookkeeping_lock):
@@ -382,6 +399,8 @@ cdef class Pool:
     def stats(self):
         """A `PoolStats` snapshot.
 
+        Examples
+        --------
         >>> dom.pool().stats().reserved
         2097152
         """
@@ -406,6 +425,8 @@ cdef class Pool:
     def check(self):
         """Asserts the invariants of the pool's bookkeeping.
 
+        Examples
+        --------
         >>> dom.pool().check()
         """
         with cython.critical_section(bookkeeping_lock):
