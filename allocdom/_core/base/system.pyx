@@ -245,10 +245,6 @@ cdef void* thread_workspace(size_t size) noexcept nogil:
     return workspace
 
 
-def usable_cores():
-    return len(os.sched_getaffinity(0))
-
-
 def instruction_sets():
     """The kernel variants that this CPU can run, slowest first."""
     if os.uname().machine == "aarch64":

@@ -1,5 +1,7 @@
 """A team of worker threads for large jobs. They start on first need, and again after a fork."""
 
+import contextlib
+import operator
 import os
 
 from cpython.exc cimport PyErr_CheckSignals
@@ -9,13 +11,19 @@ from allocdom._core.base.system cimport (
     sleep_while_equal, start_thread, thread_workspace, wake_sleepers,
 )
 
-from allocdom._core.base.system import usable_cores
+from allocdom._core.base.container import usable_cores
 
 cdef extern from "<fenv.h>" nogil:
     enum: FE_INVALID, FE_OVERFLOW
     int feclearexcept(int flags)
     int feraiseexcept(int flags)
     int fetestexcept(int flags)
+
+cdef extern from *:
+    """
+    /* By this, threadpoolctl tells this library from others with the same file name. */
+    __attribute__((visibility("default"))) int allocdom_threads = 0;
+    """
 
 cdef enum:
     MOST_SHARES = 64
@@ -26,7 +34,8 @@ cdef struct Share:
 
 cdef struct Team:
     int taken     # by one caller at a time; others work alone
-    int workers
+    int workers   # that have been started
+    int members   # of the open job, the caller included; later workers sit it out
     int sleepers
     int job       # counts up; odd while a job is open
     int inside    # workers that may be looking at the job
@@ -47,7 +56,7 @@ cdef double FIRST_STAGE_NANOSECONDS = 8e6, STAGE_SECONDS = 0.03
 cdef double SPIN_SECONDS = 100e-6
 
 cdef Team team
-team_size = usable_cores()
+cdef int cores = usable_cores()
 
 
 cdef int requested_threads() except -1:
@@ -56,16 +65,63 @@ cdef int requested_threads() except -1:
     return min(int(first), 1024) if first.isdecimal() else 0
 
 
-team_size = min(team_size, requested_threads() or team_size)
+team_size = min(cores, requested_threads() or cores)
 
 
 def get_num_threads():
     """How many threads, the caller's included, share a large job.
 
+    At first it is the number of cores that the process and its container may use, or `OMP_NUM_THREADS` if that is less.
+
+    Examples
+    --------
     >>> ad.get_num_threads() >= 1
     True
     """
     return team_size
+
+
+def set_num_threads(count):
+    """Sets how many threads share a large job, for the whole process. It uses no more than there are cores.
+
+    `threadpoolctl.threadpool_limits` does the same for a `with` block, and limits BLAS too.
+
+    Parameters
+    ----------
+    count : int
+        The number of threads, the caller's included.
+
+    Raises
+    ------
+    ValueError
+        If `count` is less than 1.
+
+    Examples
+    --------
+    >>> ad.set_num_threads(ad.get_num_threads())
+    """
+    if operator.index(count) < 1:
+        raise ValueError(f"the number of threads must be at least 1, not {count}")
+    atomic_set(&team_size, min(operator.index(count), cores))
+
+
+with contextlib.suppress(ImportError):  # Nobody can call it if it is not installed.
+    import threadpoolctl
+
+    class ThreadController(threadpoolctl.LibController):
+        user_api, internal_api = "blas", "allocdom"
+        filename_prefixes, check_symbols = ("threads.cpython",), ("allocdom_threads",)
+
+        def get_num_threads(self):
+            return team_size
+
+        def set_num_threads(self, num_threads):
+            set_num_threads(num_threads if num_threads > 0 else cores)
+
+        def get_version(self):
+            return None
+
+    threadpoolctl.register(ThreadController)
 
 
 cdef void forget_workers() noexcept nogil:
@@ -121,7 +177,7 @@ cdef void* serve(void* member) noexcept nogil:
         job = atomic_get(&team.job)
         if job & 1:
             atomic_add(&team.inside, 1)
-            if atomic_get(&team.job) == job:
+            if atomic_get(&team.job) == job and <Py_ssize_t>member < team.members:
                 take_chunks(<Py_ssize_t>member, workspace)
                 hand_over_flags()
             if atomic_add(&team.inside, -1) == 1:
@@ -130,12 +186,15 @@ cdef void* serve(void* member) noexcept nogil:
     return NULL
 
 
-cdef void share(Body body, void* context, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t chunk_items, void* workspace) noexcept nogil:
+cdef void share(
+    Body body, void* context, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t chunk_items, void* workspace
+) noexcept nogil:
     cdef int i
-    while team.workers < team_size - 1 and start_thread(serve, <void*><Py_ssize_t>(team.workers + 1)):
+    team.members = atomic_get(&team_size)
+    while team.workers < team.members - 1 and start_thread(serve, <void*><Py_ssize_t>(team.workers + 1)):
         team.workers += 1
     team.body, team.context, team.start, team.stop, team.chunk_items = body, context, start, stop, chunk_items
-    team.share_count = min(team_size, MOST_SHARES)
+    team.share_count = min(team.members, MOST_SHARES)
     team.chunks_each = (stop - start - 1) // (chunk_items * team.share_count) + 1
     for i in range(team.share_count):
         team.shares[i].next_chunk = 0
