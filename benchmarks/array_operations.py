@@ -31,7 +31,7 @@ def fused_case(name, shape, dtype, interface):
     }[name]
     contest.torch(lambda torch: getattr(torch.nn.functional, name), theirs)
     contest.jax(lambda jax: in_jax(jax.nn))
-    nbytes, target = arrays["x"].nbytes, 1.2 if (shape, dtype) == ((512, 768), "f") else 0.97
+    nbytes, target = arrays["x"].nbytes, 2
     label = f"{name} {shape} {np.dtype(dtype).name} {interface}"
     statement = contest.ours(getattr(ops, name), ours)
     return Case(label, statement, contest.statements, contest.names, target, 2 * nbytes, threaded=nbytes > 1 << 16)

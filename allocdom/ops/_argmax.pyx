@@ -83,6 +83,23 @@ cdef bint has_plain_rows(View a, object axis) noexcept:
 def argmax(a, axis=None, out=None, *, keepdims=False, domain=None, stream=None, wait=False):
     """The index of the largest element, as `numpy.argmax` gives it.
 
+    Parameters
+    ----------
+    a : array or buffer
+    axis : int, optional
+        The axis to search along. By default the index is into the flattened array.
+    keepdims : bool
+        Whether the searched axes stay in the result, with length 1.
+
+    Raises
+    ------
+    ValueError
+        If there is no element to choose from.
+    numpy.exceptions.AxisError
+        If there is no such axis.
+
+    Examples
+    --------
     >>> ops.argmax(buf, axis=1).numpy()
     array([0, 1])
     """

@@ -30,6 +30,17 @@ cdef Elementwise MULTIPLY = elementwise(np.multiply), DIVIDE = elementwise(np.di
 def add(a, b, out=None, *, domain=None, stream=None, wait=False):
     """`a + b`, with NumPy's broadcasting and dtypes.
 
+    Parameters
+    ----------
+    a, b : array, buffer or number
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not broadcast together.
+
+    Examples
+    --------
     >>> ops.add(buf[0], buf[1]).numpy()
     array([6., 5.])
     """
@@ -39,6 +50,17 @@ def add(a, b, out=None, *, domain=None, stream=None, wait=False):
 def subtract(a, b, out=None, *, domain=None, stream=None, wait=False):
     """`a - b`, with NumPy's broadcasting and dtypes.
 
+    Parameters
+    ----------
+    a, b : array, buffer or number
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not broadcast together.
+
+    Examples
+    --------
     >>> ops.subtract(buf[0], 1).numpy()
     array([3., 1.])
     """
@@ -48,6 +70,17 @@ def subtract(a, b, out=None, *, domain=None, stream=None, wait=False):
 def multiply(a, b, out=None, *, domain=None, stream=None, wait=False):
     """`a * b`, with NumPy's broadcasting and dtypes.
 
+    Parameters
+    ----------
+    a, b : array, buffer or number
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not broadcast together.
+
+    Examples
+    --------
     >>> ops.multiply(buf[0], buf[1]).numpy()
     array([8., 6.])
     """
@@ -57,6 +90,17 @@ def multiply(a, b, out=None, *, domain=None, stream=None, wait=False):
 def divide(a, b, out=None, *, domain=None, stream=None, wait=False):
     """`a / b`, with NumPy's broadcasting and dtypes.
 
+    Parameters
+    ----------
+    a, b : array, buffer or number
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not broadcast together.
+
+    Examples
+    --------
     >>> ops.divide(buf[0], 2).numpy()
     array([2., 1.])
     """

@@ -10,21 +10,19 @@ cimport numpy as cnp
 from allocdom._core.array.dtypes cimport descr_of, dtype_table
 from allocdom._core.array.indexing cimport parse_axis
 from allocdom._core.array.layout cimport (
-    Layout, as_tuple, element_count, is_only_fortran, is_packed, may_share, same_elements, same_shape,
+    MAX_DIMS, Layout, as_tuple, element_count, is_only_fortran, is_packed, may_share, same_elements, same_shape,
 )
+from allocdom._core.array.strided_loop cimport Axis, merge_axes
 from allocdom._core.base.threads cimport WORKSPACE_BYTES, run_items
-from allocdom._core.dispatch.call cimport (
-    FRESH, READS, WRITES, Call, Operand, add_operand, new_scratch,
-)
-from allocdom._core.dispatch.operation cimport Operation
+from allocdom._core.dispatch.call cimport FRESH, READS, WRITES, Call, Operand, add_operand, new_scratch
 from allocdom._core.dispatch.gate cimport perform, result_or_out
+from allocdom._core.dispatch.operation cimport Operation
 from allocdom._core.ownership.host_copy cimport copy_elements
 from allocdom._cpu.options.rows cimport (
     AS_COMPUTED, BFLOAT16, FLOAT16, GELU, GELU_TANH, LAYER_NORM, RELU, RMS_NORM, SILU, SOFTMAX, STRIP, RowKernel, Rows,
 )
 from allocdom._cpu.variants cimport KernelModule, vector_bytes
-from allocdom._core.array.strided_loop cimport Axis, merge_axes
-from allocdom._core.array.layout cimport MAX_DIMS
+from allocdom.ops._long_double cimport transform_long_doubles
 
 from allocdom._core.numpy.guarded import Guarded
 
@@ -38,6 +36,7 @@ cdef struct RowOptions:
 
 cdef KernelModule ROWS = KernelModule("rows.driver")
 cdef Py_ssize_t PIECE = 4096  # elements that an activation handles at a time
+cdef double[7] VECTOR_NANOSECONDS = [0.7, 3, 4, 3.5, 3, 1.5, 1.3]  # a guess for each function
 
 
 cdef bint split_into_rows(Layout* layout, int first, Py_ssize_t* stride) noexcept:
@@ -84,7 +83,7 @@ cdef int run_fused(Call* call) except -1:
     cdef RowOptions* options = <RowOptions*>call.options
     cdef Layout target = out.layout
     cdef int function = options.function, first = options.axis, axis
-    cdef int computed = cnp.NPY_DOUBLE if dtype_table[call.dtype_id].itemsize > 4 else cnp.NPY_FLOAT, stored
+    cdef int computed = call.dtype_id if dtype_table[call.dtype_id].itemsize > 4 else cnp.NPY_FLOAT, stored
     cdef Rows rows
     rows.function, rows.epsilon, rows.total = function, options.epsilon, element_count(&x.layout)
     if rows.total == 0:
@@ -105,7 +104,7 @@ cdef int run_fused(Call* call) except -1:
     rows.storage = storage_of(call.dtype_id, PIECE if in_pieces else rows.length, rows.columns)
     stored = computed if rows.storage == AS_COMPUTED else call.dtype_id
 
-    rows.source = x.layout.data
+    rows.source, rows.source_stride, rows.target_stride = x.layout.data, 0, 0
     if not flat and not (x.dtype_id == stored and split_into_rows(&x.layout, first, &rows.source_stride)):
         rows.source, rows.source_stride = packed_input(call, x, stored), rows.length * dtype_table[stored].itemsize
     cdef bint staged = clashes(call, out) or not (
@@ -121,11 +120,14 @@ cdef int run_fused(Call* call) except -1:
     rows.weight = packed_input(call, &call.operands[1], computed) if options.has_weight else NULL
     rows.bias = packed_input(call, &call.operands[call.count - 2], computed) if options.has_bias else NULL
 
-    cdef RowKernel kernel = <RowKernel>ROWS.load(computed == cnp.NPY_DOUBLE)
-    cdef int width = vector_bytes() // dtype_table[computed].itemsize
+    cdef RowKernel kernel = transform_long_doubles
+    cdef double element_nanoseconds = 60
+    if computed != cnp.NPY_LONGDOUBLE:
+        kernel = <RowKernel>ROWS.load(computed == cnp.NPY_DOUBLE)
+        element_nanoseconds = VECTOR_NANOSECONDS[function] * dtype_table[computed].itemsize / vector_bytes()
     cdef Py_ssize_t size = rows.length * rows.columns
     cdef Py_ssize_t count = (rows.total + size - 1) // size * ((rows.columns + STRIP - 1) // STRIP)
-    run_items(kernel, &rows, count, 10 + 2.0 * rows.total / count / width, 1, rows.source != rows.target)
+    run_items(kernel, &rows, count, 10 + element_nanoseconds * rows.total / count, 1, rows.source != rows.target)
     return copy_elements(&out.layout, out.dtype_id, &target, stored) if staged else 0
 
 
@@ -201,16 +203,31 @@ cdef class RowFunction(Operation):
 cdef RowFunction RELU_ROWS = RowFunction("relu", RELU), SILU_ROWS = RowFunction("silu", SILU)
 cdef RowFunction GELU_ROWS = RowFunction("gelu", GELU), GELU_TANH_ROWS = RowFunction("gelu", GELU_TANH)
 cdef RowFunction SOFTMAX_ROWS = RowFunction("softmax", SOFTMAX)
-cdef RowFunction LAYER_NORM_ROWS = RowFunction("layer_norm", LAYER_NORM), RMS_NORM_ROWS = RowFunction("rms_norm", RMS_NORM)
+cdef RowFunction LAYER_NORM_ROWS = RowFunction("layer_norm", LAYER_NORM)
+cdef RowFunction RMS_NORM_ROWS = RowFunction("rms_norm", RMS_NORM)
 
 
 def relu(x, *, out=None, domain=None, stream=None, wait=False):
     """`max(x, 0)`. NaN stays NaN, and integers stay integers.
 
+    Parameters
+    ----------
+    x : array or buffer
+        Real numbers.
+
+    Raises
+    ------
+    TypeError
+        If `x` is complex.
+
+    Examples
+    --------
     >>> ops.relu([-1.0, 2.0])
     array([0., 2.])
     """
-    if getattr(x, "dtype", None) is not None and x.dtype.kind in "iu":
+    if not hasattr(x, "dtype"):
+        x = np.asarray(x)
+    if isinstance(x.dtype, np.dtype) and x.dtype.kind in "iu":
         return maximum(x, 0, out=out, domain=domain, stream=stream, wait=wait)
     return RELU_ROWS.apply(x, None, None, 0, 0, out, domain, stream, wait)
 
@@ -218,6 +235,18 @@ def relu(x, *, out=None, domain=None, stream=None, wait=False):
 def silu(x, *, out=None, domain=None, stream=None, wait=False):
     """`x * sigmoid(x)`.
 
+    Parameters
+    ----------
+    x : array or buffer
+        Real numbers. Integers give float64, and formats narrower than float32 are computed in float32.
+
+    Raises
+    ------
+    TypeError
+        If `x` is complex.
+
+    Examples
+    --------
     >>> ops.silu([0.0, 1.0]).round(3)
     array([0.   , 0.731])
     """
@@ -227,6 +256,22 @@ def silu(x, *, out=None, domain=None, stream=None, wait=False):
 def gelu(x, approximate="none", *, out=None, domain=None, stream=None, wait=False):
     """`x` times the normal distribution function of `x`, or with `approximate="tanh"` the tanh form of that.
 
+    Parameters
+    ----------
+    x : array or buffer
+        Real numbers. Integers give float64, and formats narrower than float32 are computed in float32.
+    approximate : {"none", "tanh"}
+        Which form to use.
+
+    Raises
+    ------
+    TypeError
+        If `x` is complex.
+    ValueError
+        If `approximate` is neither.
+
+    Examples
+    --------
     >>> ops.gelu([0.0, 1.0]).round(3)
     array([0.   , 0.841])
     """
@@ -239,6 +284,22 @@ def gelu(x, approximate="none", *, out=None, domain=None, stream=None, wait=Fals
 def softmax(x, axis=-1, *, out=None, domain=None, stream=None, wait=False):
     """`exp(x)` over its sum along `axis`. `-inf` masks an element; a row that is all masked gives NaN.
 
+    Parameters
+    ----------
+    x : array or buffer
+        Real numbers. Integers give float64, and formats narrower than float32 are computed in float32.
+    axis : int
+        The axis along which the result adds up to 1.
+
+    Raises
+    ------
+    TypeError
+        If `x` is complex.
+    numpy.exceptions.AxisError
+        If `x` has no such axis.
+
+    Examples
+    --------
     >>> ops.softmax([1, 1, -np.inf])
     array([0.5, 0.5, 0. ])
     """
@@ -248,6 +309,26 @@ def softmax(x, axis=-1, *, out=None, domain=None, stream=None, wait=False):
 def layer_norm(x, weight, bias=None, double eps=1e-5, *, out=None, domain=None, stream=None, wait=False):
     """`(x - mean) / sqrt(variance + eps) * weight + bias`, over the last axes: those that `weight` has.
 
+    Parameters
+    ----------
+    x : array or buffer
+        Real numbers. Integers give float64, and formats narrower than float32 are computed in float32.
+    weight : array, buffer or None
+        Has the shape of the last axes of `x`. None means ones, over the last axis.
+    bias : array or buffer, optional
+        Has the shape of `weight`.
+    eps : float
+        Added to the variance.
+
+    Raises
+    ------
+    TypeError
+        If `x` is complex.
+    ValueError
+        If a shape does not match, or `eps` is negative.
+
+    Examples
+    --------
     >>> ops.layer_norm([1, 3], [1, 2], eps=0)
     array([-1.,  2.])
     """
@@ -257,6 +338,24 @@ def layer_norm(x, weight, bias=None, double eps=1e-5, *, out=None, domain=None, 
 def rms_norm(x, weight, double eps=1e-6, *, out=None, domain=None, stream=None, wait=False):
     """`x / sqrt(mean(x ** 2) + eps) * weight`, over the last axes: those that `weight` has.
 
+    Parameters
+    ----------
+    x : array or buffer
+        Real numbers. Integers give float64, and formats narrower than float32 are computed in float32.
+    weight : array, buffer or None
+        Has the shape of the last axes of `x`. None means ones, over the last axis.
+    eps : float
+        Added to the mean square.
+
+    Raises
+    ------
+    TypeError
+        If `x` is complex.
+    ValueError
+        If a shape does not match, or `eps` is negative.
+
+    Examples
+    --------
     >>> ops.rms_norm([2, -2], [1, 3], eps=0)
     array([ 1., -3.])
     """

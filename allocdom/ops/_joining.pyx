@@ -152,6 +152,28 @@ cdef Concatenate CONCATENATE = Concatenate("concatenate", sizeof(JoinOptions), h
 def concatenate(arrays, axis=0, out=None, *, dtype=None, casting="same_kind", domain=None, stream=None, wait=False):
     """Joins buffers and arrays along an axis, as `numpy.concatenate` does.
 
+    Parameters
+    ----------
+    arrays : sequence of arrays or buffers
+        Their shapes may differ only along `axis`.
+    axis : int or None
+        None flattens them first.
+    dtype : dtype, optional
+        The result's. By default it is the one that they all promote to.
+    casting : str
+        Which conversions are allowed, as in `numpy.can_cast`.
+
+    Raises
+    ------
+    ValueError
+        If there are no arrays, or their shapes do not fit together.
+    TypeError
+        If `casting` forbids a conversion, or both `out` and `dtype` are given.
+    numpy.exceptions.AxisError
+        If there is no such axis.
+
+    Examples
+    --------
     >>> ops.concatenate([buf, buf]).shape
     (4, 2)
     """
@@ -221,6 +243,23 @@ cdef list cuts(object indices_or_sections, Py_ssize_t length):
 def split(ary, indices_or_sections, axis=0, *, out=None, domain=None, stream=None, wait=False):
     """Copies of the parts that `numpy.split` gives. For views, slice the buffer.
 
+    Parameters
+    ----------
+    ary : array or buffer
+    indices_or_sections : int or sequence of ints
+        The number of equal parts, or the indices at which to cut.
+    axis : int
+        The axis to cut.
+
+    Raises
+    ------
+    ValueError
+        If the axis does not divide into that many equal parts.
+    numpy.exceptions.AxisError
+        If there is no such axis.
+
+    Examples
+    --------
     >>> [part.shape for part in ops.split(buf, 2)]
     [(1, 2), (1, 2)]
     """

@@ -122,7 +122,7 @@ def test_a_norm_covers_the_axes_of_its_weight(dom, manual):
 
 def test_other_inputs(dom):
     assert ops.softmax([0, 0]).tolist() == [0.5, 0.5] and ops.softmax(3.0) == 1
-    assert ops.relu(dom.array([-1, 2])).numpy().dtype == np.int64
+    assert ops.relu(dom.array([-1, 2])).numpy().dtype == ops.relu([-1, 2]).dtype == np.int64
     assert ops.gelu(dom.empty((0, 3))).shape == ops.softmax(dom.empty((0, 3)), 0).shape == (0, 3)
     x = dom.ones((2, 3))
     for error, call in [

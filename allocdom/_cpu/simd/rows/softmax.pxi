@@ -25,7 +25,7 @@ cdef inline double exponentiate_row(
     while i + 4 * WIDTH <= length:
         for v in range(4):
             prefetch(<real*>ahead + i + v * WIDTH)
-            values[v] = decay(load(source + i + v * WIDTH) - top)
+            values[v] = exp_of_negative(load(source + i + v * WIDTH) - top)
         for v in range(4):
             store(target + i + v * WIDTH, values[v])
         sums += values[0] + values[1] + (values[2] + values[3])
@@ -33,22 +33,22 @@ cdef inline double exponentiate_row(
         if i % BLOCK == 0:
             total, sums = total + sum_lanes(sums), splat(0)
     while i < length:
-        value = decay(load_or(source + i, length - i, splat(-<real>INFINITY)) - top)
+        value = exp_of_negative(load_or(source + i, length - i, splat(-<real>INFINITY)) - top)
         store_first(target + i, value, lanes_in(length - i))
         sums += value
         i += WIDTH
     return total + sum_lanes(sums)
 
 
-cdef inline void scale_row(real* row, index length, vec factor) noexcept nogil:
+cdef inline void scale_row(real* target, const real* source, index length, vec factor) noexcept nogil:
     cdef index i = 0
     cdef int v
     while i + 4 * WIDTH <= length:
         for v in range(4):
-            store(row + i + v * WIDTH, load(row + i + v * WIDTH) * factor)
+            store(target + i + v * WIDTH, load(source + i + v * WIDTH) * factor)
         i += 4 * WIDTH
     while i < length:
-        store_first(row + i, load_first(row + i, lanes_in(length - i)) * factor, lanes_in(length - i))
+        store_first(target + i, load_first(source + i, lanes_in(length - i)) * factor, lanes_in(length - i))
         i += WIDTH
 
 
@@ -62,7 +62,7 @@ cdef void softmax_rows(Rows* given, char* target, char* source, index count) noe
         factor = splat(<real>(1 / exponentiate_row(<real*>target, <real*>source, rows.length, top, following)))
         if row + 1 < count:
             top = largest_in_row(<real*>following, rows.length)
-        scale_row(<real*>target, rows.length, factor)
+        scale_row(<real*>target, <real*>target, rows.length, factor)
         source, target = following, target + rows.target_stride
 
 
@@ -80,7 +80,8 @@ cdef void softmax_columns(real* target, const real* source, index stride, index 
             top[v] = larger(top[v], load_first(source + i * stride + v * WIDTH, lanes_in(columns - v * WIDTH)))
     for i in range(length):
         for v in range(vectors):
-            value = decay(load_first(source + i * stride + v * WIDTH, lanes_in(columns - v * WIDTH)) - top[v])
+            value = load_first(source + i * stride + v * WIDTH, lanes_in(columns - v * WIDTH))
+            value = exp_of_negative(value - top[v])
             store_first(target + i * stride + v * WIDTH, value, lanes_in(columns - v * WIDTH))
             value -= lost[v]  # Kahan's summation
             total = sums[v] + value
