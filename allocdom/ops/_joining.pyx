@@ -12,7 +12,8 @@ from cpython.slice cimport PySlice_GetIndicesEx
 from allocdom._core.array.dtypes cimport descr_of, dtype_id_of
 from allocdom._core.array.indexing cimport parse_axis
 from allocdom._core.array.layout cimport (
-    MAX_DIMS, Dims, Layout, add_overflows, as_tuple, broadcast_into, element_count, is_only_fortran, pack_strides, parse_shape,
+    MAX_DIMS, Dims, Layout, add_overflows, as_tuple, broadcast_into, element_count, is_only_fortran, pack_strides,
+    parse_shape,
 )
 from allocdom._core.array.strided_loop cimport FEW_ELEMENTS
 from allocdom._core.dispatch.call cimport (
@@ -113,7 +114,8 @@ cdef class Concatenate(Operation):
             add_operand(call, part, "arrays", READS)
         if out is not None:
             add_operand(call, out, "out", WRITES)
-        (<JoinOptions*>call.options).axis = FLATTENED if axis is None else parse_axis(axis, call.operands[0].layout.ndim)
+        cdef int ndim = call.operands[0].layout.ndim
+        (<JoinOptions*>call.options).axis = FLATTENED if axis is None else parse_axis(axis, ndim)
         return True
 
     cdef int add_results(self, Call* call) except -1:

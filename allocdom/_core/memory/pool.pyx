@@ -405,7 +405,7 @@ cdef class Pool:
         2097152
         """
         cdef Footprint* footprint = &self.heap.footprint
-        cdef uint64_t largest, free
+        cdef uint64_t largest, unused
         collect_pending(False, (self,))
         with cython.critical_section(bookkeeping_lock):
             enter_pool(&self.watch)
@@ -413,11 +413,11 @@ cdef class Pool:
             if decays(self):  # What is overdue is not reported as cached, however late the decay thread is.
                 self.heap.decay(self.floor, coarse_nanoseconds() - self.decay_nanoseconds)
             largest = self.heap.largest_free()
-            free = footprint.reserved - min(footprint.reserved, self.heap.occupied())
+            unused = footprint.reserved - min(footprint.reserved, self.heap.occupied())
             fields = (
                 self.in_use, self.peak_in_use, footprint.reserved, footprint.peak,
                 footprint.reserved - self.in_use, self.pending, largest,
-                1 - <double>min(largest, free) / free if free else 0.0, self.hits, self.misses,
+                1 - <double>min(largest, unused) / unused if unused else 0.0, self.hits, self.misses,
             )
             leave_pool(&self.watch)
         return PoolStats(*fields)

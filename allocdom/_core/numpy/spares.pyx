@@ -1,7 +1,7 @@
 """Small allocations that NumPy has freed, kept whole for its next arrays.
 
-NumPy's own allocator takes a few nanoseconds for these. A spare keeps its block, its record and its entry in the address
-table, so reusing it costs little more than the charge. It counts as freed: its block is part of the pool's `cached`.
+NumPy's own allocator takes a few nanoseconds for these. A spare keeps its block, its record and its entry in the
+address table, so reusing it costs little more than the charge. It counts as freed, and its block as cached.
 """
 
 from cpython.ref cimport Py_XDECREF

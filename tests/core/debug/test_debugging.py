@@ -212,7 +212,14 @@ def await_the_guard(buffer):
 
 @pytest.mark.parametrize(
     "program",
-    [sum_by_generator, sum_by_rows, enter_through_a_stack, fail_inside_the_guard, run_as_notebook_cells, await_the_guard],
+    [
+        sum_by_generator,
+        sum_by_rows,
+        enter_through_a_stack,
+        fail_inside_the_guard,
+        run_as_notebook_cells,
+        await_the_guard,
+    ],
 )
 def test_a_correct_program_raises_no_alarm(dom, program):
     buffer = dom.full((2, 2), 7.0)

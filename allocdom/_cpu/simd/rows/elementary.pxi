@@ -25,7 +25,7 @@ for term, (above, below) in enumerate(zip(*(SINGLE_TAIL if REAL_BITS == 32 else 
 
 
 # With AVX-512, exp takes a power of two in STEPS steps from a table, and the rest from Taylor's series. Elsewhere a
-# look-up costs more than it saves, so the series is longer. Its coefficients are then a minimax fit, lowest power first.
+# look-up costs more than it saves, so the series is longer. Its coefficients are then a minimax fit.
 cdef extern from *:
     enum: STEPS "(VECTOR_BYTES == 64 ? WIDTH : 1)"
     enum: STEP_SHIFT "(MANTISSA_BITS - __builtin_ctz(VECTOR_BYTES == 64 ? WIDTH : 1))"
