@@ -243,16 +243,20 @@ cdef class Pool:
         return address
 
     cdef void give_slowly(self, Slot* slot, uint64_t address, uint64_t size) noexcept:
-        """The slot is full, or has blocks of another size. Those make way for a size that comes twice in a row."""
+        """The slot is full, or is another size's. A size takes it over only if it was lately turned away from it.
+
+        Sizes that never come again would otherwise fill the cache, and cut the heap's gaps into pieces.
+        """
+        cdef uint32_t tag = size // 64 % 65521 + 1
         cdef uint64_t capacity = max(2 * slot.capacity, FEWEST_BLOCKS)
         cdef uint64_t* larger = NULL
-        if slot.size != size and slot.count:
-            if slot.rival != <uint32_t>size:
-                slot.rival = <uint32_t>size
+        if slot.size != size:
+            if tag != slot.rival & 0xFFFF and tag != slot.rival >> 16:
+                slot.rival = slot.rival << 16 | tag
                 self.heap.give(address, size, coarse_nanoseconds())
                 return
             flush_oldest(self, slot, slot.count, coarse_nanoseconds())
-        slot.size = size
+            slot.size, slot.rival = size, 0
         if slot.count == slot.capacity and capacity <= max(FEWEST_BLOCKS, min(SLOT_BYTES // size, MOST_BLOCKS)):
             larger = <uint64_t*>realloc(slot.addresses, capacity * sizeof(uint64_t))
         if larger:
