@@ -851,3 +851,29 @@ cdef class Domain(Owner):
         2097152
         """
         return sum([pool.trim() for pool in self.pools()])
+
+
+# Cython's code for reading optional arguments takes a tenth of the time of `empty`. So the usual call, with only a shape
+# and a dtype, goes through an entry point of its own.
+
+cdef extern from "Python.h":
+    ctypedef struct PyMethodDef:
+        void* ml_meth
+    ctypedef struct PyMethodDescrObject:
+        PyMethodDef* d_method
+
+ctypedef object (*FastCall)(PyObject* domain, PyObject** arguments, Py_ssize_t count, PyObject* keywords)
+
+cdef object empty_method = Domain.empty
+cdef PyMethodDef* empty_definition = (<PyMethodDescrObject*>empty_method).d_method
+cdef FastCall general_empty = <FastCall>empty_definition.ml_meth
+
+
+cdef object quick_empty(PyObject* domain, PyObject** arguments, Py_ssize_t count, PyObject* keywords):
+    if keywords or not 1 <= count <= 2:
+        return general_empty(domain, arguments, count, keywords)
+    cdef PyObject* dtype = arguments[1] if count == 2 else <PyObject*>None
+    return create_shaped(<Domain>domain, <object>arguments[0], <object>dtype, None, False, None, None, None, None)
+
+
+empty_definition.ml_meth = <void*>quick_empty
