@@ -1,5 +1,6 @@
-"""Fused kernels, and the cost of `guarded`."""
+"""Fused kernels, elementwise operations, and the cost of `guarded`."""
 
+import itertools
 import statistics
 
 import numpy as np
@@ -44,6 +45,31 @@ def fused(full):
         for name in ("softmax", "layer_norm", "rms_norm", "gelu", "silu"):
             if (case := fused_case(name, *problem)).peers:
                 yield case
+
+
+ELEMENTWISE = {
+    "operators": ("A * B + 1", "a * b + 1"),
+    "in place": ("OUT.__iadd__(A)", "out.__iadd__(a)"),
+    "buffer and array": ("A - b", "a - b"),
+    "array and buffer": ("a - B", "a - b"),
+    "NumPy scalar": ("A * scalar", "a * scalar"),
+    "a column": ("A / COLUMN", "a / column"),
+    "transposed": ("A.T + B.T", "a.T + b.T"),
+    "ops on arrays": ("ops.multiply(a, b)", "np.multiply(a, b)"),
+    "ops with out=": ("ops.multiply(A, B, out=OUT)", "np.multiply(a, b, out=out)"),
+    "ufunc": ("np.sqrt(A)", "np.sqrt(a)"),
+    "ufunc with out=": ("np.add(A, B, out=OUT)", "np.add(a, b, out=out)"),
+}
+
+
+def elementwise(full):
+    """Capitals are buffers."""
+    for shape, (label, (ours, theirs)) in itertools.product([(5, 9), (61, 83), (1201, 997)], ELEMENTWISE.items()):
+        dom, (a, b, out) = ad.Domain(), RNG.uniform(1, 2, (3, *shape))
+        arrays = {"a": a, "b": b, "out": out, "column": b[:, :1].copy()}
+        names = {"np": np, "ops": ops, "scalar": np.float64(2), **arrays}
+        names |= {name.upper(): dom.array(array) for name, array in arrays.items()}
+        yield Case(f"{label} {shape}", ours, {"numpy": theirs}, names, 0.97)
 
 
 def guarded_overhead():
