@@ -34,6 +34,7 @@ demo: build
 test: build $(VENV)/extra-test
 	$(BIN)/python -m pytest
 	$(BIN)/python -m pytest tests/cuda
+	$(BIN)/python -m pytest tests/opencl
 
 # SANITIZER is "address" or "thread".
 SANITIZER ?= address

@@ -33,6 +33,7 @@ backend = HostBackend()
 
 register_backend(HOST_BACKEND, __name__)
 register_backend("cuda", "allocdom.cuda", stream_attributes=("__cuda_stream__", "cuda_stream", "ptr"))
+register_backend("opencl", "allocdom.opencl", stream_attributes=("int_ptr",))
 
 
 def devices() -> list[DeviceInfo]:

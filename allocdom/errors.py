@@ -197,6 +197,25 @@ class CudaUnavailableError(AllocdomError, RuntimeError):
     """
 
 
+class OpenCLError(AllocdomError, RuntimeError):
+    """The OpenCL function named `call` returned `code`.
+
+    >>> ad.OpenCLError("failed", call="clBuildProgram", code=-11).code
+    -11
+    """
+
+    call: str | None = None
+    code: int | None = None
+
+
+class OpenCLUnavailableError(AllocdomError, RuntimeError):
+    """OpenCL was asked for, and pyopencl, a driver or a usable device is missing.
+
+    >>> issubclass(ad.OpenCLUnavailableError, RuntimeError)
+    True
+    """
+
+
 class CorruptionError(AllocdomError, RuntimeError):
     """A debug domain found memory changed where nothing had the right to change it.
 

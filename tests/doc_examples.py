@@ -10,7 +10,7 @@ import numpy as np
 from support import ROOT, S
 
 import allocdom as ad
-from allocdom import cuda, interop, linalg, ops, report, testing
+from allocdom import cuda, interop, linalg, opencl, ops, report, testing
 
 NEEDS_CUDA = re.compile(r'cuda[._(]|"(device|pinned|managed)"')
 # These are for the package's own modules, which cannot reach a compiled class's private methods.
@@ -19,7 +19,7 @@ INTERNAL = {"abandon", "enqueue", "follow", "refuse_capture", "of_type"}
 
 def public_names():
     """Pairs of a name and its object: what each module exports, and the methods of those classes."""
-    for module in (ad, linalg, ops, cuda, interop, report, testing):
+    for module in (ad, linalg, ops, cuda, opencl, interop, report, testing):
         for name in module.__all__:
             member = getattr(module, name)
             if callable(member):
@@ -31,7 +31,7 @@ def public_names():
 
 
 def docstrings(with_cuda):
-    found = {name: member.__doc__ or "" for name, member in public_names()}
+    found = {name: member.__doc__ or "" for name, member in public_names() if ".opencl." not in name}
     return {
         name: text for name, text in found.items() if bool(NEEDS_CUDA.search(text.partition(">>>")[2])) == with_cuda
     }
@@ -40,7 +40,7 @@ def docstrings(with_cuda):
 def run_docstring(name, text):
     dom = ad.Domain("docs")
     names = {"dom": dom, "buf": dom.array(S), "ad": ad, "np": np, "linalg": linalg, "ops": ops, "cuda": cuda}
-    names.update(contextlib=contextlib, ctypes=ctypes, warnings=warnings)
+    names.update(opencl=opencl, contextlib=contextlib, ctypes=ctypes, warnings=warnings)
     test = doctest.DocTestParser().get_doctest(text, names, name, None, 0)
     names.clear()
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)

@@ -1,5 +1,6 @@
 """What several test files share."""
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -25,6 +26,12 @@ S_LOWER = np.array([[2.0, 0.0], [1.0, np.sqrt(2)]])
 
 # A sanitizer maps memory of its own beside the program's, and stops the program at what it finds.
 unsanitized = pytest.mark.skipif(SANITIZED, reason="a sanitizer would change what this observes")
+
+
+def needs(name, is_there=None):
+    """Skips for want of a module, or of a tool that `is_there` tells of. CI must not skip, so there it fails."""
+    if not (importlib.util.find_spec(name) if is_there is None else is_there):
+        (pytest.fail if os.environ.get("ALLOCDOM_REQUIRE_DRIVERS") else pytest.skip)(f"{name} is not installed")
 
 
 def run_python(*arguments, check=True, **environment):

@@ -33,6 +33,10 @@ def test_kalman_tracker():
     assert output.count("agrees with NumPy") == output.count("pool growth after the first step: 0 B") == 2
 
 
+def test_the_portable_kalman_tracker_on_the_host():
+    assert "agrees with NumPy" in run_python("examples/kalman_on_device.py", "host").stdout
+
+
 def test_gaussian_process():
     assert "agrees with SciPy" in run_python("examples/gaussian_process.py", "--points", 200).stdout
 

@@ -19,7 +19,7 @@ LAYERS = [
     ["linalg"],
     ["ops", "pickling", "_accelerate"],
     ["_gpu", "shared"],
-    ["cuda"],
+    ["cuda", "opencl"],
     ["interop", "report", "testing", "_devices", "_summary"],
     ["", "pytest_plugin"],
     ["_run"],

@@ -14,6 +14,9 @@ from allocdom._core.dispatch.operation cimport Operation
 from allocdom._core.dispatch.gate cimport add_result, perform
 from allocdom._core.numpy.guarded cimport Guarded
 from allocdom._core.ownership.view cimport View, is_buffer, layout_of
+from allocdom.ops._accelerated cimport is_accelerator
+
+from allocdom.ops._accelerated import queue_argmax
 
 cnp.import_array()
 
@@ -104,6 +107,8 @@ def argmax(a, axis=None, out=None, *, keepdims=False, domain=None, stream=None, 
     array([0, 1])
     """
     cdef bint flattened = axis is None
+    if stream is not None and is_accelerator(stream):
+        return queue_argmax(a, axis, out, keepdims, domain, stream, wait)
     if keepdims or out is not None or not (is_buffer(a) and has_plain_rows(<View>a, axis)):
         return GENERAL.call((a, axis), {"keepdims": True} if keepdims else {}, out, domain, stream, wait)
     return perform(ARGMAX, a, None, None, &flattened, None, domain, stream, wait)

@@ -1,5 +1,7 @@
 """NumPy's ufuncs, with their inner loops called from the gate. What has no such loop goes through `guarded`."""
 
+import numpy as np
+
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
@@ -15,7 +17,10 @@ from allocdom._core.dispatch.call cimport (
 from allocdom._core.dispatch.gate cimport add_result, perform
 from allocdom._core.objects.operators cimport ABSENT
 from allocdom._core.ownership.view cimport View, is_buffer
+from allocdom.ops._accelerated cimport is_accelerator
 from allocdom.ops._loops cimport INPUT_KINDS, PYTHON_COMPLEX, PYTHON_FLOAT, PYTHON_INT, Loop, find_loop
+
+from allocdom.ops._accelerated import queue_ufunc
 
 cnp.import_array()
 
@@ -76,7 +81,7 @@ cdef class Elementwise(Operation):
     """One of NumPy's own ufuncs, with one or two inputs and one output."""
 
     def __init__(self, ufunc):
-        Operation.__init__(self, ufunc.__name__, host_only=True)
+        Operation.__init__(self, ufunc.__name__, host_only=ufunc not in (np.add, np.subtract, np.multiply, np.divide))
         self.ufunc, self.general, self.kept = ufunc, Guarded(ufunc), []
 
     cdef PyObject* loop_for(self, a, b) except? NULL:
@@ -94,7 +99,7 @@ cdef class Elementwise(Operation):
         """False if NumPy's machinery is needed after all."""
         cdef Arguments* arguments = <Arguments*>call.options
         cdef int i
-        call.payload = <PyObject*>loop
+        call.payload, call.dtype_id = <PyObject*>loop, (<Loop>loop).result_dtype
         cdef Layout* layout = &add_input(call, a, (<Loop>loop).dtype_ids[0], &arguments.numbers[0], "a").layout
         arguments.ndim = broadcast_into(arguments.shape, 0, layout.shape, layout.ndim)
         if b is not ABSENT:
@@ -147,4 +152,6 @@ cdef class Elementwise(Operation):
             result = perform(self, a, b, <object>loop, &arguments, out, domain, stream, wait)
             if result is not NotImplemented:
                 return result
+        if not self.host_only and is_accelerator(stream):
+            return queue_ufunc(self.ufunc, a, b, out, domain, stream, wait)
         return self.general.call((a,) if b is ABSENT else (a, b), {}, out, domain, stream, wait)

@@ -22,9 +22,11 @@ from allocdom._cpu.options.rows cimport (
     AS_COMPUTED, BFLOAT16, FLOAT16, GELU, GELU_TANH, LAYER_NORM, RELU, RMS_NORM, SILU, SOFTMAX, STRIP, RowKernel, Rows,
 )
 from allocdom._cpu.variants cimport KernelModule, vector_bytes
+from allocdom.ops._accelerated cimport is_accelerator
 from allocdom.ops._long_double cimport transform_long_doubles
 
 from allocdom._core.numpy.guarded import Guarded
+from allocdom.ops._accelerated import queue_ufunc
 
 cnp.import_array()
 
@@ -164,7 +166,7 @@ cdef class RowFunction(Operation):
     cdef int function
 
     def __init__(self, str name, int function):
-        Operation.__init__(self, name, sizeof(RowOptions), host_only=True)
+        Operation.__init__(self, name, sizeof(RowOptions))
         self.function = function
 
     cdef bint add_operands(self, Call* call, x, weight, bias, out) except -1:
@@ -192,6 +194,13 @@ cdef class RowFunction(Operation):
 
     cdef int run(self, Call* call) except -1:
         return run_fused(call)
+
+    cdef dict describe_options(self, Call* call):
+        cdef RowOptions* options = <RowOptions*>call.options
+        return {
+            "axis": options.axis, "has_weight": options.has_weight, "has_bias": options.has_bias,
+            "epsilon": options.epsilon, "approximate": self.function == GELU_TANH,
+        }
 
     cdef object apply(self, x, weight, bias, int axis, double eps, out, domain, stream, wait):
         cdef RowOptions options = RowOptions(self.function, axis, weight is not None, bias is not None, eps)
@@ -228,6 +237,8 @@ def relu(x, *, out=None, domain=None, stream=None, wait=False):
     if not hasattr(x, "dtype"):
         x = np.asarray(x)
     if isinstance(x.dtype, np.dtype) and x.dtype.kind in "iu":
+        if is_accelerator(stream):
+            return queue_ufunc(np.maximum, x, 0, out, domain, stream, wait)
         return maximum(x, 0, out=out, domain=domain, stream=stream, wait=wait)
     return RELU_ROWS.apply(x, None, None, 0, 0, out, domain, stream, wait)
 

@@ -126,8 +126,8 @@ cdef class Concatenate(Operation):
         cdef bint fortran = options.axis != FLATTENED
         for i in range(count):
             fortran &= is_only_fortran(&call.operands[i].layout)
-        dtype_id = joined_dtype(call, count, out, <object>options.dtype, <object>options.casting)
-        result_or_out(call, out, dtype_id, shape, joined_shape(call, count, shape), fortran)
+        call.dtype_id = joined_dtype(call, count, out, <object>options.dtype, <object>options.casting)
+        result_or_out(call, out, call.dtype_id, shape, joined_shape(call, count, shape), fortran)
         return 0
 
     cdef bint run_small(self, Call* call) noexcept:
@@ -147,8 +147,12 @@ cdef class Concatenate(Operation):
                 return copy_elements(&out.layout, out.dtype_id, &staging, out.dtype_id)
         return join_parts(call, &out.layout, out.dtype_id, False)
 
+    cdef dict describe_options(self, Call* call):
+        cdef int axis = (<JoinOptions*>call.options).axis
+        return {"axis": None if axis == FLATTENED else axis}
 
-cdef Concatenate CONCATENATE = Concatenate("concatenate", sizeof(JoinOptions), host_only=True)
+
+cdef Concatenate CONCATENATE = Concatenate("concatenate", sizeof(JoinOptions))
 
 
 def concatenate(arrays, axis=0, out=None, *, dtype=None, casting="same_kind", domain=None, stream=None, wait=False):
@@ -202,6 +206,7 @@ cdef class Split(Operation):
         cdef Operand* whole = &call.operands[0]
         cdef Py_ssize_t shape[MAX_DIMS]
         cdef int ndim = broadcast_into(shape, 0, whole.layout.shape, whole.layout.ndim), i = 0
+        call.dtype_id = whole.dtype_id
         for _, length in <list>call.payload:
             shape[(<int*>call.options)[0]], i = length, i + 1
             result_or_out(call, &call.operands[i] if i < call.count else NULL, whole.dtype_id, shape, ndim, False)
@@ -224,12 +229,15 @@ cdef class Split(Operation):
             copy_elements(&operand.layout, operand.dtype_id, &part, whole.dtype_id)
         return 0
 
+    cdef dict describe_options(self, Call* call):
+        return {"axis": (<int*>call.options)[0], "bounds": tuple(<list>call.payload)}
+
     cdef object results(self, Call* call):
         cdef int i
         return [<object>call.operands[i].source for i in range(1, call.count)]
 
 
-cdef Split SPLIT = Split("split", sizeof(int), host_only=True)
+cdef Split SPLIT = Split("split", sizeof(int))
 
 
 cdef list cuts(object indices_or_sections, Py_ssize_t length):

@@ -144,7 +144,7 @@ def test_hints(dom, stream):
 
 
 def test_devices():
-    cpu, gpu, *others = ad.devices()
+    cpu, gpu, *others = (each for each in ad.devices() if each.type != "opencl")
     assert cuda.is_available() and cuda.device_count() == 1 + len(others)
     assert (cpu.type, cpu.simd, gpu.type, gpu.index) == ("cpu", ad.simd_variant(), "cuda", 0)
     assert 0 < gpu.memory_free <= gpu.memory_total and 0 < cpu.memory_free <= cpu.memory_total
@@ -163,7 +163,8 @@ def test_children_and_copies_keep_their_device():
 def test_no_driver_means_no_cuda():
     assert run_script(
         """
-        print(ad.cuda.is_available(), len(ad.devices()), sorted(name for name in sys.modules if name == "scipy"))
+        others = [each for each in ad.devices() if each.type != "opencl"]
+        print(ad.cuda.is_available(), len(others), sorted(name for name in sys.modules if name == "scipy"))
         for make in (ad.cuda.Stream, lambda: ad.Domain().empty(1, kind="pinned"), lambda: ad.Domain(kind="device")):
             try:
                 make()

@@ -17,9 +17,11 @@ PLANNERS: dict[str, Callable[..., bool]] = {
     "cho_logdet": linear_algebra.plan_cho_logdet,
     "matmul": linear_algebra.plan_matmul,
     "strided_copy": arrays.plan_strided_copy,
-    **dict.fromkeys([*arrays.ANY_NUMBERS, *arrays.REAL_NUMBERS], arrays.plan_ufunc),
+    **dict.fromkeys(arrays.ARITHMETIC, arrays.plan_arithmetic),
     **dict.fromkeys(["relu", "silu", "gelu"], arrays.plan_activation),
     **dict.fromkeys(["layer_norm", "rms_norm"], arrays.plan_norm),
     "softmax": arrays.plan_softmax,
     "argmax": arrays.plan_argmax,
+    "concatenate": arrays.plan_concatenate,
+    "split": arrays.plan_split,
 }

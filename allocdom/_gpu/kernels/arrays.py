@@ -14,15 +14,13 @@ Options = Mapping[str, Any]
 
 GROUP_SIZE = 256
 TILE = 32
+KEPT_ITEMS = 32  # of a row, in each thread's registers
+PIECE_LENGTH = 1 << 15  # Several groups search a row that is longer.
 
-# Each is a C expression of `x` and any `y`, by the name of NumPy's ufunc.
-ANY_NUMBERS = {
+# Each is a C expression of `x` and any `y`.
+ARITHMETIC = {
     "add": "plus(x, y)", "subtract": "minus(x, y)", "multiply": "times(x, y)", "divide": "quotient(x, y)",
-    "negative": "make_number(-RE(x), -IM(x))", "positive": "x", "conjugate": "conjugate(x)", "square": "times(x, x)",
-}  # fmt: skip
-REAL_NUMBERS = {
-    "maximum": "x > y || x != x ? x : y", "minimum": "x < y || x != x ? x : y",
-    "absolute": "x > 0 ? x : x == 0 ? 0 : -x", "sqrt": "sqrt(x)", "exp": "exp(x)", "log": "log(x)", "tanh": "tanh(x)",
+    "maximum": "GREATER(x, y)",  # It serves the relu of integers.
 }  # fmt: skip
 ACTIVATIONS = {
     "relu": "x <= 0 ? 0 : x",
@@ -103,40 +101,41 @@ def plan_strided_copy(plan: Plan, options: Options, source: Region, target: Regi
     return _transpose(plan, source, target) or _map_elements(plan, "x", source.dtype, target, source)
 
 
-def plan_ufunc(plan: Plan, options: Options, *operands: Region) -> bool:
-    *inputs, out = operands
-    expression = ANY_NUMBERS.get(plan.name)
-    if expression is None and all(region.dtype.kind != "c" for region in operands):
-        expression = REAL_NUMBERS[plan.name]
-    return expression is not None and _map_elements(plan, expression, plan.dtype, out, *inputs)
+def plan_arithmetic(plan: Plan, options: Options, a: Region, b: Region, out: Region) -> bool:
+    return _map_elements(plan, ARITHMETIC[plan.name], plan.dtype, out, a, b)
 
 
 def plan_activation(plan: Plan, options: Options, x: Region, out: Region) -> bool:
     return _map_elements(plan, ACTIVATIONS[plan.name + "_tanh" * options["approximate"]], plan.dtype, out, x)
 
 
-def _plan_rows(plan: Plan, dtype: DType, operands: dict[str, Region], first_axis: int, epsilon: float = 0) -> bool:
-    """Rows run from `first_axis`. The operands have one shape."""
-    x, group_size = operands["a"], _group_size(plan)
+def _plan_rows(
+    plan: Plan, dtype: DType, operands: dict[str, Region], first_axis: int, epsilon: float = 0, pieces: int = 0
+) -> bool:
+    """Rows run from `first_axis`. The operands have one shape. rows.cl explains `pieces`."""
+    x = operands["a"]
     if not are_supported(*operands.values()):
         return False
     count, length = math.prod(x.shape[:first_axis]), math.prod(x.shape[first_axis:])
+    group_size = min(GROUP_SIZE * (4 if length > KEPT_ITEMS * GROUP_SIZE else 1), plan.device.max_group_size)
     team = min(power_of_two_from(ceil_div(length, 8)), group_size)
-    steps = [(abs(stride), axis) for axis, stride in enumerate(x.strides) if x.shape[axis] > 1]
-    if count >= 4096 and min(steps)[1] < first_axis:
-        team = 1  # Neighbours in memory belong to neighbouring rows.
+    steps = [(abs(stride), axis) for axis, stride in enumerate(x.strides) if stride and x.shape[axis] > 1]
+    if count >= 4096 and steps and min(steps)[1] < first_axis:
+        team, group_size = 1, _group_size(plan)  # Neighbours in memory belong to neighbouring rows.
     items = power_of_two_from(ceil_div(length, team))
-    defines = {"TEAM": team, "TEAMS": group_size // team, "ITEMS": items if items <= 32 else 0, plan.name.upper(): 1}
+    defines = {
+        "TEAM": team, "TEAMS": group_size // team, "IN_PIECES": pieces > 0, plan.name.upper(): 1,
+        "ITEMS": items if items <= KEPT_ITEMS and group_size <= GROUP_SIZE else 0,
+    }  # fmt: skip
     launch(
         plan, "rows", dtype, operands, first_axis, groups=ceil_div(count, group_size // team), defines=defines,
-        sizes=[length], scalars=[epsilon],
+        sizes=[length, pieces], scalars=[epsilon],
     )  # fmt: skip
     return True
 
 
 def _with_last(region: Region, axis: int) -> Region:
-    order = [other for other in range(region.ndim) if other != axis] + [axis]
-    return region._replace(shape=tuple(region.shape[i] for i in order), strides=tuple(region.strides[i] for i in order))
+    return region.transposed([*(other for other in range(region.ndim) if other != axis), axis])
 
 
 def plan_softmax(plan: Plan, options: Options, x: Region, out: Region) -> bool:
@@ -157,10 +156,50 @@ def plan_norm(plan: Plan, options: Options, x: Region, *others: Region) -> bool:
 
 
 def plan_argmax(plan: Plan, options: Options, x: Region, out: Region) -> bool:
-    """`out` lacks the axis, or all of them if that is None."""
     if x.dtype.kind == "c":
         return False
-    outputs = Outputs(plan, [x], in_place=False)
-    x, out = x if options["axis"] is None else _with_last(x, options["axis"]), outputs.add(out)
-    spread = out._replace(shape=x.shape, strides=out.strides + (0,) * (x.ndim - out.ndim))
-    return _plan_rows(plan, x.dtype, {"a": x, "out": spread}, out.ndim) and outputs.finish()
+    outputs, axis = Outputs(plan, [x], in_place=False), options["axis"]
+    out = outputs.add(out)
+    if axis is not None:
+        x, out = _with_last(x, axis), _with_last(out, axis) if out.ndim == x.ndim else out
+    first_axis = 0 if axis is None else x.ndim - 1
+    batch, row = x.shape[:first_axis], x.shape[first_axis:]
+
+    def along_rows(region: Region, ndim: int) -> Region:
+        return region._replace(shape=region.shape[:ndim] + row, strides=region.strides[:ndim] + (0,) * len(row))
+
+    operands = {"a": x, "out": along_rows(out, first_axis)}
+    pieces = min(math.prod(row) // PIECE_LENGTH, 1024 // math.prod(batch))
+    if pieces < 2:
+        return _plan_rows(plan, x.dtype, operands, first_axis) and outputs.finish()
+    winners = plan.scratch((*batch, pieces), np.int64)
+    repeated = x.with_axis(len(row)).broadcast_to((*batch, pieces, *row))
+    _plan_rows(plan, x.dtype, {"a": repeated, "out": along_rows(winners, first_axis + 1)}, first_axis + 1, 0, pieces)
+    operands = {"candidates": along_rows(winners, first_axis), **operands}
+    return _plan_rows(plan, x.dtype, operands, first_axis, 0, pieces) and outputs.finish()
+
+
+def _section(whole: Region, axis: int | None, start: int, shape: tuple[int, ...]) -> Region:
+    """The elements that a part of this shape takes. With no axis, the whole is flat."""
+    if axis is not None:
+        return whole._replace(shape=shape).shifted(start * whole.strides[axis])
+    strides = tuple(whole.strides[0] * math.prod(shape[inner + 1 :]) for inner in range(len(shape)))
+    return whole._replace(shape=shape, strides=strides).shifted(start * whole.strides[0])
+
+
+def plan_concatenate(plan: Plan, options: Options, *operands: Region) -> bool:
+    *parts, out = operands
+    outputs, axis, start = Outputs(plan, parts, in_place=False), options["axis"], 0
+    whole = outputs.add(out)
+    for part in parts:
+        plan.copy(_section(whole, axis, start, part.shape), part)
+        start += part.size if axis is None else part.shape[axis]
+    return outputs.finish()
+
+
+def plan_split(plan: Plan, options: Options, whole: Region, *parts: Region) -> bool:
+    if any(part.overlaps(whole) for part in parts):
+        whole = plan.packed(whole, private=True)
+    for part, (start, _) in zip(parts, options["bounds"], strict=True):
+        plan.copy(part, _section(whole, options["axis"], start, part.shape))
+    return True

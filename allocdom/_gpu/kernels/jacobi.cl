@@ -179,12 +179,12 @@ KERNEL(jacobi)(PARAMETERS) {
     TEAM_BARRIER();
 #endif
     SPLIT(c, 0, COLUMNS) {
-        int place = c < N ? 0 : c;
+        int position = c < N ? 0 : c;
         for (int k = 0; k < N && c < N; k++) {
             const real own = found[TEAM_INDEX][c], other = found[TEAM_INDEX][k];
-            place += other == own ? k < c : IS_EIGH ? other < own : other > own;
+            position += other == own ? k < c : IS_EIGH ? other < own : other > own;
         }
-        sorted[TEAM_INDEX][place] = c;
+        sorted[TEAM_INDEX][position] = c;
         const int by_lower_part = !IS_EIGH && ADJOINT && c < N;
         if (VECTORS) fix_sign(&G(c, 0), by_lower_part ? M : 0, by_lower_part ? M + N : M);
     }
@@ -192,7 +192,7 @@ KERNEL(jacobi)(PARAMETERS) {
     if (leads) REPORT(code);
     BARRIER();
 
-#define VECTOR(m, place, r) nan_if(failed[m], AT(m, sorted[m][place], r))
+#define VECTOR(m, position, r) nan_if(failed[m], AT(m, sorted[m][position], r))
     STORE(values, N, 1, WHOLE, make_number(failed[m] ? NOT_A_NUMBER : found[m][sorted[m][r]], 0));
 #if VECTORS && IS_EIGH
     STORE(vectors, N, N, WHOLE, VECTOR(m, c, r));

@@ -22,7 +22,8 @@ C_TYPES = {
     "float16": "unsigned short", "bfloat16": "unsigned short", "float32": "float", "float64": "double",
     "complex64": "float", "complex128": "double",
 }  # fmt: skip
-HALVES = ("float16", "bfloat16")  # They are stored so, and computed in float32.
+HALVES = ("float16", "bfloat16")
+_COMPUTED_IN = {"float16": "float32", "bfloat16": "float32", "bool": "uint32"}  # These are only for storage.
 _FLOAT_LIMITS = {
     "float": {"EPSILON": "1.1920928955078125e-7f", "SQUARABLE": f"{2.0**60}f"},
     "double": {"EPSILON": 2.0**-52, "SQUARABLE": 2.0**500},
@@ -69,8 +70,8 @@ def _merge(regions: Sequence[Region], axes: slice, keeps_order: bool = False) ->
 
 def _stored(dtype: DType, computed: DType) -> str:
     """The C expression that converts `value` for storing."""
-    if dtype.name in HALVES:
-        return f"to_{dtype.name}((float)(value))"
+    if dtype.name in HALVES:  # ml_dtypes rounds to float32 first, and NumPy does not.
+        return "to_float16(rounded_to_odd(value))" if dtype.name == "float16" else "to_bfloat16((float)(value))"
     if dtype.kind == "b":
         return "(value) != 0"
     if dtype.kind in "iu" and computed.kind in "fc":  # A GPU's own conversion saturates, where the host's wraps.
@@ -118,7 +119,7 @@ def launch(
 
     `dtype` is the one to compute in. `defines` has the kernel's constants, and at least TEAM and TEAMS.
     """
-    dtype = np.dtype(np.float32) if dtype.name in HALVES else dtype
+    dtype = np.dtype(_COMPUTED_IN.get(dtype.name, dtype))
     regions, real = list(operands.values()), C_TYPES[dtype.name]
     if not plan.device.has_float64 and "double" in {real, *(C_TYPES[region.dtype.name] for region in regions)}:
         raise NotImplementedError(f"{plan.name} needs double precision here, which this device lacks")

@@ -173,7 +173,9 @@ def plan_cho_logdet(plan: Plan, options: Options, a: Region, out: Region) -> boo
         return False
     outputs = Outputs(plan, [a], in_place=False)
     defines = _factoring_geometry(plan, 1) | {"FROM_FACTOR": 1}
-    _launch_matrices(plan, "determinant", {}, {"a": a, "out": outputs.add(out)}, defines, can_fail=False, size=a.shape[-1])
+    _launch_matrices(
+        plan, "determinant", {}, {"a": a, "out": outputs.add(out)}, defines, can_fail=False, size=a.shape[-1]
+    )
     return outputs.finish()
 
 
@@ -198,9 +200,10 @@ def plan_matmul(plan: Plan, options: Options, a: Region, b: Region, out: Region)
         "TILED": tiled, "ADDS": adds,
     }  # fmt: skip
     outputs = Outputs(plan, [a, b], in_place=not tiled)
+    operands = {"a": _for_batch(a, batch), "b": _for_batch(b, batch), "out": outputs.add(out, adds)}
+    groups = ceil_div(math.prod(batch), defines["TEAMS"]) * ceil_div(rows, m) * ceil_div(columns, n)
     launch(
-        plan, "matmul", plan.dtype, {"a": _for_batch(a, batch), "b": _for_batch(b, batch), "out": outputs.add(out, adds)},
-        len(batch), groups=ceil_div(math.prod(batch), defines["TEAMS"]) * ceil_div(rows, m) * ceil_div(columns, n),
+        plan, "matmul", plan.dtype, operands, len(batch), groups=groups,
         defines=defines, sizes=(rows, columns, depth), scalars=(*options["alpha"], *options["beta"]),
     )  # fmt: skip
     return outputs.finish()
@@ -211,6 +214,8 @@ def _plan_jacobi(
 ) -> bool:
     """`columns` is how many left vectors the tall form of the matrix has."""
     n, m = sorted(a.shape[-2:])
+    if _belongs_to_library(plan, n):
+        return False
     pitch = (m + n if choices["IS_EIGH"] or choices["VECTORS"] else m) | 1
     defines = _geometry(plan, power_of_two_from(n // 2), columns * pitch, m) | choices
     if not 0 < n <= LARGEST_JACOBI_ORDER or defines["IN_SCRATCH"] or not are_supported(a, *results.values()):
@@ -230,8 +235,17 @@ def plan_eigh(plan: Plan, options: Options, a: Region, values: Region, vectors: 
     )
 
 
+def _fill_with_identities(plan: Plan, out: Region) -> bool:
+    diagonals = out._replace(shape=out.shape[:-1], strides=(*out.strides[:-2], sum(out.strides[-2:])))
+    return fill_with(plan, out, 0) and fill_with(plan, diagonals, 1)
+
+
 def plan_svd(plan: Plan, options: Options, a: Region, *results: Region) -> bool:
     """The results are the singular values, or u, they and vh."""
+    if a.size == 0:
+        return all(_fill_with_identities(plan, vectors) for vectors in results[::2] if vectors.size)
     named = dict(zip(("u", "values", "vh") if len(results) == 3 else ("values",), results, strict=True))
     columns = max(named["u"].shape[-1], named["vh"].shape[-2]) if "u" in named else min(a.shape[-2:])
-    return _plan_jacobi(plan, options, a, named, columns, IS_EIGH=False, VECTORS="u" in named, ADJOINT=a.shape[-2] < a.shape[-1])
+    return _plan_jacobi(
+        plan, options, a, named, columns, IS_EIGH=False, VECTORS="u" in named, ADJOINT=a.shape[-2] < a.shape[-1]
+    )

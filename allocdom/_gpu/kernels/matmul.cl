@@ -38,7 +38,8 @@ KERNEL(matmul)(PARAMETERS) {
     const number alpha = make_number(arguments.scalars[0], arguments.scalars[1]);
     const number beta = make_number(arguments.scalars[2], arguments.scalars[3]);
     const Window of_out = TILED ? window_at(top, left, rows, columns) : WHOLE;
-    EACH_OWN(i, j) if (ROW(i) < M && COLUMN(j) < N) PRODUCT(TEAM_INDEX, ROW(i), COLUMN(j)) = weighted(alpha, sums[i][j]);
+    EACH_OWN(i, j) if (ROW(i) < M && COLUMN(j) < N)
+        PRODUCT(TEAM_INDEX, ROW(i), COLUMN(j)) = weighted(alpha, sums[i][j]);
     BARRIER();
     STORE(out, M, N, of_out, ADDS ? plus(PRODUCT(m, r, c), weighted(beta, READ(out, offset))) : PRODUCT(m, r, c));
 }

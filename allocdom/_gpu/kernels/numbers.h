@@ -33,6 +33,14 @@ DEVICE number scaled(number z, real factor) { return make_number(RE(z) * factor,
 DEVICE number conjugate(number z) { return make_number(RE(z), -IM(z)); }
 DEVICE int equals(number x, number y) { return RE(x) == RE(y) && IM(x) == IM(y); }
 
+// A float that rounds to float16 as `x` itself would: its last bit is set if anything was dropped.
+DEVICE float rounded_to_odd(real x) {
+    Float32 word;
+    word.value = (float)x;
+    if (sizeof(real) == 8 && x == x && word.value != x) word.bits = (word.bits - ((word.value > x) == (x > 0))) | 1;
+    return word.value;
+}
+
 #if IS_FLOAT
 
 #define NOT_A_NUMBER ((real)float_of_bits(0x7fc00000))
@@ -53,13 +61,15 @@ DEVICE int exponent_of(real x) {
     return x < INFINITE ? exponent : 0;
 }
 
+// Smith's method, as in NumPy: it squares nothing, so it stays in range.
 DEVICE number quotient(number x, number y) {
     if (!IS_COMPLEX) return over(x, RE(y));
-    // Both are scaled by a power of two, so that the divisor's square stays in range.
-    const real size = larger_part(y);
-    const real factor = size > SQUARABLE ? 1 / (256 * SQUARABLE) : size < 1 / SQUARABLE ? SQUARABLE / EPSILON : 1;
-    y = scaled(y, factor);
-    return times(scaled(x, factor), scaled(conjugate(y), 1 / squared_magnitude(y)));
+    if (equals(y, ZERO)) return over(x, 0);
+    const int is_wide = fabs(RE(y)) >= fabs(IM(y));
+    const real larger = is_wide ? RE(y) : IM(y), smaller = is_wide ? IM(y) : RE(y), ratio = smaller / larger;
+    const number turned = is_wide ? x : make_number(IM(x), RE(x));
+    const real re = RE(turned) + IM(turned) * ratio, im = IM(turned) - RE(turned) * ratio;
+    return scaled(make_number(re, is_wide ? im : -im), 1 / (larger + smaller * ratio));
 }
 
 #endif

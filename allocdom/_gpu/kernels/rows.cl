@@ -9,7 +9,7 @@
 #define EACH_OWN(j) UNROLL for (int i = 0, j = LANE; i < ITEMS; i++, j += TEAM) if (j < count)
 #define VALUE(j) kept[i]
 #else
-#define EACH_OWN(j) for (int64 j = LANE; j < count; j += TEAM)
+#define EACH_OWN(j) _Pragma("unroll 4") for (int64 j = LANE; j < count; j += TEAM)
 #define VALUE(j) FETCH(j)
 #endif
 
@@ -45,8 +45,8 @@ DEVICE Sum added(Sum sum, real term) {
     const real name = team_total(partial, name##_so_far.total, 0)
 
 // As in NumPy, NaN is the largest, and the first of equals wins.
-DEVICE int outranks(real x, int64 place, real y, int64 rival) {
-    return x != x ? y == y || place < rival : x > y || (x == y && place < rival);
+DEVICE int outranks(real x, int64 position, real y, int64 rival) {
+    return x != x ? y == y || position < rival : x > y || (x == y && position < rival);
 }
 
 KERNEL(rows)(PARAMETERS) {
@@ -60,14 +60,26 @@ KERNEL(rows)(PARAMETERS) {
 #endif
 
 #ifdef ARGMAX
-    SHARED int64 places[GROUP_SIZE];
+    SHARED int64 positions[GROUP_SIZE];
     real largest = FETCH(0);
-    int64 place = 0;
-    EACH_OWN(j) if (outranks(VALUE(j), j, largest, place)) largest = VALUE(j), place = j;
-    partial[THREAD] = largest, places[THREAD] = place;
-    REDUCE(if (outranks(partial[other], places[other], partial[THREAD], places[THREAD]))
-        (partial[THREAD] = partial[other], places[THREAD] = places[other]));
-    if (exists && LANE == 0) out_store(target, 0, places[THREAD]);
+    int64 position = 0;
+#define CONSIDER(j, value) if (outranks(value, j, largest, position)) largest = value, position = j
+#if defined(candidates_slot)  // The second pass over a long row, among the winners of its sizes[1] pieces.
+    for (int64 piece = LANE; piece < arguments.sizes[1]; piece += TEAM) {
+        const int64 j = candidates_load(BATCH_OFFSET(candidates, row), piece);
+        CONSIDER(j, FETCH(j));
+    }
+#elif IN_PIECES  // The first pass, in which the pieces are the batch's last axis.
+    const int64 pieces = arguments.sizes[1];
+    _Pragma("unroll 4") for (int64 j = row % pieces * TEAM + LANE; j < count; j += pieces * TEAM)
+        CONSIDER(j, FETCH(j));
+#else
+    EACH_OWN(j) CONSIDER(j, VALUE(j));
+#endif
+    partial[THREAD] = largest, positions[THREAD] = position;
+    REDUCE(if (outranks(partial[other], positions[other], partial[THREAD], positions[THREAD]))
+        (partial[THREAD] = partial[other], positions[THREAD] = positions[other]));
+    if (exists && LANE == 0) out_store(target, 0, positions[THREAD]);
 
 #elif defined(SOFTMAX)
     real largest = -INFINITE;

@@ -1,0 +1,1 @@
+cdef bint is_accelerator(object stream) except -1

@@ -1,0 +1,6 @@
+from typing import Any
+
+import numpy as np
+
+def queue_ufunc(ufunc: np.ufunc, a: Any, b: Any, out: Any, domain: Any, stream: Any, wait: Any) -> Any: ...
+def queue_argmax(a: Any, axis: Any, out: Any, keepdims: bool, domain: Any, stream: Any, wait: Any) -> Any: ...
