@@ -92,7 +92,8 @@ cdef inline bint describe_operand(
         layout.shape[at], layout.strides[at] = 1, 0
     ndim += form in (ROW, NUMBER)
     for at in range(first, first + loop.gufunc.core_num_dims[argument]):
-        layout.shape[ndim], layout.strides[ndim] = lengths[1 + loop.gufunc.core_dim_ixs[at]], steps[loop.gufunc.nargs + at]
+        layout.shape[ndim] = lengths[1 + loop.gufunc.core_dim_ixs[at]]
+        layout.strides[ndim] = steps[loop.gufunc.nargs + at]
         ndim += 1
     layout.ndim = ndim + (form in (COLUMN, NUMBER))
     return layout.shape[0] and layout.shape[1] and layout.shape[2]
@@ -115,7 +116,9 @@ cdef bint run_routine(HostRoutine routine, Call* call, int** info) except -1:
     return not batch.job.saw_nonfinite and (info[0] != NULL or not (batch.job.saw_failure or batch.job.saw_warning))
 
 
-cdef bint attempt(Loop* loop, char** args, const Py_ssize_t* lengths, const Py_ssize_t* steps, int** info) noexcept with gil:
+cdef bint attempt(
+    Loop* loop, char** args, const Py_ssize_t* lengths, const Py_ssize_t* steps, int** info
+) noexcept with gil:
     cdef Replacement replacement = <Replacement>loop.replacement
     cdef HostRoutine routine = replacement.routine
     cdef Operand operands[MAX_OPERANDS]
@@ -148,7 +151,9 @@ cdef bint attempt(Loop* loop, char** args, const Py_ssize_t* lengths, const Py_s
         end(&call)
 
 
-cdef void redo_matrices(Loop* loop, char** args, const Py_ssize_t* lengths, const Py_ssize_t* steps, void* data, int* info) noexcept nogil:
+cdef void redo_matrices(
+    Loop* loop, char** args, const Py_ssize_t* lengths, const Py_ssize_t* steps, void* data, int* info
+) noexcept nogil:
     cdef char* one[MAX_OPERANDS]
     cdef Py_ssize_t shape[MAX_OPERANDS]
     cdef Py_ssize_t matrix
@@ -204,7 +209,8 @@ def register(Replacement replacement):
             raise RuntimeError("trampolines.h has too few trampolines")
         loop = &loops[len(replacements)]
         loop.replacement, loop.gufunc = <PyObject*>replacement, <PyUFuncObject*>gufunc
-        loop.may_win, loop.reported_flags, loop.dtype_id = replacement.may_win, replacement.reported_flags, np.dtype(letter).num
+        loop.may_win, loop.reported_flags = replacement.may_win, replacement.reported_flags
+        loop.dtype_id = np.dtype(letter).num
         for slot, each in enumerate(found[letter]):
             loop.dtypes[slot] = np.dtype(each).num
         replacements.append(replacement)

@@ -56,7 +56,8 @@ cdef Replacement linear(str function, str gufunc, str signature, tuple routine, 
     """`numpy.linalg` computes in double precision, whatever it is given."""
     found = getattr(getattr(np.linalg, "_umath_linalg", None), gufunc, None)
     return Replacement(
-        f"numpy.linalg.{function}", found, signature, "dD", declared[routine], <size_t>options, operands, function == "det"
+        f"numpy.linalg.{function}", found, signature, "dD", declared[routine], <size_t>options, operands,
+        function == "det",
     )
 
 

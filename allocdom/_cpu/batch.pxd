@@ -57,7 +57,9 @@ cdef inline int size_shift(ElementType element, bint double_precision) noexcept:
     return 2 + double_precision if element == COMPUTED or element == REAL else 2 if element == INT32 else 3
 
 
-cdef inline int fill_stack(Stack* stack, char* data, Py_ssize_t* shape, Py_ssize_t* strides, int reals, int shift, int wanted) noexcept:
+cdef inline int fill_stack(
+    Stack* stack, char* data, Py_ssize_t* shape, Py_ssize_t* strides, int reals, int shift, int wanted
+) noexcept:
     """From one matrix's two lengths and strides. Returns the `wanted` orders in which it is stored."""
     cdef Py_ssize_t itemsize = reals << shift
     cdef int usable = wanted & (

@@ -24,11 +24,12 @@ cdef enum:
 
 cdef void align_axes(Batch* batch, BatchOperand* operand, Layout* given, Core* core) noexcept:
     """Gives the operand every axis of the batch, and both rows and columns."""
-    cdef int ndim = batch.shapes.ndim, own = given.ndim, axis
+    cdef int ndim = batch.shapes.ndim, own = given.ndim, axis, number
     cdef Dims* dims = &operand.dims
     cdef bint present
     for axis in range(ndim + 1, -1, -1):
-        present = own > 0 if axis < ndim else not batch.shapes.absent >> (core.rows if axis == ndim else core.columns) & 1
+        number = core.rows if axis == ndim else core.columns
+        present = own > 0 if axis < ndim else not batch.shapes.absent >> number & 1
         own -= present
         dims.shape[axis], dims.strides[axis] = given.shape[own] if present else 1, given.strides[own] if present else 0
         if axis < ndim and (dims.shape[axis] == 1 or dims.strides[axis] == 0):
@@ -48,7 +49,8 @@ cdef void describe_batch(Batch* batch) noexcept:
         operand, core = &batch.operands[slot], &job.signature.cores[slot]
         align_axes(batch, operand, &batch.call.operands[slot].layout, core)
         operand.dtype_id = dtype_for(core.element, batch.call.dtype_id)
-        operand.reals, operand.shift = reals_in(core, job.reals_per_element), size_shift(core.element, job.double_precision)
+        operand.reals = reals_in(core, job.reals_per_element)
+        operand.shift = size_shift(core.element, job.double_precision)
         set_stack(operand, &operand.layout, EITHER)
         # For the plan, along the axis that the kernel will most likely go.
         operand.stack.step = operand.layout.strides[along] >> operand.shift if ndim else 0
@@ -65,7 +67,9 @@ cdef void describe_batch(Batch* batch) noexcept:
 
 cdef inline void set_stack(BatchOperand* operand, Layout* layout, Order order) noexcept:
     cdef int lead = layout.ndim - 2
-    cdef int usable = fill_stack(&operand.stack, layout.data, layout.shape + lead, layout.strides + lead, operand.reals, operand.shift, order)
+    cdef int usable = fill_stack(
+        &operand.stack, layout.data, layout.shape + lead, layout.strides + lead, operand.reals, operand.shift, order
+    )
     operand.repacked = not usable
     operand.order = BY_ROWS if (usable or order) & BY_ROWS else BY_COLUMNS
 

@@ -43,7 +43,8 @@ cdef inline bint stack_as_it_is(Stack* stack, Operand* operand, Core* core, Job*
     cdef Py_ssize_t strides[2]
     cdef int shift = size_shift(core.element, job.double_precision), axis
     if layout.ndim == core.ndim == 2 and absent[0] == 1 << ABSENT_AXIS:
-        shape[0], shape[1], strides[0], strides[1] = layout.shape[0], layout.shape[1], layout.strides[0], layout.strides[1]
+        shape[0], shape[1] = layout.shape[0], layout.shape[1]
+        strides[0], strides[1] = layout.strides[0], layout.strides[1]
     else:
         absent[0] |= (layout.ndim == 1) << core.optional if not operand.mode & WRITES else 0
         if layout.ndim != 2 - (absent[0] >> core.rows & 1) - (absent[0] >> core.columns & 1):

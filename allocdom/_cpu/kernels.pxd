@@ -45,14 +45,14 @@ ctypedef void (*Kernel)(Job* job, Stack* stacks, Py_ssize_t count, void* workspa
 # The tiled kernels, and the tools that kernels outside simd/ need.
 cdef struct Kernels:
     int width
-    Py_ssize_t panels_up_to  # the largest order at which `matmul_panels` beats BLAS
+    Py_ssize_t panels_up_to  # the largest order at which `matmul_shared` beats BLAS
     void (*record_info)(Job* job, Stack* stacks, Py_ssize_t matrix, int info) noexcept nogil
     void (*copy_matrix)(Job* job, Stack source, Stack target) noexcept nogil
     void (*copy_triangle)(Job* job, Stack source, Stack target, bint lower) noexcept nogil
     Kernel pack
     Kernel scan
     Kernel matmul
-    Kernel matmul_panels
+    Kernel matmul_shared
     Kernel cholesky_blocked
     Kernel solve_triangles
     Kernel log_determinants

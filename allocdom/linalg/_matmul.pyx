@@ -137,7 +137,7 @@ cdef class Matmul(HostRoutine):
         elif blas_is_faster(job, stacks):
             plan_lapack(plan, blas_matmul, 0, m * n * k > 4096)
         else:
-            plan.kernel = job.kernels.matmul_panels if shares_a_matrix(stacks) else job.kernels.matmul
+            plan.kernel = job.kernels.matmul_shared if shares_a_matrix(stacks) else job.kernels.matmul
 
     cdef int run(self, Call* call) except -1:
         return HostRoutine.run(self, call) if suits_blas(call) else run_in_numpy(call)

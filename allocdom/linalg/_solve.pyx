@@ -303,7 +303,8 @@ def solve(
     """
     cdef CommonOptions common = CommonOptions(check_finite, overwrite_a, overwrite_b)
     cdef SolveOptions options = factoring(common, assume_a, lower, transposed, False)
-    return solve_system(SOLVE_POSITIVE if options.method == POSITIVE else SOLVE, a, b, &options, out, domain, stream, wait)
+    cdef Solver routine = SOLVE_POSITIVE if options.method == POSITIVE else SOLVE
+    return solve_system(routine, a, b, &options, out, domain, stream, wait)
 
 
 def solve_ex(
@@ -370,7 +371,8 @@ def inv(
     array([ 0.375, -0.25 ])
     """
     cdef SolveOptions options = factoring(CommonOptions(check_finite, overwrite_a, False), assume_a, lower, False, True)
-    return perform(INV_POSITIVE if options.method == POSITIVE else INV, a, None, None, &options, out, domain, stream, wait)
+    cdef Solver routine = INV_POSITIVE if options.method == POSITIVE else INV
+    return perform(routine, a, None, None, &options, out, domain, stream, wait)
 
 
 def inv_ex(

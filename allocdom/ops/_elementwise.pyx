@@ -110,7 +110,8 @@ cdef class Elementwise(Operation):
         )):
             return False
         for i in range(call.count):
-            if call.operands[i].allocation == NULL and not is_aligned(&call.operands[i].layout, call.operands[i].dtype_id):
+            operand = &call.operands[i]
+            if operand.allocation == NULL and not is_aligned(&operand.layout, operand.dtype_id):
                 return False
         return True
 

@@ -7,7 +7,9 @@ ctypedef void (*Body)(void* context, Py_ssize_t start, Py_ssize_t stop, void* wo
 
 cdef int team_size
 
-cdef int run_items(Body body, void* context, Py_ssize_t count, double item_nanoseconds, Py_ssize_t multiple, bint interruptible) except -1
+cdef int run_items(
+    Body body, void* context, Py_ssize_t count, double item_nanoseconds, Py_ssize_t multiple, bint interruptible
+) except -1
 cdef void spread(
     Body body, void* context, Py_ssize_t count, double item_nanoseconds, Py_ssize_t multiple, void* workspace
 ) noexcept nogil

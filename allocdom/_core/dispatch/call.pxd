@@ -132,7 +132,7 @@ cdef inline object hand_over_or_number(Operand* result):
     """As in NumPy, a new plain array with no axes becomes a scalar."""
     if result.layout.ndim or result.allocation or not result.mode & FRESH:
         return hand_over(result)
-    return (<object>result.source)[()]
+    return cnp.PyArray_ToScalar(result.layout.data, <cnp.ndarray>result.source)
 
 
 cdef inline Operand* add_operand(Call* call, object value, str role, int mode) except NULL:

@@ -7,8 +7,13 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
 
 from allocdom._core.array.dtypes cimport descr_of, dtype_id_of
-from allocdom._core.array.layout cimport Layout, as_tuple, broadcast_into, element_count, is_only_fortran, is_packed, may_share, tuple_items
-from allocdom._core.dispatch.call cimport INLINE_OPERANDS, OWNED, READS, WRITES, Operand, add_operand, can_overwrite, hand_over, hand_over_or_number, make_room
+from allocdom._core.array.layout cimport (
+    Layout, as_tuple, broadcast_into, element_count, is_only_fortran, is_packed, may_share, tuple_items,
+)
+from allocdom._core.dispatch.call cimport (
+    INLINE_OPERANDS, OWNED, READS, WRITES, Operand, add_operand, can_overwrite, hand_over, hand_over_or_number,
+    make_room,
+)
 from allocdom._core.dispatch.gate cimport add_result, check_out
 from allocdom._core.dispatch.signature cimport ABSENT_AXIS, SHORTER_SIDE, CommonOptions, Core, parse_signature
 
@@ -29,17 +34,22 @@ cdef int lapack_dtype(int dtype_id) except -1:
     return cnp.NPY_FLOAT if descr.itemsize <= 2 else cnp.NPY_DOUBLE
 
 
+cdef inline tuple shape_of(Layout* layout):
+    return as_tuple(layout.shape, layout.ndim)
+
+
 cdef str shapes_of_inputs(Routine routine, Call* call):
     cdef int i
-    shapes = [as_tuple(call.operands[i].layout.shape, call.operands[i].layout.ndim) for i in range(routine.signature.inputs)]
+    shapes = [shape_of(&call.operands[i].layout) for i in range(routine.signature.inputs)]
     return " and ".join(map(str, shapes))
 
 
 cdef int refuse_shape(Routine routine, Call* call, int index) except -1:
     cdef Core* core = &routine.signature.cores[index]
     cdef Layout* layout = &call.operands[index].layout
-    given = f"{routine.roles[index]} has shape {as_tuple(layout.shape, layout.ndim)}"
-    if core.rows == core.columns and (layout.ndim < 2 or layout.shape[layout.ndim - 1] != layout.shape[layout.ndim - 2]):
+    given = f"{routine.roles[index]} has shape {shape_of(layout)}"
+    cdef bint is_square = layout.ndim >= 2 and layout.shape[layout.ndim - 1] == layout.shape[layout.ndim - 2]
+    if core.rows == core.columns and not is_square:
         rule = "It must be at least two-dimensional" if layout.ndim < 2 else "Last 2 dimensions must be equal"
         raise ValueError(f"Expected a square matrix or batch of them in {routine.name}, but {given}. {rule}.")
     if routine.signature.inputs == 1:

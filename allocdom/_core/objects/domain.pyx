@@ -853,8 +853,8 @@ cdef class Domain(Owner):
         return sum([pool.trim() for pool in self.pools()])
 
 
-# Cython's code for reading optional arguments takes a tenth of the time of `empty`. So the usual call, with only a shape
-# and a dtype, goes through an entry point of its own.
+# Cython's code for reading optional arguments takes a tenth of the time of `empty`. So the usual call, with only a
+# shape and a dtype, goes through an entry point of its own.
 
 cdef extern from "Python.h":
     ctypedef struct PyMethodDef:

@@ -88,7 +88,9 @@ cdef int factor(System* system) noexcept nogil:
         band[0] = band_of(job, a[0])
         system.banded = 4 * (2 * band.below + band.above) < n and not inverts_in_place(job, n)
         if system.banded:
-            (<Gbtrf>for_job(job, &GBTRF))(&n, &n, &band.below, &band.above, band_storage(system), &ld, system.pivots, &info)
+            (<Gbtrf>for_job(job, &GBTRF))(
+                &n, &n, &band.below, &band.above, band_storage(system), &ld, system.pivots, &info
+            )
         elif band.below == 0 or band.above == 0:
             system.options.method, system.options.lower = TRIANGULAR, band.above == 0
         elif n >= 4 * STRUCTURE_PAYS_FROM and try_cholesky(system):

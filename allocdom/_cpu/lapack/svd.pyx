@@ -184,7 +184,8 @@ cdef void lapack_svd(Job* job, Stack* stacks, Py_ssize_t count, void* workspace)
     cdef int task = svd_options(job).task, rank
     cdef Py_ssize_t i
     for i in range(count):
-        if not copy_finite(job, flipped_if(room.transposed, matrix_at(job, &stacks[0], i)), room.a) or factor(job, &room):
+        given = flipped_if(room.transposed, matrix_at(job, &stacks[0], i))
+        if not copy_finite(job, given, room.a) or factor(job, &room):
             report(job, stacks, i, 1)
         elif task == RIGHT_POLAR or task == LEFT_POLAR:
             finish_polar(job, &room, matrix_at(job, &stacks[1], i), matrix_at(job, &stacks[2], i))

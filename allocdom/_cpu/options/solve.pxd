@@ -31,7 +31,7 @@ cdef inline SolveOptions* solving(Job* job) noexcept nogil:
 
 
 cdef inline double probe(Py_ssize_t i) noexcept nogil:
-    """Numbers with no pattern, between 0.5 and 1 in size. A nearly singular matrix makes the solution for them large."""
+    """Numbers with no pattern, of sizes from 0.5 to 1. For a nearly singular matrix, their solution is large."""
     cdef unsigned int bits = (<unsigned int>i + 1) * 2654435761U
     bits = (bits ^ bits >> 15) * 2246822519U
     return (0.5 + (bits >> 8) / 33554432.0) * (1 if bits & 128 else -1)

@@ -160,4 +160,5 @@ cdef inline vec unit_scale(vec size) noexcept nogil:
 
 cdef inline vec exponent_of(vec power) noexcept nogil:
     """Undoes `power_of_two`."""
-    return from_bits(shifted_right(bits_of(power), MANTISSA_BITS) | bits_of(splat(ROUNDER))) - splat(ROUNDER + MAX_EXPONENT)
+    cdef ivec biased = shifted_right(bits_of(power), MANTISSA_BITS)
+    return from_bits(biased | bits_of(splat(ROUNDER))) - splat(ROUNDER + MAX_EXPONENT)

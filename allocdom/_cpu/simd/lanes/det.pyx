@@ -39,7 +39,8 @@ cdef inline void multiply_pivots(number* a, Lanes form, Job* job, Group* group) 
     else:
         size = vec_sqrt(total.re * total.re + total.im * total.im)
     if job.signature.count == 2:
-        result[0], (<vec*>(result + 1))[0] = where_equal(size, splat(0), zero, total), if_equal(size, splat(0), size, exponent)
+        result[0] = where_equal(size, splat(0), zero, total)
+        (<vec*>(result + 1))[0] = if_equal(size, splat(0), size, exponent)
         return
     if number is vec:
         result[0] = if_less(total, zero, splat(-1), if_less(zero, total, splat(1), size))

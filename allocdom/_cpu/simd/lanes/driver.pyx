@@ -141,9 +141,12 @@ cdef inline vec* lay_out(Job* job, Group* group, Stack* stacks, vec* memory) noe
             group.operands[slot] = group.operands[signature.twin]
             continue
         reals = reals_in(&signature.cores[slot], job.reals_per_element)
-        lanes = lanes_like(&stacks[signature.inputs if job.lanes.in_place and slot == signature.twin else slot], reals, memory)
+        lanes = lanes_like(
+            &stacks[signature.inputs if job.lanes.in_place and slot == signature.twin else slot], reals, memory
+        )
         group.operands[slot] = lanes
-        memory += max(lanes.rows * lanes.row, lanes.columns * lanes.column) * reals + (signature.cores[slot].element == DOUBLE)
+        memory += max(lanes.rows * lanes.row, lanes.columns * lanes.column) * reals
+        memory += signature.cores[slot].element == DOUBLE  # for the exponent
     group.scratch = memory
     return memory + job.lanes.scratch
 

@@ -110,7 +110,9 @@ cdef inline number divided(number a, number b) noexcept nogil:
         return product(scaled(a, scale), scaled(conjugated(b, True), splat(1) / (b.re * b.re + b.im * b.im)))
 
 
-cdef inline void prefetch_part(Group* group, int slot, int ahead, int groups, int reals, index part, index part_count) noexcept nogil:
+cdef inline void prefetch_part(
+    Group* group, int slot, int ahead, int groups, int reals, index part, index part_count
+) noexcept nogil:
     """Asks for one part of some packed groups, `ahead` of this one, so that memory works while the arithmetic does."""
     cdef Stack* stack = &group.stacks[slot]
     cdef index size = stack.rows * stack.columns * reals, length = groups * WIDTH * size // part_count, i = 0

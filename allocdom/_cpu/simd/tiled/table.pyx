@@ -26,7 +26,7 @@ cdef Kernels table = Kernels(
     # Found by measuring. Narrower vectors leave it all to BLAS.
     panels_up_to=1100 if sizeof(vec) == 64 else 512 if sizeof(vec) == 32 else 0,
     width=WIDTH, record_info=record_info, copy_matrix=copy_matrix, copy_triangle=copy_triangle, pack=pack, scan=scan,
-    matmul=matmul, matmul_panels=matmul_shared, cholesky_blocked=cholesky_blocked, solve_triangles=solve_triangles,
+    matmul=matmul, matmul_shared=matmul_shared, cholesky_blocked=cholesky_blocked, solve_triangles=solve_triangles,
     log_determinants=log_determinants, factor_cholesky=factor_cholesky, factor_lu=factor_lu,
     substitute_many=substitute_many,
 )

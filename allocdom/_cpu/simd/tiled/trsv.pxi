@@ -14,7 +14,9 @@ cdef struct UnusedTriangle:
 
 
 cdef inline UnusedTriangle unused_triangle(Job* job, Stack* t) noexcept nogil:
-    return UnusedTriangle(<real*>t.data, as_stored(t, 1).row_stride, t.rows, solving(job).lower == by_rows(t, 1), splat(0))
+    return UnusedTriangle(
+        <real*>t.data, as_stored(t, 1).row_stride, t.rows, solving(job).lower == by_rows(t, 1), splat(0)
+    )
 
 
 cdef inline void scan_band(UnusedTriangle* unused, index first) noexcept nogil:
