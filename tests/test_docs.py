@@ -36,6 +36,8 @@ def test_docstrings_name_their_parameters():
     shared = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "api.md").read_text().partition("## Environment")[0]))
     missing = {}
     for name, member in public_names():
+        if isinstance(member, type) and issubclass(member, BaseException | tuple):
+            continue  # Users get these, and never make them.
         with contextlib.suppress(ValueError):  # Some built-in classes have no signature.
             words = {"self", "args", "kwargs", *shared, *re.findall(r"\w+", (member.__doc__ or "").partition(">>>")[0])}
             missing[name] = set(inspect.signature(member).parameters) - words

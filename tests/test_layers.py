@@ -10,7 +10,7 @@ from doc_examples import public_names
 from support import ROOT
 
 PACKAGE = ROOT / "allocdom"
-CORE = ["base", "array", "memory", "ownership", "dispatch", "numpy", "objects", "debug"]
+CORE = ["base", "array", "memory", "budgets", "ownership", "dispatch", "numpy", "objects", "debug"]
 # A module may import from its own folder, and from the rows above it.
 LAYERS = [
     ["errors"],

@@ -6,9 +6,9 @@ from libc.stdlib cimport labs
 
 from allocdom._core.array.dtypes cimport Element
 from allocdom._core.array.layout cimport MAX_DIMS, Dims, Layout, element_count
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._core.dispatch.queue cimport Work
 from allocdom._core.memory.places cimport Place
-from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.host_copy cimport copy_elements
 from allocdom._core.ownership.view cimport View, layout_of, new_buffer, steal_view
 from allocdom._gpu.launches cimport Launch, is_reached, launch_of_copy

@@ -3,9 +3,9 @@ from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
 from allocdom._core.array.layout cimport Layout
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._core.dispatch.call cimport Call
 from allocdom._core.memory.places cimport Place
-from allocdom._core.ownership.budget cimport Owner
 from allocdom._gpu.commands cimport CommandQueue
 
 

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-from allocdom._core.ownership.budget cimport Owner
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._gpu.stream cimport GpuStream
 
 

@@ -11,6 +11,7 @@ from libc.stdint cimport uint64_t
 from allocdom._core.array.layout cimport Layout
 from allocdom._core.base.system cimport bookkeeping_lock, current_thread, precise_seconds
 from allocdom._core.base.waiting cimport announce_change, deadline_of, sleep_for_change, waiting
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._core.dispatch.queue cimport (
     Queue, active_queues, as_views, check_reach, claim, finish, inherited_failure, start, wait_for,
 )
@@ -18,7 +19,6 @@ from allocdom._core.dispatch.queued_call cimport Task
 from allocdom._core.memory.places cimport Place, find_place
 from allocdom._core.memory.pool cimport pending_work_hooks
 from allocdom._core.ownership.allocation cimport PENDING
-from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.leases cimport new_lease
 from allocdom._core.ownership.view cimport View, layout_of, new_buffer, steal_view, view_of
 from allocdom._gpu.commands cimport REPORT_SLOT, SCRATCH_SLOT, STAGING_SLOT, replay

@@ -10,8 +10,8 @@ from allocdom._core.array.layout cimport Layout, element_count, is_packed, read_
 from allocdom._core.array.strided_loop cimport FEW_ELEMENTS
 from allocdom._core.base.threads cimport run_items
 from allocdom._core.dispatch.call cimport READS, Call, add_operand
-from allocdom._core.dispatch.operation cimport Operation
 from allocdom._core.dispatch.gate cimport add_result, perform
+from allocdom._core.dispatch.operation cimport Operation
 from allocdom._core.numpy.guarded cimport Guarded
 from allocdom._core.ownership.view cimport View, is_buffer, layout_of
 from allocdom.ops._accelerated cimport is_accelerator

@@ -20,8 +20,8 @@ from allocdom._core.dispatch.call cimport (
     FRESH, READS, WRITES, Call, Operand, add_operand, make_room, new_scratch,
     operands_may_share,
 )
-from allocdom._core.dispatch.operation cimport Operation
 from allocdom._core.dispatch.gate cimport perform, result_or_out
+from allocdom._core.dispatch.operation cimport Operation
 from allocdom._core.ownership.host_copy cimport copy_elements, copy_few
 from allocdom._core.ownership.view cimport is_buffer
 

@@ -12,12 +12,12 @@ from libc.stdint cimport uint64_t
 
 from allocdom._core.array.layout cimport Layout, checksum, may_share
 from allocdom._core.base.call_sites cimport current_site, site_name
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._core.memory.places cimport DEVICE_ONLY
 from allocdom._core.ownership.access cimport refusal
 from allocdom._core.ownership.allocation cimport (
     DEBUGGED, EXPORT_READ, EXPORT_WRITE, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE,
 )
-from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.holds cimport DebugHooks, Hold, access_of, find_hold, set_debug_hooks
 from allocdom._core.ownership.view cimport View, layout_of_array
 

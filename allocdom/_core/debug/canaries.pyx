@@ -11,11 +11,11 @@ from allocdom._core.base.call_sites cimport site_name
 from allocdom._core.base.system cimport (
     bookkeeping_lock, commit_pages, forbid_pages, page_size, release_addresses, reserve_addresses,
 )
+from allocdom._core.budgets.budget cimport GUARD_PAGES, Owner
 from allocdom._core.memory.arena cimport round_up
 from allocdom._core.memory.places cimport Place
 from allocdom._core.memory.pool cimport Pool, pool_give, pool_take, trim_hooks
 from allocdom._core.ownership.allocation cimport FENCED, Allocation, Fence, find_allocation, set_fence_maker
-from allocdom._core.ownership.budget cimport GUARD_PAGES, Owner
 
 from allocdom._core.base.sizes import format_size
 from allocdom.errors import CorruptionWarning

@@ -2,8 +2,8 @@
 
 cimport cython
 
+from allocdom._core.budgets.budget cimport Owner, descends_from
 from allocdom._core.ownership.allocation cimport FaultInjector, records, set_fault_injector
-from allocdom._core.ownership.budget cimport Owner, descends_from
 
 
 @cython.final

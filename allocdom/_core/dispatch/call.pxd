@@ -6,10 +6,10 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF
 from allocdom._core.array.dtypes cimport UNSTORABLE, Element, array_dtype_id, dtype_table, pack_number
 from allocdom._core.array.layout cimport Layout, may_share
 from allocdom._core.base.waiting cimport deadline_of
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._core.dispatch.queue cimport Queue
 from allocdom._core.memory.places cimport DEVICE_ONLY, SHARED, Place, host_place
 from allocdom._core.ownership.allocation cimport ADOPTED, Allocation, borrowed_place
-from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.holds cimport Hold
 from allocdom._core.ownership.view cimport View, is_buffer, layout_of, layout_of_array, new_array, new_buffer, steal
 

@@ -11,9 +11,9 @@ from cpython.object cimport PyObject
 from allocdom._core.array.dtypes cimport descr_of
 from allocdom._core.array.layout cimport as_tuple, same_shape
 from allocdom._core.base.system cimport bookkeeping_lock
+from allocdom._core.budgets.budget cimport count_mapping, descends_from
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._core.dispatch.call cimport READS, add_holds, begin, configure, end
-from allocdom._core.ownership.allocation cimport Allocation, ledger_of
-from allocdom._core.ownership.budget cimport count_mapping, descends_from
 from allocdom._core.dispatch.queue cimport Queue, check_reach
 from allocdom._core.dispatch.queued_call cimport enqueue
 from allocdom._core.memory.places cimport DEVICE_ONLY
@@ -21,10 +21,10 @@ from allocdom._core.ownership.access cimport (
     check_no_failed_write, is_obstructed, note_overwritten, refusal, refuse_other_process, refuse_read_only,
 )
 from allocdom._core.ownership.admission cimport acting_for
+from allocdom._core.ownership.allocation cimport Allocation, ledger_of
 from allocdom._core.ownership.allocation cimport (
     HAS_FAILED_WRITES, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE, Access,
 )
-from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.holds cimport is_watched, secure, take_hold
 from allocdom._core.ownership.view cimport READONLY, View, check_not_freed, owner_of
 

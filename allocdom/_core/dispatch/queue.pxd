@@ -2,8 +2,8 @@ from libc.stdint cimport uint64_t
 
 from allocdom._core.base.system cimport pthread_t
 from allocdom._core.base.waiting cimport Event
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._core.memory.places cimport Place
-from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.holds cimport Hold
 from allocdom._core.ownership.view cimport View
 

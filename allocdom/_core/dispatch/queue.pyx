@@ -13,11 +13,11 @@ from allocdom._core.array.layout cimport Layout, covers
 from allocdom._core.base.system cimport bookkeeping_lock, current_thread, precise_seconds
 from allocdom._core.base.trace_writer cimport STREAM_READ_EVENT, STREAM_WRITE_EVENT, record, recording
 from allocdom._core.base.waiting cimport deadline_of
+from allocdom._core.budgets.budget cimport count_mapping, introduce_owner
 from allocdom._core.ownership.access cimport (
     check_mappable, failure_in, is_obstructed, record_write, refusal, refuse_other_process, refuse_read_only,
 )
 from allocdom._core.ownership.allocation cimport STREAM_READ, STREAM_WRITE, Allocation, ledger_of, place_of, settle
-from allocdom._core.ownership.budget cimport count_mapping, introduce_owner
 from allocdom._core.ownership.holds cimport access_of, drop_hold, find_hold, secure, take_hold
 from allocdom._core.ownership.view cimport COUNTED, READONLY, check_not_freed, layout_of, owner_of, uncounted_view
 

@@ -1,10 +1,10 @@
 from libc.stdint cimport uint64_t
 
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._core.dispatch.call cimport Call
 from allocdom._core.dispatch.operation cimport MAX_OPTIONS_BYTES, Operation
 from allocdom._core.dispatch.queue cimport Queue, Work
 from allocdom._core.memory.places cimport Place
-from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.view cimport View
 
 

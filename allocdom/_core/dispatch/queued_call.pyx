@@ -9,12 +9,12 @@ from allocdom._core.array.dtypes cimport dtype_table
 from allocdom._core.array.layout cimport Dims, Layout, checked_nbytes, element_count, pack_strides
 from allocdom._core.base.interval_tree cimport Node, find_overlap
 from allocdom._core.base.system cimport bookkeeping_lock
+from allocdom._core.budgets.budget cimport Owner, known_pool
 from allocdom._core.dispatch.call cimport READS, WRITES, Operand, append, begin, end, make_room, new_memory
 from allocdom._core.dispatch.queue cimport Queue, claim, start
 from allocdom._core.memory.places cimport DEVICE_ONLY, host_place
 from allocdom._core.memory.pool cimport Pool
 from allocdom._core.ownership.allocation cimport PENDING, STREAM_READ, Allocation, take_over
-from allocdom._core.ownership.budget cimport Owner, known_pool
 from allocdom._core.ownership.holds cimport Hold, access_of
 from allocdom._core.ownership.host_copy cimport copy_elements
 from allocdom._core.ownership.view cimport COUNTED, array_over, layout_of, new_buffer, steal, uncounted_view, view_of

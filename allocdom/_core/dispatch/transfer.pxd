@@ -1,5 +1,5 @@
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._core.memory.places cimport Place
-from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.view cimport View
 
 

@@ -10,6 +10,7 @@ from libc.string cimport memcpy
 from allocdom._core.array.dtypes cimport Element, descr_of, dtype_table, pack_number
 from allocdom._core.array.layout cimport Layout, as_tuple, element_count
 from allocdom._core.base.system cimport bookkeeping_lock
+from allocdom._core.budgets.budget cimport count_mapping
 from allocdom._core.dispatch.call cimport (
     FRESH, READS, WRITES, Call, Operand, add_number, add_operand, append_new,
     new_scratch, operands_may_share, place_of_operand,
@@ -19,7 +20,6 @@ from allocdom._core.dispatch.operation cimport Operation
 from allocdom._core.memory.places cimport DEVICE_ONLY, host_place
 from allocdom._core.ownership.access cimport check_mappable, check_no_failed_write, is_obstructed, note_overwritten
 from allocdom._core.ownership.allocation cimport HOST_READ, HOST_WRITE, ledger_of
-from allocdom._core.ownership.budget cimport count_mapping
 from allocdom._core.ownership.host_copy cimport copy_elements, copy_few, needs_staging
 from allocdom._core.ownership.leases cimport new_lease
 from allocdom._core.ownership.view cimport new_array

@@ -3,9 +3,9 @@ cimport numpy as cnp
 from libc.stdint cimport uint8_t, uint64_t
 
 from allocdom._core.base.system cimport pthread_t
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._core.numpy.spares cimport Spares
 from allocdom._core.ownership.allocation cimport Allocation
-from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.view cimport View
 
 

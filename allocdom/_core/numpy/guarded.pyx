@@ -11,13 +11,13 @@ from cpython.ref cimport Py_INCREF
 
 from allocdom._core.array.dtypes cimport UNSTORABLE, array_dtype_id
 from allocdom._core.base.forks cimport allow_forks, hold_off_forks
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._core.dispatch.call cimport READS, WRITES, Call, Operand, add_operand, make_room, operands_may_share
 from allocdom._core.dispatch.gate cimport perform
 from allocdom._core.numpy.allocator cimport Handler, enter_handler, leave_handler
 from allocdom._core.numpy.containers cimport Slot, is_atom, leaves_of, map_leaves, map_values, slot_for
 from allocdom._core.numpy.lost_arrays cimport release_arrays
 from allocdom._core.numpy.results cimport add_planned_results, as_buffers, store_results, without_views
-from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.leases cimport leased_array, new_lease
 from allocdom._core.ownership.view cimport View, is_buffer
 

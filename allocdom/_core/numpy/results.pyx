@@ -10,13 +10,13 @@ from cpython.object cimport PyObject
 from allocdom._core.array.dtypes cimport UNSTORABLE, array_dtype_id, dtype_id_of, id_or_unstorable
 from allocdom._core.array.layout cimport Dims, Layout, parse_shape
 from allocdom._core.base.system cimport is_uniquely_referenced
+from allocdom._core.budgets.budget cimport Owner, count_mapping
 from allocdom._core.dispatch.call cimport Operand, result_place
 from allocdom._core.dispatch.gate cimport add_result, result_or_out
 from allocdom._core.memory.places cimport Place, host_place
 from allocdom._core.numpy.allocator cimport claim_array
 from allocdom._core.numpy.containers cimport Slot, is_atom, leaves_of, map_leaves, slot_for
 from allocdom._core.ownership.allocation cimport ledger_of, list_item
-from allocdom._core.ownership.budget cimport Owner, count_mapping
 from allocdom._core.ownership.host_copy cimport copy_elements
 from allocdom._core.ownership.view cimport layout_of, layout_of_array, new_buffer, steal_view
 

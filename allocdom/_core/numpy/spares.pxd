@@ -3,11 +3,11 @@ from libc.stdint cimport uint64_t
 
 from allocdom._core.base.system cimport coarse_nanoseconds, likely, mark_unusable, unlikely
 from allocdom._core.base.trace_writer cimport recording
+from allocdom._core.budgets.budget cimport Owner
+from allocdom._core.budgets.ledger cimport confirm_charge, refund, try_charge
 from allocdom._core.memory.pool cimport Pool, hand_out
 from allocdom._core.numpy.address_table cimport AddressTable
 from allocdom._core.ownership.allocation cimport NUMPY_OWNED, TICK_SHIFT, Allocation, is_observed, records
-from allocdom._core.ownership.budget cimport Owner
-from allocdom._core.ownership.ledger cimport confirm_charge, refund, try_charge
 
 
 cdef enum:

@@ -1,6 +1,6 @@
 from allocdom._core.array.layout cimport Layout
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._core.memory.places cimport Place
-from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.view cimport View
 
 

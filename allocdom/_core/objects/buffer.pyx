@@ -11,6 +11,7 @@ from allocdom._core.array.indexing cimport apply_index, apply_reshape, is_fortra
 from allocdom._core.array.layout cimport Dims, Layout, as_tuple, element_count, is_only_fortran, is_packed
 from allocdom._core.base.system cimport bookkeeping_lock
 from allocdom._core.base.waiting cimport deadline_of
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._core.dispatch.queue cimport is_busy
 from allocdom._core.dispatch.transfer cimport assign, duplicate, read_element, write_element
 from allocdom._core.memory.places cimport DEVICE_ONLY, SHARED, Place, choose_place
@@ -21,7 +22,6 @@ from allocdom._core.objects.view_methods cimport derive, scratch_layout, transpo
 from allocdom._core.ownership.access cimport free_allocation, meet_obstacle
 from allocdom._core.ownership.admission cimport acting_for
 from allocdom._core.ownership.allocation cimport STREAM_READ, STREAM_WRITE, place_of
-from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.guards cimport new_guard
 from allocdom._core.ownership.holds cimport is_watched
 from allocdom._core.ownership.leases cimport export_to, leased_array, new_export

@@ -10,7 +10,7 @@ from allocdom._core.memory.pool import Pool
 from allocdom._core.numpy.allocator import NumpyAllocator
 from allocdom._core.objects.buffer import Buffer
 from allocdom._core.objects.reservation import Charge, Reservation
-from allocdom._core.ownership.pressure import Callback
+from allocdom._core.budgets.pressure import Callback
 
 @final
 class Domain:

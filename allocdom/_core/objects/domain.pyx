@@ -15,6 +15,11 @@ from allocdom._core.array.dtypes cimport descr_of, dtype_id_of
 from allocdom._core.array.indexing cimport is_fortran
 from allocdom._core.array.layout cimport MAX_DIMS, Layout, is_only_fortran, largest_size, parse_shape, read_plain_int
 from allocdom._core.base.system cimport bookkeeping_lock
+from allocdom._core.budgets.budget cimport (
+    FENCES, GUARD_PAGES, Owner, children_of, enlist, parse_limits, pool_for, set_up_child, set_up_root, snapshot,
+    store_limit,
+)
+from allocdom._core.budgets.pressure cimport add_meter, add_pressure_callback, read_meters
 from allocdom._core.dispatch.queue cimport as_queue
 from allocdom._core.dispatch.queued_call cimport allocate_on
 from allocdom._core.dispatch.transfer cimport assign
@@ -25,11 +30,6 @@ from allocdom._core.objects.adoption cimport adopt_layout, adopt_object
 from allocdom._core.objects.random cimport draw
 from allocdom._core.objects.reservation cimport bind_function, new_charge, new_reservation
 from allocdom._core.ownership.admission cimport change_limit
-from allocdom._core.ownership.budget cimport (
-    FENCES, GUARD_PAGES, Owner, children_of, enlist, parse_limits, pool_for, set_up_child, set_up_root, snapshot,
-    store_limit,
-)
-from allocdom._core.ownership.pressure cimport add_meter, add_pressure_callback, read_meters
 from allocdom._core.ownership.view cimport View, is_buffer, layout_of, new_buffer, steal_view
 
 from allocdom._core.base.loading import load
@@ -702,7 +702,7 @@ cdef class Domain(Owner):
         Parameters
         ----------
         obj
-            Anything with the buffer protocol, DLPack or the CUDA array interface. It stays read-only if it was.
+            Anything with the buffer protocol, DLPack or `__cuda_array_interface__`. It stays read-only if it was.
 
         Raises
         ------

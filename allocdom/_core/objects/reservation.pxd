@@ -1,4 +1,4 @@
-from allocdom._core.ownership.budget cimport Owner
+from allocdom._core.budgets.budget cimport Owner
 
 
 cdef object new_reservation(Owner domain, object size, object name, object wait)

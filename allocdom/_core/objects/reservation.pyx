@@ -7,12 +7,12 @@ from libc.stdint cimport uint64_t
 
 from allocdom._core.base.system cimport bookkeeping_lock
 from allocdom._core.base.waiting cimport deadline_of, wait_in_thread
+from allocdom._core.budgets.budget cimport enlist, parse_limits
+from allocdom._core.budgets.ledger cimport add_use, count_live, serve_waiters, try_charge
+from allocdom._core.budgets.pressure cimport close_callbacks, note_peak
 from allocdom._core.numpy.allocator cimport Handler, enter_handler, leave_handler, raise_refusal_behind
 from allocdom._core.ownership.admission cimport Admission, current_reservation, set_current_reservation
 from allocdom._core.ownership.allocation cimport charge_after_reclaiming, shed_cached_memory
-from allocdom._core.ownership.budget cimport enlist, parse_limits
-from allocdom._core.ownership.ledger cimport add_use, count_live, serve_waiters, try_charge
-from allocdom._core.ownership.pressure cimport close_callbacks, note_peak
 
 from allocdom._core.base.loading import load
 from allocdom._core.base.sizes import parse_size

@@ -1,7 +1,7 @@
 from allocdom._core.array.layout cimport Layout
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._core.memory.places cimport DEVICE_ONLY
 from allocdom._core.ownership.allocation cimport DEBUGGED, HAS_FAILED_WRITES, OVERLAPPING, Access, Allocation
-from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.turns cimport Turn
 from allocdom._core.ownership.view cimport READONLY, View
 

@@ -10,14 +10,14 @@ from allocdom._core.array.layout cimport as_tuple, extent
 from allocdom._core.base.interval_tree cimport Node, find_overlap
 from allocdom._core.base.system cimport bookkeeping_lock, current_thread, precise_seconds
 from allocdom._core.base.waiting cimport Event, running_thread, wait_in_thread, waiting
+from allocdom._core.budgets.budget cimport trace_refusal
+from allocdom._core.budgets.ledger cimport count_refusal
 from allocdom._core.ownership.address_index cimport find_adopted
 from allocdom._core.ownership.allocation cimport (
     BAND_SHIFT, EXPORT_READ, EXPORT_WRITE, HOST_READ, HOST_WRITE, NUMPY_OWNED, STREAM_READ, STREAM_WRITE,
     WAITING_TO_WRITE, AllocationVisitor, settle,
 )
-from allocdom._core.ownership.budget cimport trace_refusal
 from allocdom._core.ownership.holds cimport WAITERS, Hold, access_of, debug_hooks, drop_hold, find_hold, place_of_hold
-from allocdom._core.ownership.ledger cimport count_refusal
 from allocdom._core.ownership.turns cimport (
     Request, find_hopeless_obstacle, find_obstacle, is_left_by_fork, is_own, may_overtake, new_request,
 )

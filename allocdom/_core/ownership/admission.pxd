@@ -2,8 +2,8 @@ from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
 from allocdom._core.base.waiting cimport Waiter
-from allocdom._core.ownership.budget cimport Owner
-from allocdom._core.ownership.ledger cimport Demand, Ledger, Shortage
+from allocdom._core.budgets.budget cimport Owner
+from allocdom._core.budgets.ledger cimport Demand, Ledger, Shortage
 
 
 cdef class Admission(Waiter):

@@ -10,15 +10,15 @@ from cpython.ref cimport Py_XDECREF
 
 from allocdom._core.base.system cimport bookkeeping_lock, precise_seconds
 from allocdom._core.base.waiting cimport first_waiter
-from allocdom._core.memory.pool cimport collect_pending
-from allocdom._core.ownership.allocation cimport holdings_of, shed_cached_memory
-from allocdom._core.ownership.budget cimport children_of, demand_of, parse_limits, store_limit
-from allocdom._core.ownership.ledger cimport (
+from allocdom._core.budgets.budget cimport children_of, demand_of, parse_limits, store_limit
+from allocdom._core.budgets.ledger cimport (
     ACCOUNTS, account_of, claim_on_parent, demand_for, descends_from, find_lasting_shortage, find_shortage,
     serve_waiters, set_reserved,
 )
-from allocdom._core.ownership.limit_errors cimport limit_error
-from allocdom._core.ownership.pressure cimport read_meters, reclaim
+from allocdom._core.budgets.limit_errors cimport limit_error
+from allocdom._core.budgets.pressure cimport read_meters, reclaim
+from allocdom._core.memory.pool cimport collect_pending
+from allocdom._core.ownership.allocation cimport holdings_of, shed_cached_memory
 
 # With no reservation left to finish, a wait this long may be for arrays that only garbage cycles keep.
 cdef double STALL_SECONDS = 0.25

@@ -5,11 +5,11 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from allocdom._core.base.interval_tree cimport Node
 from allocdom._core.base.system cimport coarse_nanoseconds, likely, unlikely
 from allocdom._core.base.trace_writer cimport recording
+from allocdom._core.budgets.budget cimport Owner, known_pool
+from allocdom._core.budgets.ledger cimport Demand, Ledger, confirm_charge, refund, try_charge
 from allocdom._core.memory.decay cimport enter_pool, leave_pool
 from allocdom._core.memory.places cimport Place, places
 from allocdom._core.memory.pool cimport Pool, Slot, cached_slot, pool_give, take_cached
-from allocdom._core.ownership.budget cimport Owner, known_pool
-from allocdom._core.ownership.ledger cimport Demand, Ledger, confirm_charge, refund, try_charge
 
 
 cdef extern from *:

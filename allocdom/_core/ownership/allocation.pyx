@@ -7,14 +7,14 @@ from allocdom._core.base.call_sites cimport current_site, site_name
 from allocdom._core.base.interval_tree cimport first_from
 from allocdom._core.base.system cimport coarse_nanoseconds
 from allocdom._core.base.trace_writer cimport ALLOCATE, FREE, EventType, record, recording
-from allocdom._core.memory.places cimport SHARED, host_place
-from allocdom._core.memory.pool cimport block_size, bookkeeping_pool, collect_pending, pool_give, pool_take, with_slack
-from allocdom._core.ownership.budget cimport introduce_owner, pool_for
-from allocdom._core.ownership.ledger cimport (
+from allocdom._core.budgets.budget cimport introduce_owner, pool_for
+from allocdom._core.budgets.ledger cimport (
     ALL, Account, Shortage, count_live, demand_for, descends_from, try_move_charge,
 )
-from allocdom._core.ownership.limit_errors cimport limit_error, out_of_memory, shortage_to_report
-from allocdom._core.ownership.pressure cimport reclaim
+from allocdom._core.budgets.limit_errors cimport limit_error, out_of_memory, shortage_to_report
+from allocdom._core.budgets.pressure cimport reclaim
+from allocdom._core.memory.places cimport SHARED, host_place
+from allocdom._core.memory.pool cimport block_size, bookkeeping_pool, collect_pending, pool_give, pool_take, with_slack
 
 from allocdom._core.base.sizes import format_size
 from allocdom._core.memory.places import KINDS

@@ -5,11 +5,11 @@ from allocdom._core.array.layout cimport Layout, extent
 from allocdom._core.base.interval_tree cimport Node, insert, remove
 from allocdom._core.base.system cimport pthread_t
 from allocdom._core.base.waiting cimport RunningThread, running_thread, waiting
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._core.memory.places cimport SHARED, Place
 from allocdom._core.ownership.allocation cimport (
     BAND_SHIFT, DEBUGGED, LENT, OVERLAPPING, WAITING_TO_READ, WAITING_TO_WRITE, Access, Allocation,
 )
-from allocdom._core.ownership.budget cimport Owner
 from allocdom._core.ownership.view cimport View
 
 

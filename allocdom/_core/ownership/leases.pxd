@@ -3,11 +3,11 @@ cimport numpy as cnp
 
 from allocdom._core.array.layout cimport Layout
 from allocdom._core.base.system cimport bookkeeping_lock
+from allocdom._core.budgets.ledger cimport count_mapping
 from allocdom._core.ownership.access cimport check_mappable, is_obstructed
 from allocdom._core.ownership.address_index cimport Listing
 from allocdom._core.ownership.allocation cimport HAS_FAILED_WRITES, HOST_READ, HOST_WRITE, Access, ledger_of, settle
 from allocdom._core.ownership.holds cimport Hold, drop_hold, is_watched, take_hold
-from allocdom._core.ownership.ledger cimport count_mapping
 from allocdom._core.ownership.view cimport View, layout_of
 
 

@@ -7,9 +7,9 @@ from libc.stdint cimport UINT64_MAX
 from allocdom._core.base.call_sites cimport site_name
 from allocdom._core.base.interval_tree cimport Node, find_overlap
 from allocdom._core.base.system cimport bookkeeping_lock
+from allocdom._core.budgets.budget cimport Owner, descends_from
 from allocdom._core.memory.pool cimport collect_pending
 from allocdom._core.ownership.allocation cimport ADOPTED, Allocation, age_of, find_allocation, ledger_of, place_of
-from allocdom._core.ownership.budget cimport Owner, descends_from
 from allocdom._core.ownership.holds cimport Hold, describe_holder
 
 from allocdom._core.base.stats import LiveAllocation

@@ -3,9 +3,9 @@ from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from libc.stdint cimport uint64_t
 
 from allocdom._core.array.layout cimport Layout
+from allocdom._core.budgets.budget cimport Owner
 from allocdom._core.memory.places cimport Place
 from allocdom._core.ownership.allocation cimport Allocation
-from allocdom._core.ownership.budget cimport Owner
 
 
 cdef class View

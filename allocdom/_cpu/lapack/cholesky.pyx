@@ -1,8 +1,8 @@
 """The Cholesky kernel for large matrices. `load_lapack` comes first."""
 
 from allocdom._cpu.kernels cimport by_rows, matrix_at, report
-from allocdom._cpu.options.cholesky cimport CholeskyOptions
 from allocdom._cpu.lapack.routines cimport Flag, Scalar, leading, Variants, declare, for_job, Syrk, Trsm, scalar
+from allocdom._cpu.options.cholesky cimport CholeskyOptions
 
 cdef Variants HERK, TRSM
 declare(&HERK, "syrk", "herk")

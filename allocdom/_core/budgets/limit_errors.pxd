@@ -1,7 +1,7 @@
 from libc.stdint cimport uint64_t
 
-from allocdom._core.ownership.budget cimport Owner
-from allocdom._core.ownership.ledger cimport Demand, Ledger, Shortage
+from allocdom._core.budgets.budget cimport Owner
+from allocdom._core.budgets.ledger cimport Demand, Ledger, Shortage
 
 
 # These run under `bookkeeping_lock`.

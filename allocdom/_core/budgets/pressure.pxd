@@ -1,5 +1,5 @@
-from allocdom._core.ownership.budget cimport Owner
-from allocdom._core.ownership.ledger cimport Demand
+from allocdom._core.budgets.budget cimport Owner
+from allocdom._core.budgets.ledger cimport Demand
 
 
 cdef class Callback:

@@ -1,12 +1,12 @@
 """Makes and counts the errors for memory that was refused. refusals.py has their words."""
 
-from allocdom._core.ownership.budget cimport trace_refusal
-from allocdom._core.ownership.ledger cimport ALL, Account, account_of, find_lasting_shortage, find_shortage
+from allocdom._core.budgets.budget cimport trace_refusal
+from allocdom._core.budgets.ledger cimport ALL, Account, account_of, find_lasting_shortage, find_shortage
 
 from allocdom._core.base.container import container_memory
 from allocdom._core.base.sizes import format_size
+from allocdom._core.budgets.refusals import Limit, Usage, describe_refusal
 from allocdom._core.memory.places import KINDS
-from allocdom._core.ownership.refusals import Limit, Usage, describe_refusal
 from allocdom.errors import OutOfMemoryError
 
 

@@ -8,7 +8,7 @@ from cpython.exc cimport PyErr_Occurred
 from libc.stdint cimport int64_t, uint64_t
 
 from allocdom._core.base.system cimport bookkeeping_lock
-from allocdom._core.ownership.ledger cimport Ledger, Shortage, add_use, descends_from, find_shortage, serve_waiters
+from allocdom._core.budgets.ledger cimport Ledger, Shortage, add_use, descends_from, find_shortage, serve_waiters
 
 from allocdom._core.base.sizes import MAX_BYTES
 

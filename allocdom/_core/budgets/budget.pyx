@@ -12,8 +12,8 @@ from libc.stdint cimport UINT64_MAX
 from allocdom._core.base.call_sites cimport current_site, site_name
 from allocdom._core.base.system cimport bookkeeping_lock
 from allocdom._core.base.trace_writer cimport DOMAIN, REFUSAL, record, recording
+from allocdom._core.budgets.ledger cimport ACCOUNTS, ALL, account_of
 from allocdom._core.memory.places cimport KIND_COUNT, kind_index_of
-from allocdom._core.ownership.ledger cimport ACCOUNTS, ALL, account_of
 
 from allocdom._core.base.sizes import MAX_BYTES, parse_limit, parse_share, parse_size
 from allocdom._core.base.stats import DomainStats, SizesByKind

@@ -1,11 +1,11 @@
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
-from allocdom._core.memory.places cimport Place
-from allocdom._core.memory.pool cimport Pool
-from allocdom._core.ownership.ledger cimport (
+from allocdom._core.budgets.ledger cimport (
     Demand, Ledger, confirm_charge, count_mapping, count_refusal, descends_from, refund, try_charge,
 )
+from allocdom._core.memory.places cimport Place
+from allocdom._core.memory.pool cimport Pool
 
 
 cdef enum:

@@ -1,0 +1,1 @@
+"""Limits and counters, and what happens when a limit is reached."""
