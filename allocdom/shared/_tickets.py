@@ -48,7 +48,7 @@ def _start_broker(address: bytes) -> None:
         subprocess.run(
             [get_executable(), "-I", "-S", _broker.__file__, str(os.getpid())],
             cwd="/",
-            stdin=listener,
+            stdin=listener.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,  # out of the reach of Ctrl-C, which the program may survive

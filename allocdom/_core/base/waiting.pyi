@@ -1,3 +1,6 @@
+from typing_extensions import disjoint_base
+
+@disjoint_base
 class Waiter:
     def _listen(self, doorbell: int, rung: list[int] | None) -> bool: ...
     def _attempt(self) -> float: ...

@@ -1,5 +1,8 @@
 from typing import Self
 
+from typing_extensions import disjoint_base
+
+@disjoint_base
 class Callback:
     def close(self) -> None: ...
     def __enter__(self) -> Self: ...

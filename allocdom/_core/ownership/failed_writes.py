@@ -108,7 +108,7 @@ class Marks:
         if self.period:
             starts = (marked[::2] - self.origin) % self.period
             if (end := (starts + marked[1::2] - marked[::2]).max()) <= self.period:
-                return marked[0], marked[-1], starts.min(), end
+                return marked[0], marked[-1], int(starts.min()), int(end)
         return marked[0], marked[-1], 0, sys.maxsize
 
     def near(self, wanted: Bytes) -> list[int]:
