@@ -55,7 +55,7 @@ def _parse_text(text: str, what: str) -> int:
     count, remainder = divmod(int(whole + fraction) * unit * 10 ** int(exponent or 0), scale)
     if remainder and not prefix:
         raise ValueError(f"the {what} {text!r} is not a whole number of bytes: is its unit missing?")
-    return count
+    return int(count)
 
 
 def format_size(nbytes: int) -> str:
