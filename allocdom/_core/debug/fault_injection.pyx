@@ -8,7 +8,7 @@ from allocdom._core.ownership.allocation cimport FaultInjector, records, set_fau
 
 @cython.final
 cdef class fail_allocation(FaultInjector):
-    """A `with` block in which the `n`th allocation, counting from 1, raises OutOfMemoryError.
+    """A `with` block in which allocation number `n`, counting from 1, raises OutOfMemoryError.
 
     Afterwards `count` is how many were tried, and `fired` whether any failed.
 
