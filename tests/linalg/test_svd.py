@@ -93,6 +93,17 @@ def test_a_result_does_not_depend_on_the_other_matrices(variant, dtype, shape):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", [2, 3, 4, 5])
+def test_negative_zeros_in_a_singular_matrix_do_not_tie_it_to_its_neighbours(variant, dtype, n):
+    a = random_array((200, n, n), dtype)
+    a[::2] *= np.random.default_rng(1).random((100, n, n)) < 0.25
+    for name in ROUTINES:
+        alone = zip(*(results_of(name, each) for each in a[::2]), strict=True)
+        for mixed, apart in zip(results_of(name, a), alone, strict=True):
+            assert mixed[::2].tobytes() == np.stack(apart).tobytes(), name
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_small_values_that_the_entries_determine_keep_their_digits(variant, dtype):
     eps = float(np.finfo(dtype).eps)
     values = np.array([eps**1.25, 1, 0, eps**3], dtype)

@@ -177,6 +177,8 @@ cdef void replace_short_columns(Work* work, vec* u, int n) noexcept nogil:
     cdef vec* corner
     cdef vec element
     cdef int i, j
+    for i in range(n * n):
+        work.w[i] += splat(0)  # The sign of a zero steers a reflection, and shows how long the other lanes took.
     for j in range(n):
         corner = work.w + j * (n + 1)
         diagonal[j] = make_reflection(corner, 1, n - j, &taus[j])
