@@ -226,6 +226,11 @@ def test_exit_with_live_views_and_queued_work():
     )
 
 
+def test_scipy_can_be_first_needed_after_the_main_thread_has_ended():
+    code = "threading.Thread(target=lambda: (threading.main_thread().join(), print(ad.linalg.logm([[1.0]])))).start()"
+    assert run_script(code) == "[[0.]]"
+
+
 def test_exit_runs_the_work_that_work_and_exit_handlers_queue():
     code = """
         import atexit
