@@ -198,7 +198,7 @@ def svd(
 def svdvals(a, overwrite_a=False, check_finite=True, *, out=None, domain=None, stream=None, wait=False):
     """The singular values of a matrix, or of each in a batch, in descending order.
 
-    The parameters and errors are those of `svd`.
+    `a`, `overwrite_a`, `check_finite` and the errors are as in `svd`.
 
     >>> linalg.svdvals([[0.0, -2.0], [3.0, 0.0]])
     array([3., 2.])
