@@ -68,10 +68,14 @@ async def wait_in_task(waiter: Waiter) -> None:
         raise
 
 
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
 def name_of_task(context_id: int) -> str | None:
     """Of this thread's task that runs in the context with this id."""
-    try:
-        tasks = asyncio.all_tasks()
-    except RuntimeError:  # No loop is running.
-        return None
+    tasks = asyncio.all_tasks() if running_loop() else ()
     return next((task.get_name() for task in tasks if id(task.get_context()) == context_id), None)

@@ -147,11 +147,14 @@ cdef Callback next_to_ask(list unasked, Ledger* lacking):
 
 
 cdef int reclaim(Owner owner, Demand demand, bint* is_met) except -1:
-    """Asks the callbacks for what is missing, oldest first and once each, until the demand fits.
+    """Asks the callbacks for what is missing, oldest first, until the demand fits.
 
-    A waiter is served as soon as there is room, and `is_met` then tells so. Others pass NULL.
+    One that frees only a part is asked again. A waiter is served as soon as there is room, and `is_met` then tells so.
+    Others pass NULL.
     """
     cdef Shortage shortage
+    cdef Callback callback = None
+    cdef uint64_t missing = 0
     cdef list unasked = list(owner.pressure_callbacks), interrupts = []
     if PyErr_Occurred():  # NumPy may allocate while an error is on its way, and no Python code can run then.
         return 0
@@ -161,11 +164,13 @@ cdef int reclaim(Owner owner, Demand demand, bint* is_met) except -1:
             shortage = find_shortage(&owner.ledger, demand, 0)
         if shortage.ledger == NULL or (is_met and is_met[0]):
             break
-        callback = next_to_ask(unasked, shortage.ledger)
+        if shortage.missing < missing:
+            unasked.insert(0, callback)
+        callback, missing = next_to_ask(unasked, shortage.ledger), shortage.missing
         if callback is None:
             break
         running.callback = True
-        call_or_report(callback, shortage.missing, interrupts)
+        call_or_report(callback, missing, interrupts)
         running.callback = False
         if interrupts:
             raise interrupts.pop()

@@ -3,11 +3,12 @@
 import sys
 from collections import Counter
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from allocdom._core.base.sizes import format_size
+from allocdom.errors import OutOfMemoryError
 
 type Holders = tuple[tuple[str, str | None, int], ...]
 
@@ -28,7 +29,7 @@ class Limit(NamedTuple):
 class Usage:
     """Who holds a domain's allocations, and how."""
 
-    def __init__(self, allocations: list[tuple[str, str | None, int, int, str]]) -> None:
+    def __init__(self, allocations: list[list[Any]]) -> None:
         self.by_holder = Counter[tuple[str, str | None]]()
         self.by_state = Counter[str]()  # "buffers", "arrays", "pending" or "leased"
         self.leased = []  # the addresses of dropped buffers that arrays keep
@@ -88,7 +89,7 @@ def describe_refusal(limit: Limit, request: str, usage: Usage, cause: str | None
     enlarge = "reserve more" if limit.is_reservation else "raise the limit"
     opening = f"domain {limit.domain!r} refused {request}:"
     if limit.is_too_small:
-        return f"{opening} that is more than its whole {budget}. Ask for less, or {enlarge}."
+        return f"{opening} that is more than its whole {budget}. Ask for less, or {enlarge}.{cause or ''}"
     aside = f", and {format_size(limit.set_aside)} is set aside for reservations" if limit.set_aside else ""
     if not limit.is_short:
         aside += ". Earlier reservations still wait"
@@ -96,3 +97,13 @@ def describe_refusal(limit: Limit, request: str, usage: Usage, cause: str | None
     advice = f"{', '.join(first)}, or {last}" if first else last
     advice = cause or f" {advice[0].upper()}{advice[1:]}."
     return f"{opening} {format_size(limit.in_use)} of its {budget} is in use{aside}.{advice}{usage.describe_holders()}"
+
+
+def with_refusal(error: BaseException, refusal: OutOfMemoryError) -> BaseException:
+    """The error, with the refusal in place of each MemoryError of NumPy's that it caused, in a task group's too."""
+    if isinstance(error, BaseExceptionGroup):
+        parts = tuple(with_refusal(part, refusal) for part in error.exceptions)
+        return error if parts == error.exceptions else error.derive(parts).with_traceback(error.__traceback__)
+    if type(error) is MemoryError or getattr(error, "_total_size", None) == refusal.requested:
+        return refusal.with_traceback(error.__traceback__)
+    return error

@@ -24,6 +24,7 @@ from allocdom._core.ownership.allocation cimport NUMPY_OWNED, allocate, drop_vie
 from allocdom._core.ownership.view cimport COUNTED, layout_of_array, view_of
 
 from allocdom._core.base import new_threads
+from allocdom._core.budgets.refusals import with_refusal
 from allocdom.errors import OutOfMemoryError
 
 cnp.import_array()
@@ -284,10 +285,10 @@ cdef int leave_handler(Handler handler) except -1:
 cdef int raise_refusal_behind(object error, Handler handler) except -1:
     """NumPy's own MemoryError names neither a domain nor a limit. If the handler's refusal caused it, raises that."""
     refusal, handler.refusal = handler.refusal, None
-    if isinstance(refusal, OutOfMemoryError) and (
-        type(error) is MemoryError or getattr(error, "_total_size", None) == refusal.requested
-    ):
-        raise refusal.with_traceback(error.__traceback__) from None
+    if isinstance(refusal, OutOfMemoryError) and error is not None:
+        explained = with_refusal(error, refusal)
+        if explained is not error:
+            raise explained from None
     return 0
 
 

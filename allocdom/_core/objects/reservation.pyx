@@ -1,22 +1,29 @@
 """What a request holds of a budget: its reservation, the functions that are bound to it, and its charges."""
 
 import functools
+import os
+import sys
 
 cimport cython
+from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
 
-from allocdom._core.base.system cimport bookkeeping_lock
+from allocdom._core.base.system cimport bookkeeping_lock, current_thread, pthread_t
 from allocdom._core.base.waiting cimport deadline_of, wait_in_thread
 from allocdom._core.budgets.budget cimport enlist, parse_limits
-from allocdom._core.budgets.ledger cimport add_use, count_live, serve_waiters, try_charge
+from allocdom._core.budgets.ledger cimport add_use, count_live, descends_from, find_shortage, serve_waiters, try_charge
 from allocdom._core.budgets.pressure cimport close_callbacks, note_peak
 from allocdom._core.numpy.allocator cimport Handler, enter_handler, leave_handler, raise_refusal_behind
-from allocdom._core.ownership.admission cimport Admission, current_reservation, set_current_reservation
+from allocdom._core.ownership.admission cimport Admission, current_reservation, end_reservation, set_current_reservation
 from allocdom._core.ownership.allocation cimport charge_after_reclaiming, shed_cached_memory
 
 from allocdom._core.base.loading import load
 from allocdom._core.base.sizes import parse_size
 from allocdom._core.objects.binding import bind_in_block
+
+cdef str STOPS_EVENT_LOOP = " Waiting would stop the event loop, whose other tasks came first: use `async with`."
+
+cdef PyObject* newest = NULL  # the start of a list of the reservations that are open or waiting; borrowed
 
 
 @cython.final
@@ -26,11 +33,16 @@ cdef class Reservation(Admission):
     cdef Owner domain
     cdef object size, name, wait
     cdef Handler handler
+    cdef pthread_t thread  # the one that entered it, or 0 while it is not in the list
+    cdef PyObject* older
+    cdef PyObject* newer
+    cdef bint stops_event_loop
 
     def __enter__(self):
         self.begin()
         try:
             if not self.request(self.domain, self.size, self.name):
+                self.stops_event_loop = "asyncio" in sys.modules and load("allocdom._core.base.doorbell").running_loop()
                 wait_in_thread(self)
             return self.enter()
         except BaseException:
@@ -58,10 +70,48 @@ cdef class Reservation(Admission):
         self.leave(None)
 
     cdef int begin(self) except -1:
-        if self.domain is None or self.child is not None:
-            raise RuntimeError("this reservation is already open: call reservation() for each block")
+        global newest
         self.deadline = deadline_of(self.wait)
+        with cython.critical_section(bookkeeping_lock):
+            if self.domain is None or self.thread:
+                raise RuntimeError("this reservation is already open: call reservation() for each block")
+            self.thread, self.older, self.newer, self.stops_event_loop = current_thread(), newest, NULL, False
+            if newest:
+                (<Reservation>newest).newer = <PyObject*>self
+            newest = <PyObject*>self
         return 0
+
+    cdef void unlist(self) noexcept:
+        global newest
+        with cython.critical_section(bookkeeping_lock):
+            if self.thread:
+                if self.older:
+                    (<Reservation>self.older).newer = self.newer
+                if self.newer:
+                    (<Reservation>self.newer).older = self.older
+                else:
+                    newest = self.older
+                self.thread = 0
+
+    cdef double attempt(self) except -1:
+        cdef double seconds = Admission.attempt(self)
+        with cython.critical_section(bookkeeping_lock):
+            if self.stops_event_loop and self.blocker != NULL and self.is_behind_own_thread():
+                self.refuse(find_shortage(self.child.ledger.parent, self.demand, self.ticket), STOPS_EVENT_LOOP)
+        return seconds
+
+    cdef bint is_behind_own_thread(self) noexcept:
+        """Whether another task of this thread holds part of the limit that it waits for, or waits there too."""
+        cdef Reservation other
+        cdef PyObject* entry = self.older
+        while entry:
+            other, entry = <Reservation>entry, (<Reservation>entry).older
+            if other.thread == self.thread and (
+                other.blocker == self.blocker
+                or other.is_admitted and descends_from(other.child.ledger.parent, self.blocker)
+            ):
+                return True
+        return False
 
     cdef Owner enter(self):
         enlist(self.child)
@@ -72,10 +122,12 @@ cdef class Reservation(Admission):
     cdef int leave(self, object error) except -1:
         cdef Owner child = self.child
         cdef Handler handler = self.handler
+        self.unlist()
         if child is None:
             return 0
         self.give_up()
         self.child = self.handler = None
+        self.is_admitted = False
         close_callbacks(child)
         if current_reservation() is child:
             set_current_reservation(child.enclosing)
@@ -84,6 +136,28 @@ cdef class Reservation(Admission):
             handler.owner = None  # A task that outlives the block goes back to the allocator that was there before.
             raise_refusal_behind(error, handler)
         return 0
+
+
+def leave_reservations_behind():
+    """In a forked child, nobody is left to end the reservations of other threads and tasks, or to use their turns."""
+    cdef Reservation reservation
+    cdef Owner held = current_reservation()
+    cdef PyObject* entry = newest
+    own, others = {None}, []
+    while held is not None:
+        own.add(held)
+        held = held.enclosing
+    while entry:
+        reservation, entry = <Reservation>entry, (<Reservation>entry).older
+        if reservation.child not in own:
+            reservation.queue_at(NULL)
+            others.append(reservation)
+    for reservation in others:  # only now that no waiter is left to take the room
+        reservation.unlist()
+        end_reservation(reservation.child)
+
+
+os.register_at_fork(after_in_child=leave_reservations_behind)
 
 
 cdef object new_reservation(Owner domain, object size, object name, object wait):

@@ -1,5 +1,4 @@
 from cpython.object cimport PyObject
-from libc.stdint cimport uint64_t
 
 from allocdom._core.base.waiting cimport Waiter
 from allocdom._core.budgets.budget cimport Owner
@@ -11,7 +10,6 @@ cdef class Admission(Waiter):
     cdef Demand demand
     cdef Ledger* blocker  # the ledger in whose queue it waits, or NULL
     cdef bint is_admitted, knows_it_is_first, has_collected
-    cdef uint64_t last_missing
     cdef double first_since
 
     cdef bint request(self, Owner domain, object size, object name) except -1

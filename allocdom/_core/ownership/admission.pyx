@@ -2,7 +2,6 @@
 
 import contextvars
 import gc
-import os
 
 cimport cython
 from cpython.contextvars cimport PyContextVar_Get, PyContextVar_Set
@@ -10,9 +9,9 @@ from cpython.ref cimport Py_XDECREF
 
 from allocdom._core.base.system cimport bookkeeping_lock, precise_seconds
 from allocdom._core.base.waiting cimport first_waiter
-from allocdom._core.budgets.budget cimport children_of, demand_of, parse_limits, store_limit
+from allocdom._core.budgets.budget cimport demand_of, parse_limits, store_limit
 from allocdom._core.budgets.ledger cimport (
-    ACCOUNTS, account_of, claim_on_parent, demand_for, descends_from, find_lasting_shortage, find_shortage,
+    ACCOUNTS, ALL, account_of, claim_on_parent, demand_for, descends_from, find_lasting_shortage, find_shortage,
     serve_waiters, set_reserved,
 )
 from allocdom._core.budgets.limit_errors cimport limit_error
@@ -25,6 +24,7 @@ cdef double STALL_SECONDS = 0.25
 
 cdef str NO_WAIT = " Pass wait=True to wait for room."
 cdef str TIMED_OUT = " The wait for room timed out."
+cdef str EVERY_KIND = " One size counts against each kind's limit, so reserve by kind, as in {'host': '1GiB'}."
 cdef str ONLY_ITSELF = " It could only wait for the reservation that it is in: free arrays there, or reserve more."
 cdef str WOULD_DEADLOCK = " Waiting while holding another reservation there could deadlock: take one for both."
 
@@ -89,7 +89,7 @@ cdef class Admission(Waiter):
         self.child.enclosing = enclosing
         store_limit(self.child, size)
         self.demand = demand_of(size)
-        self.is_admitted = self.has_collected = self.last_missing = 0
+        self.is_admitted = self.has_collected = False
         read_meters(parent)
         with cython.critical_section(bookkeeping_lock):
             if parent.meters:
@@ -142,7 +142,8 @@ cdef class Admission(Waiter):
                 return 0
             shortage = find_lasting_shortage(parent, self.demand)
             if shortage.ledger:
-                self.refuse(shortage, "")
+                is_other_kind = shortage.account not in (ALL, self.child.default_place.kind_index)
+                self.refuse(shortage, EVERY_KIND if is_other_kind and type(self.child.limit_as_given) is int else "")
             if self.blocker == NULL:
                 self.reconsider()
         if not self.is_admitted:
@@ -163,17 +164,13 @@ cdef class Admission(Waiter):
             return self.next_sleep()
 
     cdef int make_room(self) except -1:
-        """The pressure callbacks are asked again only if what is missing has changed."""
+        """The pressure callbacks are asked each time, since a cache may have gained entries that it can drop."""
         cdef Owner parent = self.child.parent
         cdef bint is_stalled
         collect_pending(False)
-        read_meters(parent)
+        reclaim(parent, self.demand, &self.is_admitted)
         with cython.critical_section(bookkeeping_lock):
-            missing = 0 if self.is_admitted else find_shortage(&parent.ledger, self.demand, 0).missing
             is_stalled = self.blocker != NULL and self.knows_it_is_first and not self.blocker.open_reservations
-        if missing and missing != self.last_missing:
-            self.last_missing = missing
-            reclaim(parent, self.demand, &self.is_admitted)
         if is_stalled and not self.has_collected and precise_seconds() > self.first_since + STALL_SECONDS:
             self.has_collected = True
             gc.collect()
@@ -216,20 +213,3 @@ cdef int change_limit(Owner owner, object limit) except -1:
         shed_cached_memory(owner)
         serve_waiters(&owner.ledger)
     return 0
-
-
-def leave_reservations_behind(Owner owner=None):
-    """In a forked child, nobody is left to end the reservations of other threads and tasks, or to use their turns."""
-    cdef Owner child, held = current_reservation()
-    while owner is not None and owner.ledger.waiters:
-        (<Admission>first_waiter(owner.ledger.waiters)).queue_at(NULL)
-    for child in children_of(owner):
-        if child.ledger.is_reservation or child.ledger.open_reservations or child.ledger.waiting:
-            leave_reservations_behind(child)
-    while held is not None and held is not owner:
-        held = held.enclosing
-    if owner is not None and held is None:
-        end_reservation(owner)
-
-
-os.register_at_fork(after_in_child=leave_reservations_behind)

@@ -36,6 +36,8 @@ cdef struct Totals:
     Ledger* ledger
     int account
     PyObject* rows
+    PyObject* domain  # of the last row
+    uint32_t site
 
 assert sizeof(Chunk) < CHUNK_BYTES
 
@@ -223,23 +225,34 @@ cdef object out_of_system_memory(Owner owner, Place place, uint64_t nbytes):
     return out_of_memory(owner, message, holdings_of(owner, ALL), nbytes, in_use, place.kind)
 
 
+cdef str state_of(Allocation* allocation):
+    return (
+        "buffers" if allocation.buffers else "arrays" if allocation.flags & NUMPY_OWNED
+        else "pending" if allocation.flags & PENDING else "leased"
+    )
+
+
 cdef bint add_to_totals(Allocation* allocation, void* context) noexcept:
     cdef Totals* totals = <Totals*>context
     if allocation.flags & ADOPTED or totals.account not in (ALL, allocation.kind):
         return False
-    if allocation.nbytes and descends_from(ledger_of(allocation), totals.ledger):
-        (<list>totals.rows).append((
-            (<Owner>allocation.domain).name, site_name(allocation.site), <size_t>allocation.address, allocation.nbytes,
-            "buffers" if allocation.buffers else "arrays" if allocation.flags & NUMPY_OWNED
-            else "pending" if allocation.flags & PENDING else "leased",
-        ))
+    if allocation.nbytes == 0 or not descends_from(ledger_of(allocation), totals.ledger):
+        return False
+    cdef list rows = <list>totals.rows, last = rows[len(rows) - 1] if rows else None
+    state = state_of(allocation)
+    if allocation.domain == totals.domain and allocation.site == totals.site and state == last[4] != "leased":
+        last[3] += allocation.nbytes
+    else:
+        name, address = (<Owner>allocation.domain).name, <size_t>allocation.address
+        rows.append([name, site_name(allocation.site), address, allocation.nbytes, state])
+        totals.domain, totals.site = allocation.domain, allocation.site
     return False
 
 
 cdef list holdings_of(Owner owner, int account):
-    """A row for each allocation that counts in the account, for a refusal's message."""
+    """What counts in the account, for a refusal's message. Like allocations that follow each other share a row."""
     rows = []
-    cdef Totals totals = Totals(&owner.ledger, account, <PyObject*>rows)
+    cdef Totals totals = Totals(&owner.ledger, account, <PyObject*>rows, NULL, 0)
     find_allocation(add_to_totals, &totals)
     return rows
 

@@ -93,6 +93,22 @@ def test_numpys_memory_error_leaves_the_block_as_the_refusal(service, enter):
     assert type(error.value) is MemoryError
 
 
+def test_a_task_groups_memory_error_leaves_the_block_as_the_refusal(service):
+    async def allocate():
+        np.empty(100)
+
+    async def fail():
+        raise KeyError
+
+    async def main():
+        async with service.reservation(100), asyncio.TaskGroup() as group:
+            group.create_task(allocate())
+            group.create_task(fail())
+
+    with pytest.RaisesGroup(pytest.RaisesExc(ad.OutOfMemoryError, match="refused 800 B"), KeyError):
+        asyncio.run(main())
+
+
 def test_a_size_that_can_never_fit_raises_at_once(service):
     asked = []
     service.on_pressure(asked.append)
@@ -228,9 +244,38 @@ def test_it_does_not_wait_while_it_holds_another_under_the_same_limit(service):
         service.child().reservation(600).__enter__()
 
 
+@pytest.mark.parametrize("ahead", ["holds", "waits"])
+def test_a_plain_with_never_stops_the_event_loop_that_it_waits_for(service, ahead):
+    async def main():
+        kept = service.charge(600 if ahead == "waits" else 0)
+        earlier = start_waiter(service.child(), 600, [], "earlier")
+        await settle()
+        with pytest.raises(ad.OutOfMemoryError, match="use `async with`") as refusal, service.reservation(600):
+            pass
+        assert refusal.value.retryable and not earlier.done()
+        kept.close()
+
+    asyncio.run(main())
+
+
+def test_a_plain_with_in_a_task_may_wait_for_another_thread(service):
+    def hold():
+        with service.reservation(600):
+            wait_until(lambda: service.stats().waiting)
+
+    async def main():
+        with service.reservation(600) as request:
+            return request.limit
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(hold)
+        wait_until(lambda: service.stats().set_aside)
+        assert asyncio.run(main()) == 600
+
+
 def test_sizes_by_kind():
     domain = ad.Domain(limit={"host": 1000, "shared": 100})
-    with pytest.raises(ad.OutOfMemoryError, match="100 B limit for shared memory"):
+    with pytest.raises(ad.OutOfMemoryError, match="100 B limit for shared memory.*reserve by kind"):
         Holder(domain, 500)
     holder = Holder(domain, {"host": 800})
     assert domain.allocate(100, kind="shared").nbytes == 100 and holder.domain.allocate(800).nbytes == 800
@@ -368,6 +413,27 @@ def test_pressure_callbacks_make_room(service, ask):
     cache.clear()
 
 
+def test_a_callback_that_frees_only_a_part_is_asked_again(service):
+    cache, asked = [service.allocate(100) for _ in range(10)], []
+    service.on_pressure(lambda nbytes: (asked.append(nbytes), cache.pop()))
+    assert service.allocate(250).nbytes == 250 and asked == [250, 150, 50]
+    cache.clear()
+
+
+def test_a_waiter_evicts_the_result_that_took_the_place_of_a_reservation(service):
+    cache, asked, holder = [], [], Holder(service, 600)
+    service.on_pressure(lambda nbytes: (cache.clear(), asked.append(nbytes)))
+    with ThreadPoolExecutor(1) as pool:
+        waiter = pool.submit(lambda: Holder(service, 600, wait=10).leave())
+        wait_until(lambda: asked)
+        result = holder.domain.allocate(600)
+        holder.leave()
+        cache.append(result)
+        del result
+        waiter.result()
+    assert not cache and set(asked) == {200}
+
+
 def test_a_pressure_callback_that_fails_or_allocates(service, monkeypatch):
     reported = []
     monkeypatch.setattr(sys, "unraisablehook", lambda report: reported.append(report.exc_type))
@@ -477,3 +543,28 @@ def test_a_forked_child_has_only_its_own_reservations():
         os.wait()
         leave.set()
     """).split() == ["0", "0", "10"]
+
+
+@unsanitized
+def test_a_forked_child_drops_a_reservation_that_was_admitted_and_has_not_run_yet():
+    assert run_script("""
+        import asyncio
+        service = ad.Domain(limit=100)
+
+        async def request():
+            async with service.reservation(60):
+                pass
+
+        async def main():
+            with service.charge(60):
+                task = asyncio.create_task(request())
+                await asyncio.sleep(0)
+            if os.fork() == 0:
+                print(service.stats().set_aside, flush=True)
+                os._exit(0)
+            os.wait()
+            print(service.stats().set_aside)
+            await task
+
+        asyncio.run(main())
+    """).split() == ["0", "60"]
