@@ -31,6 +31,7 @@ SHAPES = {
     (64, 64): ["cholesky", "solve", "matmul"],
     (200, 64, 64): ["cholesky", "solve", "matmul"],
     (12, 300, 300): ["cholesky", "solve"],
+    (100, 48, 48): ["eigh", "svd", "qr"],
     (256, 256): ["eigh", "svd", "qr"],
     (2048, 2048): ["cholesky", "solve", "matmul"],
 }
@@ -45,14 +46,25 @@ def _names():
     return names
 
 
+def _works(label, peer, code, names):
+    """A peer may refuse a batch as too large, which must not cost the other rows."""
+    try:
+        exec(code, dict(names))
+    except RuntimeError as error:
+        print(f"{label}: {peer} fails: {str(error).splitlines()[0][:100]}")
+        return False
+    return True
+
+
 def _case(label, names, target, ours, run=0, **peers):
     """With `run`, the statements queue work, and each is repeated so often before the wait."""
     statements = {name: code for name, code in {"ours": ours, **peers}.items() if name == "ours" or name in names}
     if run:
         label = f"{run} × {label}"
         statements = {name: f"for _ in range({run}): {code}\n{WAITS[name]}" for name, code in statements.items()}
-    if len(statements) > 1:
-        yield Case(label, statements.pop("ours"), statements, dict(names), target)
+    ours = statements.pop("ours")
+    if working := {name: code for name, code in statements.items() if _works(label, name, code, names)}:
+        yield Case(label, ours, working, dict(names), target)
 
 
 def _allocation(names):
@@ -118,7 +130,8 @@ def _linear_algebra(names):
             names["c"], names["cb"] = map(names["cupy"].asarray, arrays)
         for name in routines:
             ours, with_torch, with_cupy = ROUTINES[name]
-            target, run = 2 if shape[-1] <= 8 else 0.97, 20 if shape[-1] <= 64 else 1 if name in ("eigh", "svd") else 3
+            target = 2 if shape[-1] <= 8 else 0.97
+            run = 1 if name in ("eigh", "svd", "qr") else 20 if shape[-1] <= 64 else 3
             yield from _case(f"{name} {shape}", names, target, ours, run, torch=with_torch, cupy=with_cupy)
 
 

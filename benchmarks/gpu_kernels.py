@@ -61,8 +61,7 @@ def crossover():
     print(f"{'order':24}" + "".join(f"{n:8}" for n in SWEPT_ORDERS))
     names = _names()
     for name, count in itertools.product(CALLS, (1, 2000)):
-        if not cuda.backend.device(0).has_library_for(name):
-            continue
+        count = min(count, 20) if name == "svd" else count  # The library takes these one after another.
         largest = linear_algebra.LARGEST_JACOBI_ORDER if name in ("eigh", "svd") else SWEPT_ORDERS[-1]
         ratios = []
         for n in (n for n in SWEPT_ORDERS if n <= largest):

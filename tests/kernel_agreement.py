@@ -181,6 +181,13 @@ class LinearAlgebra(OnDevice):
         with pytest.raises(ValueError, match="infs or NaNs"):
             run(function, a)
 
+    @pytest.mark.parametrize("name", ["eigh", "svd"])
+    def test_an_unchecked_nan_does_not_converge(self, run, name):
+        a = positive_definite([COUNT], 3, "f4" if name == "eigh" else "f8")
+        a[2, 1, 0] = np.nan
+        with pytest.raises(np.linalg.LinAlgError, match="did not converge: matrix 2 of"):
+            run(getattr(linalg, name), a, check_finite=False)
+
     def test_a_result_does_not_depend_on_its_neighbours(self, run):
         a = awkward(3, 3, "f8")
         for whole, shifted in zip(run(linalg.svd, a), run(linalg.svd, a[2:]), strict=True):

@@ -1,14 +1,26 @@
-"""`eigh`, `svd` and `qr` in cuSOLVER, one matrix after another."""
+"""`eigh`, `svd` and `qr` in cuSOLVER."""
+
+import functools
+import itertools
 
 import numpy as np
 
 from allocdom._gpu.kernels.arrays import fill_with
+from allocdom._gpu.kernels.linear_algebra import NOT_CONVERGED
 from allocdom._gpu.plan import Plan, Planner
 from allocdom._gpu.region import Region
 from allocdom.cuda import _constants as cu
+from allocdom.cuda._bindings import library_function
 from allocdom.cuda._libraries import Library, Options, each
 
-_NOT_CONVERGED = 1 << 22  # as in _cpu/options/eigh.pxd
+_DATA_TYPES = {"f": cu.CUDA_R_32F, "d": cu.CUDA_R_64F, "F": cu.CUDA_C_32F, "D": cu.CUDA_C_64F}
+_EIGH_ENTRIES = 1 << 21
+
+
+@functools.cache
+def _default_parameters() -> int:
+    parameters: int = library_function("cusolverDn.create_params")()
+    return parameters
 
 
 def _columns(matrices: Region, count: int) -> Region:
@@ -22,11 +34,17 @@ def _plan_eigh(plan: Plan, options: Options, a: Region, values: Region, vectors:
     found = plan.scratch(values.shape, np.finfo(plan.dtype).dtype)
     job = cu.CUSOLVER_EIG_MODE_NOVECTOR if vectors is None else cu.CUSOLVER_EIG_MODE_VECTOR
     triangle = cu.CUBLAS_FILL_MODE_LOWER if options["lower"] else cu.CUBLAS_FILL_MODE_UPPER
-    function = "cusolverDn?heevd" if library.is_complex else "cusolverDn?syevd"
-    room = library.workspace(function, job, triangle, n, None, n, None)
-    for matrix, w, code in zip(each(work, count), each(found, count), each(codes, count), strict=True):
-        library.call(function, job, triangle, n, matrix, n, w, *room, code)
-    library.report_failures(codes, _NOT_CONVERGED)
+    # This one is the fastest for a single matrix too. Its workspace grows with the count, so it gets a few at a time.
+    function, (whole, real) = "cusolverDn.xsyev_batched", (_DATA_TYPES[part.dtype.char] for part in (work, found))
+    head, at_once = (_default_parameters(), job, triangle, n, whole), min(count, max(_EIGH_ENTRIES // n**2, 1))
+    starts = zip(each(work, count), each(found, count), each(codes, count), strict=True)
+    for first, (matrix, w, code) in itertools.islice(enumerate(starts), 0, None, at_once):
+        taken = min(at_once, count - first)
+        on_device, on_host = library.buffer_size(function, *head, 0, n, real, 0, whole, taken)
+        with plan.temporary_scratch():
+            room = plan.scratch(on_device, np.uint8), on_device, bytes(bytearray(on_host)), on_host
+        library.call(function, *head, matrix, n, real, w, whole, *room, code, taken)
+    library.report_failures(codes, NOT_CONVERGED)
     plan.copy(values, found)
     if vectors is not None:
         library.fix_signs(work)
@@ -50,10 +68,10 @@ def _plan_svd(plan: Plan, options: Options, a: Region, *results: Region) -> bool
     job = ord("N" if width == 0 else "S" if width == n else "A")
     left = plan.scratch((*batch, width, m), plan.dtype)
     right = plan.scratch((*batch, 0 if u is None else n, n), plan.dtype)
-    room = library.workspace("cusolverDn?gesvd", m, n)
+    room = library.workspace("cusolverDn.?gesvd", m, n)
     for matrix, s, x, y, code in zip(*(each(part, count) for part in (work, found, left, right, codes)), strict=True):
-        library.call("cusolverDn?gesvd", job, job, m, n, matrix, m, s, x, m, y, n, *room, unconverged, code)
-    library.report_failures(codes, _NOT_CONVERGED)
+        library.call("cusolverDn.?gesvd", job, job, m, n, matrix, m, s, x, m, y, n, *room, unconverged, code)
+    library.report_failures(codes, NOT_CONVERGED)
     plan.copy(values, found)
     if u is not None and vh is not None:
         if is_wide:
@@ -74,9 +92,9 @@ def _plan_qr(plan: Plan, options: Options, a: Region, *results: Region) -> bool:
     steps, width = min(m, n), named["q"].shape[-1] if "q" in named else 0
     work, scales = library.by_columns(a), plan.scratch((*batch, steps), plan.dtype)
     library.check_finite(work)
-    room = library.workspace("cusolverDn?geqrf", m, n, None, m)
+    room = library.workspace("cusolverDn.?geqrf", m, n, 0, m)
     for matrix, tau in zip(each(work, count), each(scales, count), strict=True):
-        library.call("cusolverDn?geqrf", m, n, matrix, m, tau, *room, ignored)
+        library.call("cusolverDn.?geqrf", m, n, matrix, m, tau, *room, ignored)
     if "h" in named:
         plan.copy(named["h"], work)
         plan.copy(named["t"], scales)
@@ -85,8 +103,8 @@ def _plan_qr(plan: Plan, options: Options, a: Region, *results: Region) -> bool:
         if width > steps:
             fill_with(plan, q, 0)
         plan.copy(_columns(q.mT, steps), _columns(work.mT, steps))
-        function = "cusolverDn?ungqr" if library.is_complex else "cusolverDn?orgqr"
-        room = library.workspace(function, m, width, steps, None, m, None)
+        function = "cusolverDn.?ungqr" if library.is_complex else "cusolverDn.?orgqr"
+        room = library.workspace(function, m, width, steps, 0, m, 0)
         for matrix, tau in zip(each(q, count), each(scales, count), strict=True):
             library.call(function, m, width, steps, matrix, m, tau, *room, ignored)
         plan.copy(named["q"], q.mT)

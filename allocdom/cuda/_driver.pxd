@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 
 
 cdef enum:
-    MOST_ARGUMENTS = 18
+    MOST_ARGUMENTS = 11  # cuLaunchKernel has the most.
 
 
 @cython.final

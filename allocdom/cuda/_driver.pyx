@@ -1,6 +1,5 @@
-"""Finds CUDA's functions at run time, and calls them."""
+"""Finds the driver's functions at run time, and calls them."""
 
-import ctypes
 import functools
 import os
 
@@ -11,10 +10,10 @@ from allocdom.cuda import _constants as cu
 from allocdom.cuda import _prototypes
 from allocdom.errors import CudaError, CudaUnavailableError
 
-# Every argument that we pass is an integer or a pointer. On x86-64 and aarch64 Linux each takes one register or
+# Every argument of these is an integer or a pointer. On x86-64 and aarch64 Linux each takes one register or
 # one stack slot, and a callee ignores any extra ones, so this one type serves for all functions.
 ctypedef uint64_t W
-ctypedef int (*AnyFunction)(W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W) noexcept nogil
+ctypedef int (*AnyFunction)(W, W, W, W, W, W, W, W, W, W, W) noexcept nogil
 
 cdef extern from "Python.h":
     bint Py_IsInitialized()
@@ -85,28 +84,24 @@ cdef class Function:
 
     cdef int status(self, uint64_t a=0, uint64_t b=0) noexcept:
         """For functions that never wait. It keeps the GIL."""
-        return (<AnyFunction>self.pointer)(a, b, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
+        return (<AnyFunction>self.pointer)(a, b, 0, 0, 0, 0, 0, 0, 0, 0, 0)
 
     cdef int call(self, uint64_t* w) except -1:
         """There must be room for MOST_ARGUMENTS words."""
         cdef int status
         with nogil:
-            status = (<AnyFunction>self.pointer)(
-                w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12], w[13], w[14], w[15],
-                w[16], w[17],
-            )
+            status = (<AnyFunction>self.pointer)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10])
         return self.check(status)
 
     cdef int call_with(self, uint64_t a, uint64_t b=0, uint64_t c=0, uint64_t d=0) except -1:
-        cdef uint64_t[MOST_ARGUMENTS] words = [a, b, c, d, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]
+        cdef uint64_t[MOST_ARGUMENTS] words = [a, b, c, d, 0, 0, 0, 0, 0, 0, 0]
         return self.call(words)
 
     cdef int check(self, int status) except -1:
         cdef const char* name = NULL
         if status == 0:
             return 0
-        if self.name in _prototypes.DRIVER:
-            (<Function>driver.cuGetErrorName).status(status, <uint64_t>&name)
+        (<Function>driver.cuGetErrorName).status(status, <uint64_t>&name)
         meaning = f" ({name.decode()})" if name else ""
         raise CudaError(f"{self.name} failed with code {status}{meaning}", call=self.name, code=status)
 
@@ -151,22 +146,6 @@ cdef dict load_driver():
 
 
 driver = Driver()
-
-
-@functools.cache
-def library_function(str pattern, str letter=""):
-    """A function of cuBLAS or cuSOLVER, by its name in `_prototypes`."""
-    from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
-
-    library, table = (
-        ("cublas", _prototypes.CUBLAS) if pattern in _prototypes.CUBLAS else ("cusolver", _prototypes.CUSOLVER)
-    )
-    try:
-        path = load_nvidia_dynamic_lib(library).abs_path
-    except DynamicLibNotFoundError as error:
-        raise CudaUnavailableError(f"{library} was not found: install allocdom[cuda12] or allocdom[cuda13]") from error
-    name = pattern.replace("?", letter)
-    return Function(name, table[pattern], ctypes.cast(ctypes.CDLL(path)[name], ctypes.c_void_p).value)
 
 
 @cython.final
@@ -215,7 +194,7 @@ cdef class Context:
         major, minor = cu.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, cu.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
         return self.attribute(major), self.attribute(minor)
 
-    def request(self, Function function, *arguments):
+    def request(self, function, *arguments):
         """Calls a function that allocates."""
         try:
             with self:

@@ -10,12 +10,13 @@ import numpy as np
 
 from allocdom._gpu.plan import KernelSource, Plan
 from allocdom._gpu.region import Region
-from allocdom.cuda._driver import Context, library_function
+from allocdom.cuda._bindings import LibraryFunction, library_function
+from allocdom.cuda._driver import Context
 from allocdom.cuda._stream import LibraryStep
 
 Options = dict[str, Any]
 
-_LETTERS = {"f": "S", "d": "D", "F": "C", "D": "Z"}
+_LETTERS = {"f": "s", "d": "d", "F": "c", "D": "z"}
 _THREADS, _LANES, _MOST_BLOCKS = 256, 32, 1 << 16  # The first two are as in helpers.cu.
 INT_MAX = 2**31 - 1
 
@@ -30,7 +31,7 @@ def helper_source(dtype: np.dtype[Any]) -> str:
 @functools.cache
 def _planning_handle(context: Context) -> int:
     """It is only asked for sizes, and never given work."""
-    handle: int = context.request(library_function("cusolverDnCreate"))
+    handle: int = context.request(library_function("cusolverDn.create"))
     return handle
 
 
@@ -53,17 +54,22 @@ class Library:
         self._checks_finite, self._raises = bool(options.get("check_finite")), raises
         self._report = plan.report(batch if raises else ()) if raises or self._checks_finite else None
 
-    def call(self, pattern: str, *arguments: Region | int | bytes | None) -> None:
+    def _function(self, pattern: str) -> LibraryFunction:
         """`?` in the function's name stands for the dtype's letter."""
-        if any(isinstance(value, int) and value > INT_MAX for value in arguments) and "Strided" not in pattern:
-            raise ValueError(f"{self.plan.name}: these operands are too large for the 32-bit sizes of {pattern}")
-        self.plan.steps.append(LibraryStep(library_function(pattern, _LETTERS[self.dtype.char]), *arguments))
+        return library_function(pattern.replace("?", _LETTERS[self.dtype.char]))
 
-    def workspace(self, pattern: str, *arguments: int | None) -> tuple[Region, int]:
-        """The room that a function of cuSOLVER asks for, and its length."""
+    def call(self, pattern: str, *arguments: Region | int | bytes | None) -> None:
+        """The stream's handle goes before the arguments."""
+        self.plan.steps.append(LibraryStep(self._function(pattern), *arguments))
+
+    def buffer_size(self, pattern: str, *arguments: int) -> Any:
+        """What a function of cuSOLVER asks for. Pointers among the arguments may be 0."""
         context = self.plan.device.context  # type: ignore[attr-defined]
-        ask = library_function(f"{pattern}_bufferSize", _LETTERS[self.dtype.char])
-        length = max(context.request(ask, _planning_handle(context), *arguments), 1)
+        return context.request(self._function(f"{pattern}_buffer_size"), _planning_handle(context), *arguments)
+
+    def workspace(self, pattern: str, *arguments: int) -> tuple[Region, int]:
+        """The room that a function of cuSOLVER asks for, and its length."""
+        length = max(self.buffer_size(pattern, *arguments), 1)
         return self.plan.scratch(length, self.dtype), length
 
     def helper(self, name: str, threads: int, *arguments: object) -> None:

@@ -61,9 +61,9 @@ def _plan_matmul(plan: Plan, options: Options, a: Region, b: Region, out: Region
     head = b_flag, a_flag, n, m, k, library.scalar(*options["alpha"])
     tail = library.scalar(*options["beta"]), c, _leading_dimension(c)
     if count == 1:
-        library.call("cublas?gemm_v2", *head, *right[:2], *left[:2], *tail)
+        library.call("cublas.?gemm", *head, *right[:2], *left[:2], *tail)
     else:
-        library.call("cublas?gemmStridedBatched", *head, *right, *left, *tail, _batch_step(c), count)
+        library.call("cublas.?gemm_strided_batched", *head, *right, *left, *tail, _batch_step(c), count)
     plan.copy(out, c)
     return True
 

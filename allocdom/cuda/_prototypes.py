@@ -1,4 +1,4 @@
-"""The CUDA functions that we call. A test checks them against the toolkit's headers.
+"""The driver's functions that we call. A test checks them against the toolkit's headers.
 
 Each letter is an argument: `i` is 32 bits wide, `q` 64 bits or a pointer. `I` and `Q` point to a result of that
 width, which the call returns.
@@ -64,36 +64,4 @@ DRIVER = {
     "cuStreamQuery": (2000, "q"),
     "cuStreamWaitEvent": (3020, "qqi"),
     "cuThreadExchangeStreamCaptureMode": (10010, "q"),
-}
-
-# `?` stands for the type letter: S, D, C or Z.
-CUBLAS = {
-    "cublasCreate_v2": "Q",
-    "cublasSetStream_v2": "qq",
-    "cublas?gemm_v2": "qiiiiiqqiqiqqi",
-    "cublas?gemmStridedBatched": "qiiiiiqqiqqiqqqiqi",
-    "cublas?getrfBatched": "qiqiqqi",
-    "cublas?getrsBatched": "qiiiqiqqiqi",
-    "cublas?trsm_v2": "qiiiiiiqqiqi",
-    "cublas?trsmBatched": "qiiiiiiqqiqii",
-}
-
-CUSOLVER = {
-    "cusolverDnCreate": "Q",
-    "cusolverDnSetStream": "qq",
-    "cusolverDn?geqrf": "qiiqiqqiq",
-    "cusolverDn?geqrf_bufferSize": "qiiqiI",
-    "cusolverDn?gesvd": "qiiiiqiqqiqiqiqq",
-    "cusolverDn?gesvd_bufferSize": "qiiI",
-    "cusolverDn?getrf": "qiiqiqqq",
-    "cusolverDn?getrf_bufferSize": "qiiqiI",
-    "cusolverDn?getrs": "qiiiqiqqiq",
-    "cusolverDn?potrf": "qiiqiqiq",
-    "cusolverDn?potrf_bufferSize": "qiiqiI",
-    "cusolverDn?potrfBatched": "qiiqiqi",
-    # Of each pair, the first is for the real types and the second for the complex ones.
-    **dict.fromkeys(["cusolverDn?orgqr", "cusolverDn?ungqr"], "qiiiqiqqiq"),
-    **dict.fromkeys(["cusolverDn?orgqr_bufferSize", "cusolverDn?ungqr_bufferSize"], "qiiiqiqI"),
-    **dict.fromkeys(["cusolverDn?syevd", "cusolverDn?heevd"], "qiiiqiqqiq"),
-    **dict.fromkeys(["cusolverDn?syevd_bufferSize", "cusolverDn?heevd_bufferSize"], "qiiiqiqI"),
 }

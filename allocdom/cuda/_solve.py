@@ -33,11 +33,11 @@ def _factor_positive(library: Library, work: Region, lower: bool) -> Region:
     """In place. Returns LAPACK's codes."""
     n, count, codes = work.shape[-1], library.count, library.new_codes()
     if _batches_cholesky(count, n):
-        library.call("cusolverDn?potrfBatched", _triangle(lower), n, library.pointers(work), n, codes, count)
+        library.call("cusolverDn.?potrf_batched", _triangle(lower), n, library.pointers(work), n, codes, count)
     else:
-        room = library.workspace("cusolverDn?potrf", _triangle(lower), n, None, n)
+        room = library.workspace("cusolverDn.?potrf", _triangle(lower), n, 0, n)
         for matrix, code in zip(each(work, count), each(codes, count), strict=True):
-            library.call("cusolverDn?potrf", _triangle(lower), n, matrix, n, *room, code)
+            library.call("cusolverDn.?potrf", _triangle(lower), n, matrix, n, *room, code)
     library.check_diagonals(codes, work, has_codes=True)
     return codes
 
@@ -47,11 +47,11 @@ def _factor_general(library: Library, work: Region) -> Region:
     n, count, ignored = work.shape[-1], library.count, library.new_codes()
     pivots = library.plan.scratch((count, n), np.int32)
     if _batches_elimination(count, n):
-        library.call("cublas?getrfBatched", n, library.pointers(work), n, pivots, ignored, count)
+        library.call("cublas.?getrf_batched", n, library.pointers(work), n, pivots, ignored, count)
     else:
-        room, _ = library.workspace("cusolverDn?getrf", n, n, None, n)
+        room, _ = library.workspace("cusolverDn.?getrf", n, n, 0, n)
         for matrix, order in zip(each(work, count), each(pivots, count), strict=True):
-            library.call("cusolverDn?getrf", n, n, matrix, n, room, order, ignored)
+            library.call("cusolverDn.?getrf", n, n, matrix, n, room, order, ignored)
     return pivots
 
 
@@ -74,10 +74,10 @@ def _substitute(library: Library, a: Region, x: Region, lower: bool, operation: 
     n, count, diagonal = a.shape[-1], library.count, cu.CUBLAS_DIAG_UNIT if unit else cu.CUBLAS_DIAG_NON_UNIT
     head = cu.CUBLAS_SIDE_LEFT, _triangle(lower), operation, diagonal, n, x.shape[-2], library.scalar(1)
     if _batches_substitution(count, n):
-        library.call("cublas?trsmBatched", *head, library.pointers(a), n, library.pointers(x), n, count)
+        library.call("cublas.?trsm_batched", *head, library.pointers(a), n, library.pointers(x), n, count)
     else:
         for matrix, sides in zip(each(a, count), each(x, count), strict=True):
-            library.call("cublas?trsm_v2", *head, matrix, n, sides, n)
+            library.call("cublas.?trsm", *head, matrix, n, sides, n)
 
 
 def _solve_general(library: Library, a: Region, x: Region) -> None:
@@ -85,11 +85,11 @@ def _solve_general(library: Library, a: Region, x: Region) -> None:
     if _batches_elimination(count, n):
         host_code = bytes(bytearray(4))  # a new object, because the library writes 0 into it
         matrices, sides = library.pointers(a), library.pointers(x)
-        library.call("cublas?getrsBatched", cu.CUBLAS_OP_N, n, columns, matrices, n, pivots, sides, n, host_code, count)
+        library.call("cublas.?getrs_batched", cu.CUBLAS_OP_N, n, columns, matrices, n, pivots, sides, n, host_code, count)
     else:
         ignored = library.new_codes()
         for matrix, sides, order in zip(each(a, count), each(x, count), each(pivots, count), strict=True):
-            library.call("cusolverDn?getrs", cu.CUBLAS_OP_N, n, columns, matrix, n, order, sides, n, ignored)
+            library.call("cusolverDn.?getrs", cu.CUBLAS_OP_N, n, columns, matrix, n, order, sides, n, ignored)
 
 
 def _identities(plan: Plan, shape: tuple[int, ...]) -> Region:

@@ -6,6 +6,7 @@ from allocdom._core.base.typing import AnyStream
 from allocdom._gpu.commands import Step
 from allocdom._gpu.region import Region
 from allocdom._gpu.stream import GpuStream
+from allocdom.cuda._bindings import LibraryFunction
 from allocdom.cuda._driver import Context, Function
 
 @final
@@ -33,7 +34,7 @@ class StreamAfterAll(Stream): ...
 
 @final
 class LibraryStep(Step):
-    def __init__(self, function: Function, *arguments: Region | int | bytes | None) -> None: ...
+    def __init__(self, function: LibraryFunction, *arguments: Region | int | bytes | None) -> None: ...
 
 @final
 class DriverStep(Step):

@@ -15,7 +15,8 @@ from allocdom.cuda._driver cimport MOST_ARGUMENTS, Context, Function, may_call_d
 from allocdom._core.memory.backend import backend_named
 from allocdom._gpu.stream import add_collector
 from allocdom.cuda import _constants as cu
-from allocdom.cuda._driver import context_of, driver, library_function, retry_postponed
+from allocdom.cuda._bindings import library_function
+from allocdom.cuda._driver import context_of, driver, retry_postponed
 
 cdef int NOT_READY = cu.CUDA_ERROR_NOT_READY, CAPTURE_IMPLICIT = cu.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
 cdef uint64_t LEGACY = cu.CU_STREAM_LEGACY, PER_THREAD = cu.CU_STREAM_PER_THREAD
@@ -211,7 +212,7 @@ cdef class Stream(GpuStream):
             pointers[i] = words[i] if step.arguments[i].value_size else <uint64_t>&words[i]
         cdef uint64_t[MOST_ARGUMENTS] arguments = [
             kernel.handle, step.groups[0], step.groups[1], step.groups[2], step.group_size[0], step.group_size[1],
-            step.group_size[2], step.shared_bytes, self._handle, <uint64_t>&pointers[0], 0, 0, 0, 0, 0, 0, 0, 0,
+            step.group_size[2], step.shared_bytes, self._handle, <uint64_t>&pointers[0], 0,
         ]
         return launch_kernel.call(arguments)
 
@@ -270,12 +271,11 @@ cdef class Stream(GpuStream):
         """Each stream needs its own, because a handle has state on the device."""
         handle = self.library_handles.get(library)
         if handle is None:
-            suffix = "_v2" if library == "cublas" else ""
             try:
                 handle = self.spare_library_handles[library].pop()
             except LookupError:
-                handle = library_function(f"{library}Create{suffix}")()
-            library_function(f"{library}SetStream{suffix}")(handle, self._handle)
+                handle = library_function(f"{library}.create")()
+            library_function(f"{library}.set_stream")(handle, self._handle)
             self.library_handles[library] = handle
         return handle
 
@@ -296,18 +296,17 @@ cdef class StreamAfterAll(Stream):
 cdef class LibraryStep(Step):
     """A call of cuBLAS or cuSOLVER. The stream's handle goes before its arguments."""
 
-    cdef Function function
+    cdef object function
     cdef str library
 
-    def __init__(self, Function function, *arguments):
-        self.function, self.library = function, "cublas" if function.name.startswith("cublas") else "cusolverDn"
-        self.set_arguments((None, *arguments))
-        if self.count != len(function.letters):
-            raise TypeError(f"{function.name} takes {len(function.letters)} arguments, not {self.count}")
+    def __init__(self, function, *arguments):
+        self.function, self.library = function, function.library
+        self.set_arguments(arguments)
 
     cdef int issue(self, CommandQueue stream, uint64_t* words) except -1:
-        words[0] = (<Stream>stream).library_handle(self.library)
-        return self.function.call(words)
+        cdef int i
+        self.function((<Stream>stream).library_handle(self.library), *[words[i] for i in range(self.count)])
+        return 0
 
 
 @cython.final

@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -33,6 +34,11 @@ OPERATIONS = {
 }
 
 
+def letters_of(name):
+    """The bindings say cublas.dtrsm for cublasDtrsm_v2."""
+    return re.sub(r"_v2|[._]", "", name).lower()
+
+
 def settle(stream):
     stream.synchronize()
     gc.collect(1)
@@ -56,7 +62,8 @@ def test_a_failure_names_its_call_and_leaks_nothing(stream, name, persists):
             try:
                 OPERATIONS[name](dom, a, stream)
             except ad.CudaError as error:
-                assert error.call in str(error) and (persists or error.call == failed.value.decode())
+                assert error.call in str(error)
+                assert persists or letters_of(error.call) == letters_of(failed.value.decode())
         settle(stream)
         dom.trim()
         assert (dom.stats().in_use, a.busy, doubles.blocks) == (a.nbytes, False, blocks), failed.value

@@ -16,7 +16,7 @@ from allocdom.cuda import _constants, _prototypes
 PACKAGES = Path(sysconfig.get_path("platlib")) / "nvidia"
 FOLDERS = [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include", *PACKAGES.glob("*/include")]
 WIDE = ("*", "[", "size_t", "long long", "CUdeviceptr", "Handle", "CUcontext", "CUstream ", "CUevent", "CUmodule",
-        "CUfunction ", "CUhostFn", "cudaStream_t")  # fmt: skip
+        "CUfunction ", "CUhostFn")  # fmt: skip
 
 
 def header(name):
@@ -37,24 +37,10 @@ def assert_matches(name, letters, declaration):
             assert any(word in pointee for word in WIDE) == (letter == "Q"), name
 
 
-def letters_of(pattern):
-    return "SD" if re.search("syevd|orgqr", pattern) else "CZ" if re.search("heevd|ungqr", pattern) else "SDCZ"
-
-
 def test_the_driver():
     text = header("cudaTypedefs.h").read_text()
     for name, (version, letters) in _prototypes.DRIVER.items():
         assert_matches(name, letters, re.search(rf"PFN_{name}_v{version}\)\(([^)]*)\)", text))
-
-
-@pytest.mark.parametrize(
-    ("file", "table"), [("cublas_api.h", _prototypes.CUBLAS), ("cusolverDn.h", _prototypes.CUSOLVER)]
-)
-def test_the_libraries(file, table):
-    text = re.sub(r"/\*.*?\*/", "", header(file).read_text(), flags=re.DOTALL)
-    for pattern, letters in table.items():
-        for name in {pattern.replace("?", letter) for letter in letters_of(pattern)}:
-            assert_matches(name, letters, re.search(rf"\b{name}\(([^)]*)\)", text))
 
 
 def test_structs_and_constants():
@@ -67,9 +53,9 @@ def test_structs_and_constants():
             facts[f"sizeof((({struct.__name__} *)0)->{name})"] = ctypes.sizeof(kind)
     assert len(structs) == 4 and facts["CU_STREAM_NON_BLOCKING"]
     # The libraries' headers need the runtime's, which may be absent. Their enumerations can stand alone.
-    libraries = header("cublas_api.h").read_text() + header("cusolver_common.h").read_text()
+    libraries = "".join(header(name).read_text() for name in ("cublas_api.h", "cusolver_common.h", "library_types.h"))
     source = f'#include <stddef.h>\n#include <stdio.h>\n#include "{header("cuda.h")}"\n'
-    source += "".join(re.findall(r"typedef enum\s*\{[^}]*\}\s*\w+;", libraries)) + "\nint main(void) {\n"
+    source += "".join(re.findall(r"typedef enum[\w\s]*\{[^}]*\}\s*\w+;", libraries)) + "\nint main(void) {\n"
     source += "".join(f'printf("%ld\\n", (long)({fact}));\n' for fact in facts) + "}"
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["cc", "-o", f"{folder}/facts", "-x", "c", "-"], input=source, text=True, check=True)

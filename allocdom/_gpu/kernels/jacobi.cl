@@ -170,7 +170,7 @@ KERNEL(jacobi)(PARAMETERS) {
         active = last_change[TEAM_INDEX] == sweep;
         group_is_active = last_change[TEAMS] == sweep;
     }
-    code |= active;
+    code = code || active ? NOT_CONVERGED : 0;
 
     SPLIT(c, 0, N) found[TEAM_INDEX][c] = ldexp(finish_column(columns, c), -exponent);
     TEAM_BARRIER();

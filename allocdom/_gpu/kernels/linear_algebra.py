@@ -31,6 +31,7 @@ ROWS_PER_LANE = 1
 GROUP_SIZE = 128
 SHARED_BYTES = 24 << 10  # Several groups of this size fit on one multiprocessor.
 SCRATCH_BYTES = 64 << 20
+NOT_CONVERGED = 1 << 22  # the host's code, in _cpu/options/eigh.pxd
 
 
 def _belongs_to_library(plan: Plan, *lengths: int) -> bool:
@@ -224,6 +225,7 @@ def _plan_jacobi(
     results = {name: outputs.add(region) for name, region in results.items()}
     results["values"] = results["values"].with_axis(0)
     defines |= {"M": m, "N": n, "COLUMNS": columns, "PITCH": pitch, "UNROLLED": m <= UNROLLED_UP_TO}
+    defines["NOT_CONVERGED"] = NOT_CONVERGED
     _launch_matrices(plan, "jacobi", options, {"a": a, **results}, defines)
     return outputs.finish()
 

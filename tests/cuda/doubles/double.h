@@ -10,12 +10,16 @@ typedef struct { uint64_t start, size; } Range;
 typedef struct Stream Stream;
 typedef struct { Stream *stream; long position; } Point;
 
+#ifndef AS_STATUS
+#define AS_STATUS(code) (code)
+#endif
+
 /* Every entry point starts with one of these. The lock is dropped when it returns. */
 int double_enter(const char *name);
 void double_leave(int *unused);
 #define ENTER() \
     int entry_status __attribute__((cleanup(double_leave))) = double_enter(__func__); \
-    if (entry_status) return entry_status
+    if (entry_status) return AS_STATUS(entry_status)
 #define ENTER_IN_CONTEXT() ENTER(); REQUIRE(double_device() >= 0, INVALID_CONTEXT, "no context is current")
 
 /* A misuse is an error for the caller, and is also kept so that it fails the test even if that is swallowed. */

@@ -1,5 +1,6 @@
 /* Doubles of cuBLAS and cuSOLVER. They compute with the LAPACK that the tests hand in, and scribble where the
    real ones may: in the workspace, and in the triangle that a factorization does not use. */
+#define AS_STATUS(code) 1 /* The driver's codes mean nothing here, and both libraries know this one. */
 #include "double.h"
 #include <stdlib.h>
 #include <string.h>
@@ -39,12 +40,14 @@ static void scribble_on_other_triangle(const Problem *p, char *a) {
 }
 
 /* The complex routines take an array of reals before `info`. */
-static void decompose(Problem *p, void (*routine)(), void *a) {
+static void decompose(Problem *p, void (*routine)(), void *a, int i) {
     int m = p->a.rows, n = p->a.columns, length = 70 * (m + n), is_complex = p->type >= 2, one = 1;
-    void *work = calloc(length, 16), *reals = calloc(length, 8), *last = is_complex ? reals : p->info;
+    void *work = calloc(length, 16), *reals = calloc(length, 8), *last = is_complex ? reals : p->info + i;
+    void *eigenvalues = (char *)p->values + i * n * size_of(p->type % 2);
     char job = p->flags[0];
     if (p->routine == SYEV)
-        routine(&"NV"[p->flags[0]], &"LU"[p->flags[1]], &n, a, &p->a.ld, p->values, work, &length, last, p->info);
+        routine(&"NV"[p->flags[0]], &"LU"[p->flags[1]], &n, a, &p->a.ld, eigenvalues, work, &length, last,
+                p->info + i);
     else if (p->routine == GESVD)
         routine(&job, &job, &m, &n, a, &p->a.ld, p->values, p->b.data, p->b.data ? &p->b.ld : &one, p->c.data,
                 p->c.data ? &p->c.ld : &one, work, &length, last, p->info);
@@ -65,7 +68,7 @@ static void run(void *payload) {
         void *a = matrix(p, &p->a, i), *b = matrix(p, &p->b, i), *c = matrix(p, &p->c, i);
         int *pivots = p->pivots + (size_t)i * p->a.rows, depth = f[0] ? p->a.rows : p->a.columns;
         if (p->routine >= SYEV)
-            decompose(p, routine, a);
+            decompose(p, routine, a, i);
         else if (p->routine == GEMM)
             routine(&"NTC"[f[0]], &"NTC"[f[1]], &p->c.rows, &p->c.columns, &depth, p->alpha, a, &p->a.ld, b, &p->b.ld,
                     p->beta, c, &p->c.ld);
@@ -131,17 +134,32 @@ int cusolverDnSetStream(Handle *handle, Stream *stream) { ENTER(); handle->strea
 
 #define ROOM(length) { ENTER(); *length = WORKSPACE; return 0; }
 
-#define ROUTINES_FOR(X, T, EVD, GQR) \
-    int cusolverDn##X##EVD##_bufferSize(Handle *h, int job, int uplo, int n, void *a, int lda, void *w, int *length) \
-        ROOM(length) \
+/* cudaDataType numbers the four types 0, 1, 4 and 5. */
+#define TYPE_OF(data_type) ((data_type) % 2 + (data_type) / 4 * 2)
+
+int cusolverDnCreateParams(void **parameters) { *parameters = malloc(1); return 0; }
+
+int cusolverDnXsyevBatched_bufferSize(Handle *h, void *parameters, int job, int uplo, int64_t n, int type, void *a,
+                                      int64_t lda, int w_type, void *w, int computed, size_t *on_device,
+                                      size_t *on_host, int64_t count) {
+    ENTER();
+    *on_device = WORKSPACE * size_of(TYPE_OF(type)), *on_host = 0;
+    return 0;
+}
+
+int cusolverDnXsyevBatched(Handle *h, void *parameters, int job, int uplo, int64_t n, int type, void *a, int64_t lda,
+                           int w_type, void *w, int computed, void *workspace, size_t on_device, void *host_workspace,
+                           size_t on_host, int *info, int64_t count) {
+    REQUIRE(computed == type && w_type == type % 2, BAD_VALUE, "the types do not go together");
+    SUBMIT(TYPE_OF(type), NULL, NULL, .routine = SYEV, .count = count, .flags = {job, uplo},
+           .a = {a, n, n, lda, n * lda}, .values = w, .info = info, .workspace = workspace)
+}
+
+#define ROUTINES_FOR(X, T, GQR) \
     int cusolverDn##X##gesvd_bufferSize(Handle *h, int m, int n, int *length) ROOM(length) \
     int cusolverDn##X##geqrf_bufferSize(Handle *h, int m, int n, void *a, int lda, int *length) ROOM(length) \
     int cusolverDn##X##GQR##_bufferSize(Handle *h, int m, int n, int k, void *a, int lda, void *tau, int *length) \
         ROOM(length) \
-    int cusolverDn##X##EVD(Handle *h, int job, int uplo, int n, void *a, int lda, void *w, void *workspace, \
-                           int length, int *info) \
-        SUBMIT(T, NULL, NULL, .routine = SYEV, .count = 1, .flags = {job, uplo}, .a = {a, n, n, lda}, .values = w, \
-               .info = info, .workspace = workspace) \
     int cusolverDn##X##gesvd(Handle *h, char job, char jobvt, int m, int n, void *a, int lda, void *s, void *u, \
                              int ldu, void *vt, int ldvt, void *workspace, int length, void *reals, int *info) { \
         REQUIRE(m >= n && job == jobvt, BAD_VALUE, "only tall matrices are supported"); \
@@ -191,7 +209,7 @@ int cusolverDnSetStream(Handle *handle, Stream *stream) { ENTER(); handle->strea
         SUBMIT(T, NULL, NULL, .routine = GETRS, .count = 1, .flags = {trans}, .a = {a, n, n, lda}, \
                .b = {b, n, columns, ldb}, .pivots = pivots, .info = info)
 
-ROUTINES_FOR(S, 0, syevd, orgqr)
-ROUTINES_FOR(D, 1, syevd, orgqr)
-ROUTINES_FOR(C, 2, heevd, ungqr)
-ROUTINES_FOR(Z, 3, heevd, ungqr)
+ROUTINES_FOR(S, 0, orgqr)
+ROUTINES_FOR(D, 1, orgqr)
+ROUTINES_FOR(C, 2, ungqr)
+ROUTINES_FOR(Z, 3, ungqr)
