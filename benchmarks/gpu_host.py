@@ -39,9 +39,10 @@ def main():
         "a": dom.full((64, 8, 8), np.eye(8)), "out": dom.zeros((64, 8, 8)), "factor": np.float64(1),
         "allocate": CupyAllocator(dom, cupy_stand_in()),
     }  # fmt: skip
+    doubles.variable("skips_work").value = 1  # A GPU's work would not pass through this processor's caches.
     for label, (statement, target) in ROWS.items():
         timer, times = timeit.Timer(statement, globals=names), []
-        for _ in range(7):
+        for _ in range(200):
             # The doubles run nothing until they are waited for. Retiring the work is the host's cost too.
             calls, seconds = doubles.calls, timer.timeit(RUN)
             calls = doubles.calls - calls

@@ -10,6 +10,7 @@ from allocdom._gpu.plan import Plan
 from allocdom._gpu.region import Region
 
 FIRST_SLOT = 10
+NO_WARNINGS = '#pragma clang diagnostic ignored "-Weverything"\n'  # Oclgrind ignores the back end's -w.
 
 
 class Imagined(Device):
@@ -34,7 +35,7 @@ class RecordedPlan(Plan):
 
 
 def run_on_plain_buffers(queue, plan, arrays):
-    """Each argument gets a buffer of exactly its size, so that any access outside it is out of bounds.
+    """Each operand gets a buffer of exactly its size, so that any access outside it is out of bounds.
 
     Returns the report.
     """
@@ -51,11 +52,13 @@ def run_on_plain_buffers(queue, plan, arrays):
         for argument in arguments:
             if isinstance(argument, Region):
                 start, nbytes = argument.span
+                if argument.slot in plan.arena_bytes:  # argmax indexes its scratch by itself.
+                    nbytes = plan.arena_bytes[argument.slot] - start
                 part = memory.get(argument.slot, report)[start : start + nbytes]
                 argument = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=part)
                 written.append((part, part.copy(), argument))
             values.append(argument)
-        program = cl.Program(queue.context, kernel.source).build("-w")
+        program = cl.Program(queue.context, NO_WARNINGS + kernel.source).build()
         cl.Kernel(program, kernel.name)(queue, (groups * group_size,), (group_size,), *values)
         for part, before, buffer in written:
             after = np.empty_like(before)

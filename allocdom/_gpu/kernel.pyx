@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+
 from allocdom._core.base.waiting cimport deadline_of
 from allocdom._core.dispatch.queue cimport as_views
 from allocdom._core.ownership.view cimport View
@@ -19,6 +21,16 @@ cdef bint is_listed(object buffer, list buffers) noexcept:
         if listed is buffer:
             return True
     return False
+
+
+cdef bytes bytes_of(object scalar):
+    """`tobytes` would make an array first."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(scalar, &view, PyBUF_SIMPLE)
+    try:
+        return (<char*>view.buf)[:view.len]
+    finally:
+        PyBuffer_Release(&view)
 
 
 cdef class Kernel:
@@ -66,7 +78,7 @@ cdef class Kernel:
                 values.append(<size_t>(<View>argument).data)
                 given.append(sizeof(size_t))
             elif isinstance(argument, SCALAR) or type(argument) is bytes:
-                values.append(argument if type(argument) is bytes else argument.tobytes())
+                values.append(argument if type(argument) is bytes else bytes_of(argument))
                 given.append(len(values[len(values) - 1]))
             else:
                 raise TypeError(

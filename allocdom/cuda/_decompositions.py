@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 
 from allocdom._gpu.kernels.arrays import fill_with
+from allocdom._gpu.kernels.launching import ceil_div
 from allocdom._gpu.kernels.linear_algebra import NOT_CONVERGED
 from allocdom._gpu.plan import Plan, Planner
 from allocdom._gpu.region import Region
@@ -14,7 +15,8 @@ from allocdom.cuda._bindings import library_function
 from allocdom.cuda._libraries import Library, Options, each
 
 _DATA_TYPES = {"f": cu.CUDA_R_32F, "d": cu.CUDA_R_64F, "F": cu.CUDA_C_32F, "D": cu.CUDA_C_64F}
-_EIGH_ENTRIES = 1 << 21
+# The workspace grows with the batch, so one call takes no more than this.
+_EIGH_MATRICES, _EIGH_ENTRIES = 256, 1 << 22
 
 
 @functools.cache
@@ -34,16 +36,18 @@ def _plan_eigh(plan: Plan, options: Options, a: Region, values: Region, vectors:
     found = plan.scratch(values.shape, np.finfo(plan.dtype).dtype)
     job = cu.CUSOLVER_EIG_MODE_NOVECTOR if vectors is None else cu.CUSOLVER_EIG_MODE_VECTOR
     triangle = cu.CUBLAS_FILL_MODE_LOWER if options["lower"] else cu.CUBLAS_FILL_MODE_UPPER
-    # This one is the fastest for a single matrix too. Its workspace grows with the count, so it gets a few at a time.
-    function, (whole, real) = "cusolverDn.xsyev_batched", (_DATA_TYPES[part.dtype.char] for part in (work, found))
-    head, at_once = (_default_parameters(), job, triangle, n, whole), min(count, max(_EIGH_ENTRIES // n**2, 1))
+    function, matrix_type, value_type = "cusolverDn.xsyev_batched", *(_DATA_TYPES[x.dtype.char] for x in (work, found))
+    head = _default_parameters(), job, triangle, n, matrix_type
+    at_once = min(max(_EIGH_ENTRIES // n**2, 1), _EIGH_MATRICES)
     starts = zip(each(work, count), each(found, count), each(codes, count), strict=True)
     for first, (matrix, w, code) in itertools.islice(enumerate(starts), 0, None, at_once):
         taken = min(at_once, count - first)
-        on_device, on_host = library.buffer_size(function, *head, 0, n, real, 0, whole, taken)
+        on_device, on_host = library.buffer_size(function, *head, 0, n, value_type, 0, matrix_type, taken)
         with plan.temporary_scratch():
-            room = plan.scratch(on_device, np.uint8), on_device, bytes(bytearray(on_host)), on_host
-        library.call(function, *head, matrix, n, real, w, whole, *room, code, taken)
+            workspace = plan.scratch(ceil_div(on_device, 4), np.int32)
+        plan.fill_zeros(workspace)  # cuSOLVER 11.7.1 gives wrong vectors otherwise.
+        room = workspace, on_device, bytes(bytearray(on_host)), on_host
+        library.call(function, *head, matrix, n, value_type, w, matrix_type, *room, code, taken)
     library.report_failures(codes, NOT_CONVERGED)
     plan.copy(values, found)
     if vectors is not None:

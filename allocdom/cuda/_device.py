@@ -78,11 +78,12 @@ class CudaDevice(Device):
     def has_library_for(self, name: str) -> bool:
         return name in self.backend.library_planners
 
-    def stream_after_all(self) -> Any:
+    def stream_after_all(self) -> Stream:
         if self.after_all is None:
             self.after_all = StreamAfterAll(self.index, "cuda-returns")
             self.after_all._share()  # That it is idle says nothing of its markers.
-        return self.after_all
+        stream: Stream = self.after_all
+        return stream
 
     def exchange_stream(self) -> Stream:
         """A stream that lasts, to hand to another library. It is idle, so that one buffer never delays another."""

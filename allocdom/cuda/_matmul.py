@@ -24,8 +24,8 @@ def _batch_step(matrices: Region) -> int | None:
     return step // matrices.dtype.itemsize if even and step >= 0 else None
 
 
-def _gemm_operand(plan: Plan, matrices: Region, batch: tuple[int, ...]) -> tuple[int, Region, int, int]:
-    """The flag, the memory, the leading dimension and the batch step."""
+def _gemm_operand(plan: Plan, matrices: Region, batch: tuple[int, ...]) -> tuple[int, tuple[Region, int], int]:
+    """The flag, the memory with its leading dimension, and the batch step."""
     is_walkable = _leading_dimension(matrices) or _leading_dimension(matrices.mT)
     if not (is_walkable and is_directly_usable(matrices, plan.dtype)):
         matrices = plan.packed(matrices, plan.dtype, private=True)
@@ -34,7 +34,7 @@ def _gemm_operand(plan: Plan, matrices: Region, batch: tuple[int, ...]) -> tuple
         matrices = plan.packed(matrices, private=True)
     by_rows = _leading_dimension(matrices)
     distance = by_rows or _leading_dimension(matrices.mT) or 1
-    return cu.CUBLAS_OP_N if by_rows else cu.CUBLAS_OP_T, matrices, distance, _batch_step(matrices) or 0
+    return cu.CUBLAS_OP_N if by_rows else cu.CUBLAS_OP_T, (matrices, distance), _batch_step(matrices) or 0
 
 
 def _plan_matmul(plan: Plan, options: Options, a: Region, b: Region, out: Region) -> bool:
@@ -56,14 +56,14 @@ def _plan_matmul(plan: Plan, options: Options, a: Region, b: Region, out: Region
         plan.fill_zeros(a)
         plan.fill_zeros(b)
 
-    a_flag, *left = _gemm_operand(plan, a, batch)
-    b_flag, *right = _gemm_operand(plan, b, batch)
+    a_flag, left, a_step = _gemm_operand(plan, a, batch)
+    b_flag, right, b_step = _gemm_operand(plan, b, batch)
     head = b_flag, a_flag, n, m, k, library.scalar(*options["alpha"])
     tail = library.scalar(*options["beta"]), c, _leading_dimension(c)
     if count == 1:
-        library.call("cublas.?gemm", *head, *right[:2], *left[:2], *tail)
+        library.call("cublas.?gemm", *head, *right, *left, *tail)
     else:
-        library.call("cublas.?gemm_strided_batched", *head, *right, *left, *tail, _batch_step(c), count)
+        library.call("cublas.?gemm_strided_batched", *head, *right, b_step, *left, a_step, *tail, _batch_step(c), count)
     plan.copy(out, c)
     return True
 

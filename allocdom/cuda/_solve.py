@@ -85,7 +85,9 @@ def _solve_general(library: Library, a: Region, x: Region) -> None:
     if _batches_elimination(count, n):
         host_code = bytes(bytearray(4))  # a new object, because the library writes 0 into it
         matrices, sides = library.pointers(a), library.pointers(x)
-        library.call("cublas.?getrs_batched", cu.CUBLAS_OP_N, n, columns, matrices, n, pivots, sides, n, host_code, count)
+        library.call(
+            "cublas.?getrs_batched", cu.CUBLAS_OP_N, n, columns, matrices, n, pivots, sides, n, host_code, count
+        )
     else:
         ignored = library.new_codes()
         for matrix, sides, order in zip(each(a, count), each(x, count), each(pivots, count), strict=True):

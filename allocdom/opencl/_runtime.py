@@ -52,7 +52,7 @@ def pointer(address: int, nbytes: int = 1) -> Any:
 def lent_pointer(block: Any) -> Any:
     """It keeps the block alive."""
     memory = (ctypes.c_char * block.size).from_address(block.ptr)
-    memory.block = block  # type: ignore[attr-defined]
+    memory.block = block
     return pyopencl().SVM(memory)
 
 

@@ -83,6 +83,10 @@ def test_decompositions(agree, dtype):
             agree(lambda a, mode=mode, **on: linalg.qr(a, mode=mode, **on), a)
 
 
+def test_eigh_of_more_matrices_than_one_call_takes(agree):
+    agree(linalg.eigh, positive_definite((300,), 2), slack=2000)
+
+
 @pytest.mark.parametrize("shape", [(6, 4), (4, 6)])
 def test_full_singular_vectors(dom, stream, shape):
     a = random_array(shape, "D")

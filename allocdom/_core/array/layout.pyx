@@ -90,7 +90,7 @@ cdef bint may_share(Layout* a, Layout* b) noexcept nogil:
     cdef uint64_t low_a, high_a, low_b, high_b
     if not (extent(a, &low_a, &high_a) and extent(b, &low_b, &high_b)) or high_a <= low_b or high_b <= low_a:
         return False
-    return not (interleaved(a, b, low_a, low_b) or interleaved(b, a, low_b, low_a))
+    return a.data == b.data or not (interleaved(a, b, low_a, low_b) or interleaved(b, a, low_b, low_a))
 
 
 cdef bint same_elements(Layout* a, Layout* b) noexcept nogil:

@@ -24,7 +24,7 @@ C_TYPES = {
 }  # fmt: skip
 HALVES = ("float16", "bfloat16")
 _COMPUTED_IN = {"float16": "float32", "bfloat16": "float32", "bool": "uint32"}  # These are only for storage.
-_FLOAT_LIMITS = {
+_FLOAT_LIMITS: dict[str, dict[str, object]] = {
     "float": {"EPSILON": "1.1920928955078125e-7f", "SQUARABLE": f"{2.0**60}f"},
     "double": {"EPSILON": 2.0**-52, "SQUARABLE": 2.0**500},
 }

@@ -35,6 +35,7 @@ static Stream *busy; /* the streams that have unfinished work */
 static long last_id = DEVICES, clock_ticks;
 static int captures[DEVICES], blocking_captures[DEVICES];
 long double_waits; /* how often the host has blocked on unfinished work */
+long double_skips_work; /* for timing the host alone */
 
 static Stream *new_stream(int device, int flags) {
     Stream *stream = malloc(sizeof *stream);
@@ -95,7 +96,7 @@ static int is_held(Stream *stream) { return stream->held && stream->first->is_ga
 static int run_one(Stream *stream) {
     Work *work = stream->first;
     if (!work || is_held(stream) || !has_passed(work->after)) return 0;
-    if (work->run) {
+    if (work->run && !double_skips_work) {
         expose_device_memory(stream->device, 1);
         work->run(work->payload);
         expose_device_memory(-1, 0);
