@@ -9,6 +9,7 @@ from benchmarks.timing import race
 
 ENOUGH_OF_A_COPY = 0.80
 ENOUGH_OF_GEMM = 0.85
+ENOUGH_OF_A_GPU_COPY = 0.60
 
 
 _best_rates = {}
@@ -32,6 +33,8 @@ def copy_seconds(bytes_moved):
 
 def compare_with_limits(case, result):
     """For a row under its target: a ratio that would pass the machine's limit is not asked for."""
+    if share := case.gpu_copy_seconds / result.ours:
+        result.note, result.at_limit = f"{share:.0%} of the card's bandwidth", share >= ENOUGH_OF_A_GPU_COPY
     if not (case.threaded and case.bytes_moved):
         return
     of_copy = copy_seconds(case.bytes_moved) / result.ours

@@ -19,6 +19,7 @@ class Case:
     flops: float = 0
     single_precision: bool = False
     threaded: bool = False
+    gpu_copy_seconds: float = 0  # what moving the row's bytes takes at the card's bandwidth
 
 
 @dataclass
