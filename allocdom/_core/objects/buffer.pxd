@@ -1,5 +1,5 @@
-from allocdom._core.objects.array_methods cimport ArrayMethods
+from allocdom._core.objects.facts cimport Facts
 
 
-cdef class Buffer(ArrayMethods):
+cdef class Buffer(Facts):
     pass

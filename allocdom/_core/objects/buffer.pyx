@@ -1,4 +1,4 @@
-"""`Buffer`: what users call on a view."""
+"""`Buffer`, and its methods that reach the data: indexing, guards, exports and copies."""
 
 import numpy as np
 
@@ -8,16 +8,15 @@ from cpython.ref cimport Py_DECREF
 
 from allocdom._core.array.dtypes cimport descr_of, dtype_id_of
 from allocdom._core.array.indexing cimport apply_index, apply_reshape, is_fortran
-from allocdom._core.array.layout cimport Dims, Layout, as_tuple, element_count, is_only_fortran, is_packed
+from allocdom._core.array.layout cimport Dims, Layout, as_tuple, is_only_fortran
 from allocdom._core.base.system cimport bookkeeping_lock
 from allocdom._core.base.waiting cimport deadline_of
 from allocdom._core.budgets.budget cimport Owner
-from allocdom._core.dispatch.queue cimport is_busy
 from allocdom._core.dispatch.transfer cimport assign, duplicate, read_element, write_element
 from allocdom._core.memory.places cimport DEVICE_ONLY, SHARED, Place, choose_place
 from allocdom._core.numpy.index_arrays cimport gather, is_basic, scatter
+from allocdom._core.objects.facts cimport packed, size_of
 from allocdom._core.objects.operators cimport operator_table
-from allocdom._core.objects.printing cimport buffer_format, buffer_repr, buffer_str
 from allocdom._core.objects.view_methods cimport derive, scratch_layout, transposed
 from allocdom._core.ownership.access cimport free_allocation, meet_obstacle
 from allocdom._core.ownership.admission cimport acting_for
@@ -25,12 +24,7 @@ from allocdom._core.ownership.allocation cimport STREAM_READ, STREAM_WRITE, plac
 from allocdom._core.ownership.guards cimport new_guard
 from allocdom._core.ownership.holds cimport is_watched
 from allocdom._core.ownership.leases cimport export_to, leased_array, new_export
-from allocdom._core.ownership.view cimport READONLY, View, check_not_freed, layout_of, owner_of, set_buffer_type
-
-
-cdef inline bint packed(View view, bint fortran) noexcept:
-    cdef Layout layout = layout_of(view)
-    return is_packed(&layout, fortran)
+from allocdom._core.ownership.view cimport View, layout_of, set_buffer_type
 
 
 cdef inline bint keeps_fortran(View view) noexcept:
@@ -59,11 +53,6 @@ cdef object flattened(View view, object order, bint copy):
     return derive(view, &layout, view.dtype_id)
 
 
-cdef inline Py_ssize_t size_of(View view) noexcept:
-    cdef Layout layout = layout_of(view)
-    return element_count(&layout)
-
-
 cdef inline bint is_plain_element(View view, object value) noexcept:
     return not (view.allocation.flags & DEVICE_ONLY or is_watched(view.allocation) or isinstance(value, View))
 
@@ -77,7 +66,7 @@ cdef object backend_of(View view, str wanted, type error):
 
 @cython.final
 @cython.no_gc
-cdef class Buffer(ArrayMethods):
+cdef class Buffer(Facts):
     """A typed, strided view of an allocation. Buffers come from a `Domain`.
 
     A buffer is also an everyday array. It has ndarray's operators, indexing and common methods, such as `sum`, `mean`,
@@ -91,97 +80,6 @@ cdef class Buffer(ArrayMethods):
     <Buffer float64 (2,), host, domain 'docs': [4. 2.]>
     """
 
-    @property
-    def shape(self):
-        """The length of each axis."""
-        return as_tuple(&self.dims[0], self.dimensions)
-
-    @property
-    def strides(self):
-        """In bytes."""
-        return as_tuple(&self.dims[0] + self.dimensions, self.dimensions)
-
-    @property
-    def dtype(self):
-        """NumPy's dtype for the elements."""
-        return descr_of(self.dtype_id)
-
-    @property
-    def itemsize(self):
-        """Bytes in one element."""
-        return self.item_bytes
-
-    @property
-    def ndim(self):
-        """The number of axes."""
-        return self.dimensions
-
-    @property
-    def size(self):
-        """The number of elements."""
-        return size_of(self)
-
-    @property
-    def nbytes(self):
-        """Bytes in this view's elements."""
-        return size_of(self) * self.item_bytes
-
-    @property
-    def kind(self):
-        """"host", "shared", "pinned", "managed" or "device"."""
-        return place_of(self.allocation).kind
-
-    @property
-    def device(self):
-        """The GPU's number, and 0 for host memory."""
-        return place_of(self.allocation).device
-
-    @property
-    def domain(self):
-        """The owner."""
-        return owner_of(self)
-
-    @property
-    def allocation_id(self):
-        """The same for all views of one allocation, and never reused."""
-        return self.allocation.id
-
-    @property
-    def address(self):
-        """The address of the first element."""
-        check_not_freed(self, None)
-        return <size_t>self.data
-
-    @property
-    def alignment(self):
-        """The largest power of two that divides the first element's address."""
-        return <size_t>self.data & -<size_t>self.data
-
-    @property
-    def c_contiguous(self):
-        """Whether the elements are packed in C order."""
-        return packed(self, False)
-
-    @property
-    def f_contiguous(self):
-        """Whether the elements are packed in Fortran order."""
-        return packed(self, True)
-
-    @property
-    def readonly(self):
-        """Whether writing through this view is refused."""
-        return self.flags & READONLY != 0
-
-    @property
-    def freed(self):
-        """Whether `free()` has ended the allocation."""
-        return self.allocation.buffers == 0
-
-    @property
-    def busy(self):
-        """Whether a stream has unfinished work on any of these elements."""
-        return is_busy(self)
-
     def __len__(self):
         if self.dimensions == 0:
             raise TypeError("a 0-d buffer has no length")
@@ -190,15 +88,6 @@ cdef class Buffer(ArrayMethods):
     def __iter__(self):
         len(self)  # A 0-d buffer is refused.
         return PySeqIter_New(self)
-
-    def __repr__(self):
-        return buffer_repr(self)
-
-    def __str__(self):
-        return buffer_str(self)
-
-    def __format__(self, str specification):
-        return buffer_format(self, specification)
 
     def __getitem__(self, index):
         cdef Dims dims

@@ -195,3 +195,23 @@ def test_a_long_queue_on_one_buffer(dom, manual):
     for _ in range(10_000):
         manual.submit(np.add, buffer, one, buffer, write=[buffer])
     assert (manual.complete(), buffer[0]) == (10_000, 10_000)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_thousands_of_failures_on_rows_of_one_buffer(dom, manual, order):
+    buffer = dom.zeros((4000, 3), order=order)
+    for row in buffer[::2]:
+        manual.submit(fail, row, write=[row])
+    assert manual.complete() == 2000 and not buffer[1::2].numpy().any()
+    with pytest.raises(KeyError):
+        buffer[3998].numpy()
+    manual.forget_failures()
+
+
+def test_a_chain_of_many_streams(dom):
+    buffer, one, go = dom.zeros(1), dom.ones(1), threading.Event()
+    ad.Stream().submit(go.wait, write=[buffer])
+    for _ in range(800):
+        ad.Stream().submit(np.add, buffer, one, buffer, write=[buffer])
+    go.set()
+    assert buffer.numpy()[0] == 800

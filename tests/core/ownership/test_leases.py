@@ -244,3 +244,14 @@ def test_a_guard_on_each_of_many_columns(dom):
         for view in (buffer[1, 1998:], buffer[1:, 3:5], buffer.reshape(-1)[1999:2001], buffer.reshape(6, -1)[1:, 4]):
             with pytest.raises(M):
                 view.numpy()
+
+
+@pytest.mark.parametrize(("kind", "count"), [("host", 32_000), ("shared", 4000)])
+def test_a_guard_on_each_of_many_blocks_that_span_each_other(dom, kind, count):
+    buffer = dom.zeros((3, 3, count), kind=kind)
+    with contextlib.ExitStack() as stack:
+        for i in range(count):
+            stack.enter_context(buffer[:2, :2, i].write())[...] = 1
+        with pytest.raises(M):
+            buffer[1, 1, count // 2]
+    assert buffer.numpy().sum() == 4 * count
