@@ -1,4 +1,3 @@
-from allocdom._core.dispatch.call cimport Call
 from allocdom._core.dispatch.operation cimport MAX_OPTIONS_BYTES
 from allocdom._core.dispatch.signature cimport MAX_OPERANDS
 from allocdom._cpu.host_routine cimport HostRoutine
@@ -9,6 +8,8 @@ cdef enum Form:
 
 # Decides from NumPy's lengths, of which the first is the batch's, whether a call is worth a closer look.
 ctypedef bint (*Filter)(const Py_ssize_t* lengths) noexcept nogil
+# Decides from the results whether they can stand for NumPy's.
+ctypedef bint (*Check)(char** args, const Py_ssize_t* lengths, const Py_ssize_t* steps) noexcept nogil
 
 
 cdef class Replacement:
@@ -20,6 +21,5 @@ cdef class Replacement:
     cdef int arguments[MAX_OPERANDS]  # NumPy's, for each operand of the routine
     cdef Form forms[MAX_OPERANDS]
     cdef Filter may_win
+    cdef Check can_stand
     cdef int reported_flags  # the floating-point exceptions that NumPy would tell the user of
-
-    cdef int prepare(self, Call* call, char** args, const Py_ssize_t* lengths, const Py_ssize_t* steps) except -1

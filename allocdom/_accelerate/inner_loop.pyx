@@ -1,21 +1,24 @@
 """Replaces the inner loops of NumPy's generalized ufuncs with our routines.
 
-Whatever is unusual goes to NumPy's own loop: sizes that we would hand to LAPACK anyway, input that is not finite, and
-each matrix that fails or is ill-conditioned. So errors, warnings and NaN stay NumPy's.
+Whatever is unusual goes to NumPy's own loop: sizes that we would hand to LAPACK anyway, and each matrix that is not
+finite, fails or is ill-conditioned. So errors, warnings and NaN stay NumPy's.
 """
 
 import numpy as np
 
 cimport numpy as cnp
 from cpython.object cimport PyObject
+from libc.math cimport isfinite
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
+from allocdom._accelerate.replay cimport LoopCall, remember, replay
 from allocdom._core.array.dtypes cimport dtype_table
 from allocdom._core.array.layout cimport Layout
-from allocdom._core.dispatch.call cimport FRESH, READS, WRITES, Operand, begin, end
+from allocdom._core.dispatch.call cimport FRESH, READS, WRITES, Call, Operand, begin, end
 from allocdom._cpu.batch cimport Batch
 from allocdom._cpu.host_routine cimport begin_batch, plan_batch, run_plan
+from allocdom._cpu.kernels cimport Job, Stack
 
 cnp.import_array()
 cnp.import_umath()
@@ -34,7 +37,7 @@ cdef extern from "trampolines.h" nogil:
 
 cdef extern from "numpy/ufuncobject.h":
     ctypedef struct PyUFuncObject:
-        int nargs, core_num_dim_ix
+        int nin, nargs, core_num_dim_ix
         int* core_num_dims
         int* core_dim_ixs
         int* core_offsets
@@ -48,12 +51,19 @@ cdef struct Loop:
     PyUFuncObject* gufunc
     InnerLoop original
     Filter may_win
-    int dtype_id, reported_flags
+    Check can_stand
+    int dtype_id, reported_flags, step_count
+    bint in_place  # The gufunc overwrites its first argument.
+    bint is_complex_product
     int dtypes[MAX_OPERANDS]
     long long served, passed_on
 
+cdef enum Outcome:
+    DECLINED, DONE, NOT_FINITE
+
 cdef Loop loops[TRAMPOLINE_COUNT]
 cdef list replacements = []  # one for each loop
+cdef Py_ssize_t SHORTEST_STRETCH = 4  # of finite matrices, that is worth a call of its own
 cdef int USER_FLAGS = FE_DIVBYZERO | FE_INVALID | FE_OVERFLOW | FE_UNDERFLOW
 cdef dict FORMS = {"": AS_GIVEN, "row": ROW, "column": COLUMN, "number": NUMBER}
 
@@ -73,10 +83,6 @@ cdef class Replacement:
         memcpy(self.options, <void*>options, routine.options_size)
         for slot, operand in enumerate(operands.split()):
             self.arguments[slot], self.forms[slot] = int(operand[0]), FORMS[operand[1:]]
-
-    cdef int prepare(self, Call* call, char** args, const Py_ssize_t* lengths, const Py_ssize_t* steps) except -1:
-        """Completes the call from any other arguments. Returns whether we take it."""
-        return True
 
 
 cdef inline bint describe_operand(
@@ -99,26 +105,50 @@ cdef inline bint describe_operand(
     return layout.shape[0] and layout.shape[1] and layout.shape[2]
 
 
-cdef bint run_routine(HostRoutine routine, Call* call, int** info) except -1:
-    """Returns whether the results are there, but for any matrices that have a code in `info`."""
+cdef void multiply_and_scan(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil:
+    """BLAS turns a complex infinity into NaN, with a warning. We would not, and no flag would show it."""
+    job.kernels.matmul(job, stacks, count, workspace)
+    job.kernels.scan(job, &stacks[2], count, NULL)
+
+
+cdef void multiply_shared_and_scan(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) noexcept nogil:
+    job.kernels.matmul_shared(job, stacks, count, workspace)
+    job.kernels.scan(job, &stacks[2], count, NULL)
+
+
+cdef Outcome outcome_of(Job* job, int** info) noexcept nogil:
+    """DONE means that the results are there, but for any matrices that have a code in `info`."""
+    info[0] = job.info
+    if job.saw_nonfinite:
+        return NOT_FINITE
+    return DONE if job.info or not (job.saw_failure or job.saw_warning) else DECLINED
+
+
+cdef int run_routine(LoopCall* given, Call* call, int** info) except -1:
+    cdef Loop* loop = <Loop*>given.loop
+    cdef Replacement replacement = <Replacement>loop.replacement
     cdef Batch batch
-    if routine.run_small(call):
-        return True
-    begin_batch(&batch, routine, call)
-    plan_batch(&batch, routine)
+    if not loop.is_complex_product and replacement.routine.run_small(call):
+        return DONE
+    begin_batch(&batch, replacement.routine, call)
+    plan_batch(&batch, replacement.routine)
     if batch.plan.uses_lapack:  # NumPy has its own, and two sets of BLAS threads would fight for the cores.
-        return False
+        return DECLINED
+    if loop.is_complex_product:
+        is_shared = batch.plan.kernel == batch.job.kernels.matmul_shared
+        batch.plan.kernel = &multiply_shared_and_scan if is_shared else &multiply_and_scan
     batch.interruptible = False  # An inner loop cannot raise.
     try:
         run_plan(&batch)
     finally:
-        info[0] = batch.job.info
-    return not batch.job.saw_nonfinite and (info[0] != NULL or not (batch.job.saw_failure or batch.job.saw_warning))
+        outcome = outcome_of(&batch.job, info)
+    if outcome == DONE and not loop.in_place:
+        remember(given, &batch, replacement.arguments)
+    return outcome
 
 
-cdef bint attempt(
-    Loop* loop, char** args, const Py_ssize_t* lengths, const Py_ssize_t* steps, int** info
-) noexcept with gil:
+cdef Outcome plan_and_run(LoopCall* given, int** info) noexcept with gil:
+    cdef Loop* loop = <Loop*>given.loop
     cdef Replacement replacement = <Replacement>loop.replacement
     cdef HostRoutine routine = replacement.routine
     cdef Operand operands[MAX_OPERANDS]
@@ -134,61 +164,133 @@ cdef bint attempt(
         operand.mode = READS if slot < routine.signature.inputs else WRITES | FRESH
         operand.layout.shape, operand.layout.strides = &dims[slot][0], &dims[slot][3]
         operand.layout.itemsize = dtype_table[operand.dtype_id].itemsize
-        if not describe_operand(operand, loop, slot, args, lengths, steps):
-            return False
-        # NumPy's loop could not start again from an input that we have overwritten.
-        if slot and replacement.arguments[slot] == replacement.arguments[0]:
-            operand.mode = WRITES  # The gufunc works in place. For such an output, the input is scanned first.
-        elif slot and operand.mode & WRITES and operand.layout.data == operands[0].layout.data:
-            return False
+        if not describe_operand(operand, loop, slot, given.args, given.lengths, given.steps):
+            return DECLINED
+    if loop.in_place:
+        operands[1].mode = WRITES  # For an output that is not fresh, the input is scanned before any of it is lost.
     call.operands, call.count = operands, routine.signature.count
     try:
-        return replacement.prepare(&call, args, lengths, steps) and run_routine(routine, &call, info)
+        return <Outcome>run_routine(given, &call, info)
     except MemoryError:
-        return False
+        return DECLINED
     finally:
         call.operands, call.count = call.storage, 0
         end(&call)
 
 
-cdef void redo_matrices(
-    Loop* loop, char** args, const Py_ssize_t* lengths, const Py_ssize_t* steps, void* data, int* info
+cdef inline bint overwrites_an_input(LoopCall* call) noexcept nogil:
+    """NumPy's loop could not start again from an input that we have overwritten."""
+    cdef PyUFuncObject* gufunc = (<Loop*>call.loop).gufunc
+    cdef int source, target
+    for source in range(gufunc.nin):
+        for target in range(gufunc.nin, gufunc.nargs):
+            if call.args[source] == call.args[target]:
+                return True
+    return False
+
+
+cdef void run_original(LoopCall* call, Py_ssize_t first, Py_ssize_t count, void* data) noexcept nogil:
+    cdef char* args[MAX_OPERANDS]
+    cdef Py_ssize_t lengths[MAX_OPERANDS]
+    if count:
+        select_matrices(call, first, count, args, lengths)
+        (<Loop*>call.loop).original(args, lengths, call.steps, data)
+
+
+cdef LoopCall select_matrices(
+    LoopCall* call, Py_ssize_t first, Py_ssize_t count, char** args, Py_ssize_t* lengths
 ) noexcept nogil:
-    cdef char* one[MAX_OPERANDS]
-    cdef Py_ssize_t shape[MAX_OPERANDS]
+    """A part of the call, which is described in `args` and `lengths`."""
+    cdef int argument
+    memcpy(lengths, call.lengths, call.length_count * sizeof(Py_ssize_t))
+    lengths[0] = count
+    for argument in range((<Loop*>call.loop).gufunc.nargs):
+        args[argument] = call.args[argument] + first * call.steps[argument]
+    return LoopCall(call.loop, args, lengths, call.steps, call.length_count, call.step_count)
+
+
+cdef Outcome attempt(LoopCall* call, void* data) noexcept nogil:
+    """Unless it is DONE, the call has left no trace but in its outputs."""
+    cdef Loop* loop = <Loop*>call.loop
+    cdef Job job
+    cdef int* info = NULL
     cdef Py_ssize_t matrix
-    cdef int i
-    memcpy(shape, lengths, (1 + loop.gufunc.core_num_dim_ix) * sizeof(Py_ssize_t))
-    shape[0] = 1
-    for matrix in range(lengths[0]):
-        if info[matrix]:
-            for i in range(loop.gufunc.nargs):
-                one[i] = args[i] + matrix * steps[i]
-            loop.original(one, shape, steps, data)
-
-
-cdef inline void restore_flags(int before) noexcept nogil:
+    if (loop.may_win and not loop.may_win(call.lengths)) or overwrites_an_input(call):
+        return DECLINED
+    cdef int before = fetestexcept(USER_FLAGS)
+    cdef Outcome outcome = outcome_of(&job, &info) if replay(call, &job) else plan_and_run(call, &info)
     cdef int added = fetestexcept(USER_FLAGS) & ~before
+    # Unused lanes raise flags too. So if ours would be seen, NumPy's loop finds out which are real.
+    if outcome == DONE and (
+        added & loop.reported_flags or loop.can_stand and not loop.can_stand(call.args, call.lengths, call.steps)
+    ):
+        outcome = DECLINED
+    if outcome == DONE and loop.reported_flags:
+        added &= ~FE_UNDERFLOW
     if added:
         feclearexcept(added)
+    for matrix in range(call.lengths[0] if info and outcome == DONE else 0):
+        if info[matrix]:
+            run_original(call, matrix, 1, data)
+    free(info)
+    return outcome
+
+
+cdef bint has_finite_inputs(LoopCall* call, Py_ssize_t matrix) noexcept nogil:
+    """For a routine of `numpy.linalg`, whose inputs are all in double precision."""
+    cdef Loop* loop = <Loop*>call.loop
+    cdef Py_ssize_t shape[2]
+    cdef Py_ssize_t strides[2]
+    cdef Py_ssize_t i, j
+    cdef int argument, axis, at, last = loop.dtype_id == cnp.NPY_CDOUBLE
+    cdef double* element
+    for argument in range(loop.gufunc.nin):
+        shape[0], shape[1], strides[0], strides[1] = 1, 1, 0, 0
+        for axis in range(loop.gufunc.core_num_dims[argument]):
+            at = loop.gufunc.core_offsets[argument] + axis
+            shape[axis] = call.lengths[1 + loop.gufunc.core_dim_ixs[at]]
+            strides[axis] = call.steps[loop.gufunc.nargs + at]
+        start = call.args[argument] + matrix * call.steps[argument]
+        for i in range(shape[0]):
+            for j in range(shape[1]):
+                element = <double*>(start + i * strides[0] + j * strides[1])
+                if not (isfinite(element[0]) and isfinite(element[last])):
+                    return False
+    return True
+
+
+cdef bint serve_around_gaps(LoopCall* call, void* data) noexcept with gil:
+    """Missing data is common, so only the matrices that hold it go to NumPy. Returns whether we did any other.
+
+    The GIL is taken once here, and not again for each stretch.
+    """
+    cdef char* args[MAX_OPERANDS]
+    cdef Py_ssize_t lengths[MAX_OPERANDS]
+    cdef Py_ssize_t count = call.lengths[0], served = 0, start = 0, stop
+    cdef LoopCall stretch
+    cdef bint did_any = False
+    while start < count:
+        stop = start
+        while stop < count and has_finite_inputs(call, stop):
+            stop += 1
+        stretch = select_matrices(call, start, stop - start, args, lengths)
+        if stop - start >= SHORTEST_STRETCH and attempt(&stretch, data) == DONE:
+            run_original(call, served, start - served, data)
+            served, did_any = stop, True
+        start = stop + 1
+    run_original(call, served, count - served, data)
+    return did_any
 
 
 cdef void serve(int number, char** args, const Py_ssize_t* lengths, const Py_ssize_t* steps, void* data) noexcept nogil:
     cdef Loop* loop = &loops[number]
-    cdef int* info = NULL
-    cdef int before, reported = loop.reported_flags
-    cdef bint done = False
-    if lengths[0] and (loop.may_win == NULL or loop.may_win(lengths)):
-        # Unused lanes raise flags too. So if ours would be seen, NumPy's loop finds out which are real.
-        before = fetestexcept(USER_FLAGS)
-        done = attempt(loop, args, lengths, steps, &info) and not fetestexcept(reported & ~before)
-        restore_flags(before | (FE_UNDERFLOW if done and reported else 0))
-    if not done:
+    cdef LoopCall call = LoopCall(loop, args, lengths, steps, 1 + loop.gufunc.core_num_dim_ix, loop.step_count)
+    cdef Outcome outcome = attempt(&call, data) if lengths[0] else DECLINED
+    if outcome == NOT_FINITE and lengths[0] > SHORTEST_STRETCH and not loop.is_complex_product:
+        outcome = DONE if serve_around_gaps(&call, data) else DECLINED
+    elif outcome != DONE:
         loop.original(args, lengths, steps, data)
-    elif info:
-        redo_matrices(loop, args, lengths, steps, data, info)
-    free(info)
-    count_one(&loop.served if done else &loop.passed_on, 1)
+    count_one(&loop.served if outcome == DONE else &loop.passed_on, 1)
 
 
 trampoline_target = serve
@@ -210,7 +312,10 @@ def register(Replacement replacement):
         loop = &loops[len(replacements)]
         loop.replacement, loop.gufunc = <PyObject*>replacement, <PyUFuncObject*>gufunc
         loop.may_win, loop.reported_flags = replacement.may_win, replacement.reported_flags
-        loop.dtype_id = np.dtype(letter).num
+        loop.dtype_id, loop.can_stand = np.dtype(letter).num, replacement.can_stand
+        loop.in_place = replacement.arguments[1] == replacement.arguments[0]
+        loop.is_complex_product = letter in "FD" and replacement.routine.name == "matmul"
+        loop.step_count = gufunc.nargs + sum([loop.gufunc.core_num_dims[slot] for slot in range(gufunc.nargs)])
         for slot, each in enumerate(found[letter]):
             loop.dtypes[slot] = np.dtype(each).num
         replacements.append(replacement)

@@ -9,7 +9,7 @@ from allocdom._cpu.options.eigh cimport ALL_VALUES, EighOptions
 from allocdom._cpu.options.matmul cimport MatmulOptions
 from allocdom._cpu.options.qr cimport PACKED, UNPACKED, QrOptions
 from allocdom._cpu.options.solve cimport FULL, GENERAL, SolveOptions
-from allocdom._cpu.options.svd cimport DIVIDE_AND_CONQUER, VALUES, VECTORS, SvdOptions
+from allocdom._cpu.options.svd cimport DIVIDE_AND_CONQUER, LEAST_SQUARES, VALUES, VECTORS, SvdOptions
 
 import allocdom.linalg  # no-cython-lint: it declares the routines
 from allocdom._cpu.host_routine import declared
@@ -61,6 +61,28 @@ cdef Replacement linear(str function, str gufunc, str signature, tuple routine, 
     )
 
 
+cdef bint lstsq_may_win(const Py_ssize_t* lengths) noexcept nogil:
+    return lengths[0] == 1 and lengths[1] > lengths[2]
+
+
+cdef bint has_clear_rank(char** args, const Py_ssize_t* lengths, const Py_ssize_t* steps) noexcept nogil:
+    """Whether the rank is full by a wide margin. Near the cutoff, rounding would decide the whole solution."""
+    cdef double cutoff = (<double*>args[2])[0], largest = (<double*>args[6])[0]
+    cdef double smallest = (<double*>(args[6] + (lengths[2] - 1) * steps[14]))[0]
+    return smallest > 2 * cutoff * largest and smallest > 1e-12 * largest
+
+
+cdef Replacement least_squares():
+    cdef SvdOptions options = SvdOptions(CHECKED, LEAST_SQUARES, DIVIDE_AND_CONQUER, 0, -1)
+    cdef Replacement replacement = linear(
+        "lstsq", "lstsq", "(m,n),(m,nrhs),()->(n,nrhs),(nrhs),(),(p)",
+        ("lstsq", "x(n,k?), residues(k?), rank():int64, s(min):real"), &options, "0 1 3 4 5 6",
+    )
+    # For complex numbers our residues are complex, as SciPy's are, and NumPy's are real.
+    replacement.dtypes, replacement.may_win, replacement.can_stand = "d", lstsq_may_win, has_clear_rank
+    return replacement
+
+
 def replacements():
     cdef CholeskyOptions lower = CholeskyOptions(CHECKED, True), upper = CholeskyOptions(CHECKED, False)
     cdef SolveOptions solves = SolveOptions(CHECKED, GENERAL, FULL, False, False, False, False, False, True)
@@ -96,4 +118,5 @@ def replacements():
         linear("svd", "svd", "(m,n)->(p)", ("svdvals", "s(min):real"), &values, "0 1"),
         linear("svd", "svd_s", "(m,n)->(m,p),(p),(p,n)", thin_svd, &vectors, "0 1 2 3"),
         linear("svd", "svd_f", "(m,n)->(m,m),(p),(n,n)", full_svd, &vectors, "0 1 2 3"),
+        least_squares(),
     ]

@@ -1,7 +1,7 @@
 """Puts our routines in `scipy.linalg`, now or when it is first imported.
 
-A stand-in takes only plain calls on plain arrays. If ours raises or warns, SciPy's routine gets the call, so that
-errors and warnings stay SciPy's.
+A stand-in takes only plain calls on plain arrays. If ours raises, warns or overflows, SciPy's routine gets the call, so
+that errors, warnings and NaN stay SciPy's.
 """
 
 import functools
@@ -21,6 +21,11 @@ from allocdom._core.base.loading import load
 from allocdom.linalg._failures import raises_warnings
 
 cnp.import_array()
+
+cdef extern from "<fenv.h>" nogil:
+    enum: FE_OVERFLOW
+    int feclearexcept(int flags)
+    int fetestexcept(int flags)
 
 # For each routine: the leading parameters, the keywords besides those, and the largest order at which ours is faster.
 # No `overwrite_*` is listed, since SciPy could not start again from an input that we have overwritten.
@@ -46,8 +51,6 @@ cdef dict ROUTINES = {
 }
 # SciPy's `inv` leaves the input in the triangle that other structures do not use.
 cdef frozenset STRUCTURES = frozenset([None, "gen", "general", "pos", "sym", "her"])
-# For a batch, SciPy returns the results of these in a list.
-cdef frozenset LISTED = frozenset(["cho_factor", "eigh", "lu_factor", "polar"])
 cdef tuple REFUSALS = (ValueError, TypeError, NotImplementedError, np.linalg.LinAlgError, Warning)
 
 cdef bint active = False
@@ -76,16 +79,25 @@ def as_listed(first, second):
     return [first, second] if max(first.ndim, second.ndim) > 2 else (first, second)
 
 
+def with_array_residues(x, residues, rank, s):
+    return x, np.asarray(residues), rank, s
+
+
+# What gives a tuple of ours the types that SciPy's results have. For a batch, some come in a list.
+cdef dict CONVERSIONS = dict.fromkeys(["cho_factor", "eigh", "lu_factor", "polar"], as_listed)
+CONVERSIONS["lstsq"] = with_array_residues
+
+
 @cython.final
 cdef class StandIn:
     cdef dict __dict__
     cdef object __weakref__
-    cdef object ours
+    cdef object ours, conversion
     cdef readonly object original
     cdef str first_parameter
     cdef frozenset keywords
     cdef Py_ssize_t positional, largest_order
-    cdef bint takes_factors, lists_results
+    cdef bint takes_factors
     cdef readonly long long served, passed_on
 
     def __init__(self, str name, original):
@@ -93,7 +105,7 @@ cdef class StandIn:
         self.ours, self.original = getattr(linalg, name), original
         self.positional, self.keywords = len(leading.split()), frozenset(f"{leading} {keywords}".split())
         self.first_parameter = leading.split()[0]
-        self.takes_factors, self.lists_results = name in ("cho_solve", "lu_solve"), name in LISTED
+        self.takes_factors, self.conversion = name in ("cho_solve", "lu_solve"), CONVERSIONS.get(name)
         functools.update_wrapper(self, original)
 
     cdef bint takes(self, tuple args, dict kwargs) except -1:
@@ -121,10 +133,13 @@ cdef class StandIn:
     def __call__(self, *args, **kwargs):
         if active and self.takes(args, kwargs):
             token = raises_warnings.set(True)
+            if fetestexcept(FE_OVERFLOW):
+                feclearexcept(FE_OVERFLOW)
             try:
                 result = self.ours(*args, **({**kwargs, "check_finite": True} if "check_finite" in kwargs else kwargs))
-                self.served += 1
-                return as_listed(*result) if self.lists_results and type(result) is tuple else result
+                if not fetestexcept(FE_OVERFLOW):
+                    self.served += 1
+                    return self.conversion(*result) if self.conversion and type(result) is tuple else result
             except REFUSALS:
                 pass
             finally:

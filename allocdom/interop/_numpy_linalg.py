@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.linalg._linalg import EighResult, QRResult, SlogdetResult, SVDResult
+from numpy.linalg._linalg import EighResult, QRResult, SVDResult
 
 from allocdom import linalg
 from allocdom._core.numpy.results import as_scalar
@@ -98,7 +98,8 @@ def _det(a: Any) -> Any:
 
 @_serves(np.linalg.slogdet)
 def _slogdet(a: Any) -> Any:
-    return SlogdetResult(*linalg.slogdet(a))
+    result = linalg.slogdet(a)  # It lets NaN through, but gives it another sign than NumPy does.
+    return result if (result[1] < np.inf).all() else NotImplemented
 
 
 @_serves(np.linalg.eigh)

@@ -85,6 +85,44 @@ def test_numpys_errors_warnings_and_nan_stay(name, fault, count):
     compare(lambda: NUMPY_CALLS[name](a, a))
 
 
+@pytest.mark.parametrize("name", ["cholesky", "solve", "inv", "det", "qr"])
+@pytest.mark.parametrize("dtype", "dD")
+def test_only_the_matrices_with_missing_data_are_numpys(name, dtype):
+    a = positive_definite((60,), 3, dtype)
+    b = a[:, ::-1].copy()
+    a[[0, 20, 21, 24], 2, 1], b[[40, 59], 0, 2] = np.nan, np.inf
+    compare(lambda: NUMPY_CALLS[name](a, b))
+    with ad.accelerate(), np.errstate(invalid="ignore"):
+        assert np.array_equal(np.linalg.det(a)[1:20], np.linalg.det(a[1:20]))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("value", [np.inf, np.nan])
+def test_products_of_what_is_not_finite_are_numpys(dtype, value):
+    a, b = random_array((50, 3, 3), dtype), random_array((50, 3, 3), dtype, 1)
+    a[3, 0, 0] = value
+    compare(lambda: (a @ b, b @ a, a @ b[0], np.concatenate([a, a]).reshape(-1, 3) @ b[0], np.matvec(a, b[:, 0])))
+
+
+@pytest.mark.parametrize("fault", [1, 0, np.nan, 1e200])
+@pytest.mark.parametrize("count", [40, 4000])
+def test_a_batch_that_numpy_cuts_into_like_calls(fault, count):
+    a = positive_definite((5, count + 1), 3)[:, 1:]
+    a[3, 7] *= fault
+    for call in (lambda: a @ a[0], lambda: np.linalg.det(a), lambda: np.linalg.solve(a, a[0])):
+        assert compare(call) >= 4
+
+
+def test_lstsq_is_served_unless_its_rank_is_in_doubt():
+    a, b = random_array((12, 3)), random_array((12, 2), seed=1)
+    for rhs in (b, b[:, 0]):
+        assert compare(lambda rhs=rhs: (np.linalg.lstsq(a, rhs), np.linalg.lstsq(a[::-2], rhs[::2], -1))) == 2
+    assert compare(lambda: np.polyfit(a[:, 0], b, 2, full=True)) == 1
+    dependent = np.column_stack([a, a[:, 0] + a[:, 1]])
+    for call in [(dependent, b), (a, b, 0.9), (a, b, 2), (a.T, b[:3]), (a, b * np.nan)]:
+        assert compare(lambda call=call: np.linalg.lstsq(*call)) == 0
+
+
 def test_a_matrix_that_is_singular_to_working_precision_is_numpys():
     a = np.tile(np.eye(3), (30, 1, 1))
     a[7] = np.arange(1, 10).reshape(3, 3) / 10
@@ -121,6 +159,7 @@ SCIPY_CALLS = {
     "qr": lambda la, a, b: (la.qr(b), la.qr(b, mode="economic"), la.qr(b, mode="r")),
     "eigh": lambda la, a, b: (up_to_sign(la.eigh(a)), la.eigvalsh(a, subset_by_index=[0, 1])),
     "svd": lambda la, a, b: (up_to_sign(la.svd(b, False)), la.svdvals(b), la.pinv(b), la.polar(b), la.lstsq(b, a)),
+    "lstsq": lambda la, a, b: la.lstsq(b, np.arange(4, dtype=b.dtype)),
     "expm": lambda la, a, b: la.expm(-a / 8),
 }
 
@@ -140,6 +179,11 @@ def test_scipy_gives_the_same_results(name, dtype, batch):
 @pytest.mark.parametrize("diagonal", [0, np.nan, 1e-30])
 def test_scipys_errors_and_warnings_stay(name, diagonal):
     compare(lambda: SCIPY_CALLS[name](scipy.linalg, np.diag([1, diagonal, 1.0]), np.ones((3, 2))))
+
+
+def test_what_overflows_is_scipys():
+    a = 1e160 * random_array((9, 3, 3))
+    assert compare(lambda: (scipy.linalg.expm(a), scipy.linalg.lstsq(a[..., :2], a[::-1]))) == 0
 
 
 def test_stand_ins_look_like_scipys_functions_and_end_with_the_block():

@@ -27,6 +27,7 @@ FAILURES = """
     inv(a * np.nan) | det(a * np.nan) | solve(a, v * np.nan) | svd(a * np.nan) | inv(a.astype('e')) | qr(a, 'full')
     eigh(a, 'x') | inv(a[:0, :0]) | det(a[:0, :0]) | det(a * 0) | slogdet(a * 0) | cond(a * 0) | pinv(a * 0)
     inv(np.diag(v ** 80)) | solve(np.diag(v ** 80), v) | lstsq(t * 0, t) | lstsq(t, v) | solve(a[:1, :1], v) | inv(v)
+    slogdet(a * np.nan)
 """
 
 

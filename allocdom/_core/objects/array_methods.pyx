@@ -194,6 +194,8 @@ cdef class ArrayMethods(ViewMethods):
         return complex(only_element(self))
 
     def __bool__(self):
+        if self.dimensions and self.size != 1:
+            raise ValueError(f"the truth value of a buffer of shape {self.shape} is ambiguous: use any() or all()")
         return bool(only_element(self))
 
     def __index__(self):

@@ -1,5 +1,8 @@
 """A buffer's arithmetic and comparison operators, which only hand over to the layers above."""
 
+from collections.abc import Sequence
+from numbers import Number
+
 import numpy as np
 
 cimport cython
@@ -28,7 +31,8 @@ operator_table = operators = {}
 ABSENT = object()
 cdef Applier apply = load_and_apply
 cdef object ADD = np.add, SUBTRACT = np.subtract, MULTIPLY = np.multiply, DIVIDE = np.divide, MATMUL = np.matmul
-cdef object FLOOR_DIVIDE = np.floor_divide, REMAINDER = np.remainder, POWER = np.power, SQUARE = np.square
+cdef object FLOOR_DIVIDE = np.floor_divide, REMAINDER = np.remainder, POWER = np.power
+cdef object SQUARE = np.square, SQRT = np.sqrt, RECIPROCAL = np.reciprocal
 cdef object AND = np.bitwise_and, OR = np.bitwise_or, XOR = np.bitwise_xor, INVERT = np.invert
 cdef object LEFT_SHIFT = np.left_shift, RIGHT_SHIFT = np.right_shift
 cdef object NEGATIVE = np.negative, POSITIVE = np.positive, ABSOLUTE = np.absolute
@@ -55,9 +59,18 @@ cdef inline bint is_usual(object other) noexcept:
 
 cdef bint takes_over(object other) except -1:
     """Whether an ndarray would leave the operator to the other operand, as it does to a sparse matrix."""
-    if hasattr(type(other), "__array_ufunc__"):
+    if hasattr(type(other), "__array_ufunc__") and not isinstance(other, np.matrix):
         return type(other).__array_ufunc__ is None or hasattr(type(other), "__pandas_priority__")
     return getattr(other, "__array_priority__", 0) > 0
+
+
+cdef bint holds_numbers(object other) except -1:
+    return isinstance(other, (cnp.ndarray, cnp.generic, Number, Sequence)) and not isinstance(other, (str, bytes))
+
+
+cdef inline bint repeats(View count, object other) noexcept:
+    """A scalar times a list repeats it, as a number does."""
+    return count.flags & SCALAR and isinstance(other, (list, tuple, str, bytes))
 
 
 cdef inline object binary(ufunc, a, b):
@@ -74,9 +87,14 @@ cdef object array_ufunc(object self, PyObject** args, Py_ssize_t count, PyObject
     cdef Py_ssize_t i
     if count < 3:
         raise TypeError("__array_ufunc__ takes a ufunc, the name of a method, and inputs")
-    ufunc, method = <object>args[0], <object>args[1]
-    if count <= 4 and names == NULL and method == "__call__":
-        return fresh(ufunc, <object>args[2], <object>args[3] if count == 4 else ABSENT)
+    ufunc = <object>args[0]
+    cdef str method = <object>args[1]
+    if count <= 4 and method == "__call__":
+        second = <object>args[3] if count == 4 else ABSENT
+        if names == NULL:
+            return fresh(ufunc, <object>args[2], second)
+        if len(<tuple>names) == 1 and (<tuple>names)[0] == "out" and len(<object>args[count]) == 1:
+            return apply(ufunc, <object>args[2], second, (<object>args[count])[0])
     inputs = tuple([<object>args[i] for i in range(2, count)])
     kwargs = {name: <object>args[count + i] for i, name in enumerate(<tuple>names if names else ())}
     if "ufunc" not in operator_table:
@@ -112,10 +130,10 @@ cdef class Operators(View):
         return in_place(SUBTRACT, self, other)
 
     def __mul__(self, other):
-        return binary(MULTIPLY, self, other)
+        return NotImplemented if repeats(self, other) else binary(MULTIPLY, self, other)
 
     def __rmul__(self, other):
-        return fresh(MULTIPLY, other, self)
+        return NotImplemented if repeats(self, other) else fresh(MULTIPLY, other, self)
 
     def __imul__(self, other):
         return in_place(MULTIPLY, self, other)
@@ -210,7 +228,14 @@ cdef class Operators(View):
     def __pow__(self, other, modulus):
         if modulus is not None:
             return NotImplemented
-        return fresh(SQUARE, self, ABSENT) if type(other) is int and other == 2 else binary(POWER, self, other)
+        if type(other) is int and other == 2:
+            return fresh(SQUARE, self, ABSENT)
+        if cnp.PyTypeNum_ISFLOAT(self.dtype_id) or cnp.PyTypeNum_ISCOMPLEX(self.dtype_id):  # ndarray's other shortcuts
+            if type(other) is float and other == 0.5:
+                return fresh(SQRT, self, ABSENT)
+            if type(other) is int and other == -1:
+                return fresh(RECIPROCAL, self, ABSENT)
+        return binary(POWER, self, other)
 
     def __rpow__(self, other, modulus):
         return fresh(POWER, other, self) if modulus is None else NotImplemented
@@ -231,7 +256,7 @@ cdef class Operators(View):
         return fresh(INVERT, self, ABSENT)
 
     def __richcmp__(self, other, int relation):
-        if not (is_usual(other) or isinstance(other, (cnp.ndarray, cnp.generic, int, float, complex, list, tuple))):
+        if not (is_usual(other) or holds_numbers(other)):
             return NotImplemented
         return fresh(COMPARISONS[relation], self, other)
 

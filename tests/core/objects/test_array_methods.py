@@ -55,6 +55,8 @@ NUMBERS = """
     x = y = a.sum(); y += 1; (x, y) | x = y = a.max() - 1; y *= 2; (x, y) | n = i.sum(); n /= 2; n
     x = np.sqrt(v @ v); x += v; x | x = a[0, 0, ...]; x += 1; a | divmod(a, 0.3) | divmod(7, i + 1)
     -a | +a | abs(c) | ~i | ~(a > 0) | ~a | a ** 2 | i ** 2 | c ** 2 | abs(a) ** 0.5 | 2 ** i | i ** -1
+    c ** 0.5 | a ** -1 | i ** 0.5 | i == range(4) | i <= range(4) | [0] * i.max() | i.max() * 'ab' | [0] * a.max()
+    (a * np.matrix(np.eye(4))).tolist() | bool(a[:0]) | bool(a[:1, :1]) | np.add(a, v, out=a) | np.negative(v, v)
 """
 
 
