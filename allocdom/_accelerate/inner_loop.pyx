@@ -12,7 +12,9 @@ from libc.math cimport isfinite
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
-from allocdom._accelerate.replay cimport LoopCall, remember, replay
+from allocdom._accelerate.replay cimport (
+    LEFT_TO_NUMPY, REPLAYED, LoopCall, Precedent, remember_refusal, remember_run, replay,
+)
 from allocdom._core.array.dtypes cimport dtype_table
 from allocdom._core.array.layout cimport Layout
 from allocdom._core.dispatch.call cimport FRESH, READS, WRITES, Call, Operand, begin, end
@@ -88,7 +90,7 @@ cdef class Replacement:
 cdef inline bint describe_operand(
     Operand* operand, Loop* loop, int slot, char** args, const Py_ssize_t* lengths, const Py_ssize_t* steps
 ) noexcept:
-    """Returns False if it has no elements. One matrix gets no batch axis, so that it can take the short path."""
+    """Returns False if it has no elements."""
     cdef int argument = (<Replacement>loop.replacement).arguments[slot], ndim = lengths[0] > 1, at
     cdef Form form = (<Replacement>loop.replacement).forms[slot]
     cdef Layout* layout = &operand.layout
@@ -116,6 +118,12 @@ cdef void multiply_shared_and_scan(Job* job, Stack* stacks, Py_ssize_t count, vo
     job.kernels.scan(job, &stacks[2], count, NULL)
 
 
+cdef inline bint is_wide(Batch* batch) noexcept:
+    """Whether BLAS is as fast at this complex product, given our scan. Found by measuring."""
+    cdef Stack* product = &batch.operands[2].stack
+    return min(product.rows, product.columns) > 4 * batch.job.kernels.width
+
+
 cdef Outcome outcome_of(Job* job, int** info) noexcept nogil:
     """DONE means that the results are there, but for any matrices that have a code in `info`."""
     info[0] = job.info
@@ -128,11 +136,11 @@ cdef int run_routine(LoopCall* given, Call* call, int** info) except -1:
     cdef Loop* loop = <Loop*>given.loop
     cdef Replacement replacement = <Replacement>loop.replacement
     cdef Batch batch
-    if not loop.is_complex_product and replacement.routine.run_small(call):
-        return DONE
     begin_batch(&batch, replacement.routine, call)
     plan_batch(&batch, replacement.routine)
-    if batch.plan.uses_lapack:  # NumPy has its own, and two sets of BLAS threads would fight for the cores.
+    # NumPy has its own LAPACK, and two sets of BLAS threads would fight for the cores.
+    if batch.plan.uses_lapack or loop.is_complex_product and is_wide(&batch):
+        remember_refusal(given)
         return DECLINED
     if loop.is_complex_product:
         is_shared = batch.plan.kernel == batch.job.kernels.matmul_shared
@@ -143,7 +151,7 @@ cdef int run_routine(LoopCall* given, Call* call, int** info) except -1:
     finally:
         outcome = outcome_of(&batch.job, info)
     if outcome == DONE and not loop.in_place:
-        remember(given, &batch, replacement.arguments)
+        remember_run(given, &batch, replacement.arguments)
     return outcome
 
 
@@ -218,7 +226,10 @@ cdef Outcome attempt(LoopCall* call, void* data) noexcept nogil:
     if (loop.may_win and not loop.may_win(call.lengths)) or overwrites_an_input(call):
         return DECLINED
     cdef int before = fetestexcept(USER_FLAGS)
-    cdef Outcome outcome = outcome_of(&job, &info) if replay(call, &job) else plan_and_run(call, &info)
+    cdef Precedent precedent = replay(call, &job)
+    if precedent == LEFT_TO_NUMPY:
+        return DECLINED
+    cdef Outcome outcome = outcome_of(&job, &info) if precedent == REPLAYED else plan_and_run(call, &info)
     cdef int added = fetestexcept(USER_FLAGS) & ~before
     # Unused lanes raise flags too. So if ours would be seen, NumPy's loop finds out which are real.
     if outcome == DONE and (

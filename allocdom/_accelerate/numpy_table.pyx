@@ -52,13 +52,24 @@ cdef Replacement product(str name, str signature, str dtypes, str operands, Filt
     return replacement
 
 
+cdef bint qr_may_win(const Py_ssize_t* lengths) noexcept nogil:
+    """Our kernels gain from a batch. One long matrix is LAPACK's."""
+    return lengths[0] > 2 or lengths[1] * lengths[2] <= 320
+
+
+cdef bint svd_may_win(const Py_ssize_t* lengths) noexcept nogil:
+    return lengths[0] > 1 or lengths[1] * lengths[2] <= 768
+
+
 cdef Replacement linear(str function, str gufunc, str signature, tuple routine, void* options, str operands):
     """`numpy.linalg` computes in double precision, whatever it is given."""
     found = getattr(getattr(np.linalg, "_umath_linalg", None), gufunc, None)
-    return Replacement(
+    cdef Replacement replacement = Replacement(
         f"numpy.linalg.{function}", found, signature, "dD", declared[routine], <size_t>options, operands,
         function == "det",
     )
+    replacement.may_win = qr_may_win if function == "qr" else svd_may_win if function == "svd" else <Filter>NULL
+    return replacement
 
 
 cdef bint lstsq_may_win(const Py_ssize_t* lengths) noexcept nogil:

@@ -9,6 +9,11 @@ cdef struct LoopCall:
     const Py_ssize_t* steps
     int length_count, step_count
 
+# What became of an earlier call like this one.
+cdef enum Precedent:
+    UNKNOWN, LEFT_TO_NUMPY, REPLAYED
 
-cdef void remember(LoopCall* call, Batch* batch, const int* arguments) noexcept nogil
-cdef bint replay(LoopCall* call, Job* job) noexcept nogil
+
+cdef void remember_run(LoopCall* call, Batch* batch, const int* arguments) noexcept nogil
+cdef void remember_refusal(LoopCall* call) noexcept nogil
+cdef Precedent replay(LoopCall* call, Job* job) noexcept nogil

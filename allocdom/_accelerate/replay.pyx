@@ -1,7 +1,7 @@
-"""Runs a thread's last kernel again on other addresses, without the GIL.
+"""Each thread's latest plans, so that a call with the same shapes and strides needs no planning, and so no GIL.
 
-NumPy cuts a broadcast batch into many calls of one shape, and releases the GIL around them. Planning a call needs the
-GIL, and beside a busy Python thread each wait for it takes 5 ms. So only the first of those calls is planned.
+NumPy cuts a broadcast batch into many like calls and releases the GIL around them. Beside a busy Python thread, each
+wait for the GIL would take 5 ms. Loops of small calls gain too, since planning costs as much as their arithmetic.
 """
 
 from libc.string cimport memcmp, memcpy
@@ -12,39 +12,71 @@ from allocdom._core.dispatch.signature cimport MAX_OPERANDS
 from allocdom._cpu.batch cimport Plan
 from allocdom._cpu.kernels cimport Stack
 
+cdef enum:
+    RUNS_KEPT = 16
+
 cdef struct Run:
     void* loop
     Py_ssize_t lengths[MAX_OPERANDS]
     Py_ssize_t steps[3 * MAX_OPERANDS]
+    const int* arguments  # NumPy's, for each operand; NULL if such calls are left to NumPy
     Job job
     Plan plan
-    const int* arguments  # NumPy's, for each operand
     Stack stacks[MAX_OPERANDS]
     Py_ssize_t distances[MAX_OPERANDS]  # between each stack's matrices, in bytes
+
+cdef struct History:
+    Run runs[RUNS_KEPT]
+    int oldest
 
 cdef extern from * nogil:
     """
     #define THREAD_LOCAL_LIKE(pointer) ({ static _Thread_local __typeof__(*(pointer)) value; &value; })
     """
-    Run* THREAD_LOCAL_LIKE(Run* pointer)
+    History* THREAD_LOCAL_LIKE(History* pointer)
 
 
-cdef inline Run* last_run() noexcept nogil:
-    return THREAD_LOCAL_LIKE(<Run*>NULL)
+cdef inline History* history() noexcept nogil:
+    return THREAD_LOCAL_LIKE(<History*>NULL)
 
 
-cdef void remember(LoopCall* call, Batch* batch, const int* arguments) noexcept nogil:
+cdef Run* find_run(LoopCall* call) noexcept nogil:
+    cdef Run* runs = history().runs
+    cdef int i
+    for i in range(RUNS_KEPT):
+        if (
+            runs[i].loop == call.loop
+            and memcmp(runs[i].lengths, call.lengths, call.length_count * sizeof(Py_ssize_t)) == 0
+            and memcmp(runs[i].steps, call.steps, call.step_count * sizeof(Py_ssize_t)) == 0
+        ):
+            return &runs[i]
+    return NULL
+
+
+cdef Run* new_run(LoopCall* call, const int* arguments) noexcept nogil:
+    cdef History* kept = history()
+    cdef Run* run = &kept.runs[kept.oldest]
+    kept.oldest = (kept.oldest + 1) % RUNS_KEPT
+    run.loop, run.arguments = call.loop, arguments
+    memcpy(run.lengths, call.lengths, call.length_count * sizeof(Py_ssize_t))
+    memcpy(run.steps, call.steps, call.step_count * sizeof(Py_ssize_t))
+    return run
+
+
+cdef void remember_refusal(LoopCall* call) noexcept nogil:
+    new_run(call, NULL)
+
+
+cdef void remember_run(LoopCall* call, Batch* batch, const int* arguments) noexcept nogil:
     """Keeps a batch that has run, if its kernel took NumPy's memory as it is."""
-    cdef Run* run = last_run()
     cdef int slot
-    if batch.axis_count != 1 or batch.job.room:
+    if batch.job.room:
         return
     for slot in range(batch.operand_count):
         if batch.operands[slot].repacked or batch.operands[slot].staged:
             return
-    run.loop, run.job, run.plan, run.arguments = call.loop, batch.job, batch.plan, arguments
-    memcpy(run.lengths, call.lengths, call.length_count * sizeof(Py_ssize_t))
-    memcpy(run.steps, call.steps, call.step_count * sizeof(Py_ssize_t))
+    cdef Run* run = new_run(call, arguments)
+    run.job, run.plan = batch.job, batch.plan
     for slot in range(batch.operand_count):
         run.stacks[slot], run.distances[slot] = batch.operands[slot].stack, batch.axes[0].strides[slot]
 
@@ -59,15 +91,12 @@ cdef void run_range(void* context, Py_ssize_t start, Py_ssize_t stop, void* work
     run.plan.kernel(&run.job, stacks, stop - start, workspace)
 
 
-cdef bint replay(LoopCall* call, Job* job) noexcept nogil:
-    """Returns False if the call is unlike the last one. Otherwise `job` says how it went."""
-    cdef Run* run = last_run()
+cdef Precedent replay(LoopCall* call, Job* job) noexcept nogil:
+    """If the call is REPLAYED, `job` says how it went."""
+    cdef Run* run = find_run(call)
     cdef int slot
-    if (
-        run.loop != call.loop or memcmp(run.lengths, call.lengths, call.length_count * sizeof(Py_ssize_t))
-        or memcmp(run.steps, call.steps, call.step_count * sizeof(Py_ssize_t))
-    ):
-        return False
+    if run == NULL or run.arguments == NULL:
+        return LEFT_TO_NUMPY if run else UNKNOWN
     for slot in range(run.job.signature.count):
         run.stacks[slot].data = call.args[run.arguments[slot]]
     run.job.info = NULL
@@ -75,4 +104,4 @@ cdef bint replay(LoopCall* call, Job* job) noexcept nogil:
     # The workspace exists, since this thread has used it for the first run.
     spread(run_range, run, run.job.count, run.plan.nanoseconds, run.plan.multiple, thread_workspace(WORKSPACE_BYTES))
     job[0] = run.job
-    return True
+    return REPLAYED

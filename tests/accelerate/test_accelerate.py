@@ -273,3 +273,17 @@ def test_whole_programs_give_the_same_results(program):
     assert any(counts.served for counts in block.stats().calls.values())
     for pair in zip(ours, stock, strict=True):
         np.testing.assert_allclose(*pair, rtol=0, atol=np.finfo(pair[1].dtype).eps ** 0.5 * np.abs(pair[1]).max())
+
+
+def test_a_forked_child_goes_on_accelerating():
+    script = """
+import os, numpy as np, allocdom as ad
+a = np.random.default_rng(0).normal(size=(20_000, 3, 3))
+with ad.accelerate() as block:
+    expected = np.linalg.inv(a) @ a
+    if (child := os.fork()) == 0:
+        same = np.array_equal(np.linalg.inv(a) @ a, expected)
+        os._exit(block.stats().calls["numpy.matmul"].served if same else 99)
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+    assert run_python("-c", script).stdout.strip() == "2"
