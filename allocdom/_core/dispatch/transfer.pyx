@@ -19,6 +19,7 @@ from allocdom._core.dispatch.gate cimport add_result, perform
 from allocdom._core.dispatch.operation cimport Operation
 from allocdom._core.memory.places cimport DEVICE_ONLY, host_place
 from allocdom._core.ownership.access cimport check_mappable, check_no_failed_write, is_obstructed, note_overwritten
+from allocdom._core.ownership.admission cimport acting_for
 from allocdom._core.ownership.allocation cimport HOST_READ, HOST_WRITE, ledger_of
 from allocdom._core.ownership.host_copy cimport copy_elements, copy_few, needs_staging
 from allocdom._core.ownership.leases cimport new_lease
@@ -190,7 +191,7 @@ cdef int assign(View target, object value, bint counted, object stream, object w
     if not (type(value) is float or type(value) is int or isinstance(value, (View, cnp.ndarray))):
         return assign(target, np.array(value, descr_of(target.dtype_id)), counted, stream, wait)
     options.counted = counted
-    perform(ASSIGN, value, None, None, &options, target, <object>target.allocation.domain, stream, wait)
+    perform(ASSIGN, value, None, None, &options, target, <object>acting_for(target.allocation.domain), stream, wait)
     return 0
 
 

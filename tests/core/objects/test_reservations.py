@@ -83,6 +83,16 @@ def test_inside_the_block_it_allocates_for_numpy_and_acts_in_operations(service)
     assert (weights @ weights).domain is service and request.stats().in_use == array.nbytes == outside.nbytes
 
 
+def test_it_acts_in_assignments_to_its_ancestors_buffers(service, manual):
+    table = service.array([1.0, 2.0, 3.0])
+    with service.reservation(1000 - table.nbytes):  # No room is left outside for scratch.
+        table[:] = table[::-1]
+        table[:2] = table[:2] * 2
+        table[2:].fill(np.zeros(1), stream=manual)
+        manual.complete()
+    assert table.tolist() == [6, 4, 0]
+
+
 @pytest.mark.parametrize("enter", [lambda d: d.reservation(100), lambda d: d.child(limit=100).numpy_allocator()])
 def test_numpys_memory_error_leaves_the_block_as_the_refusal(service, enter):
     with pytest.raises(ad.OutOfMemoryError, match="refused 800 B.*100 B") as refusal, enter(service):
