@@ -1,7 +1,7 @@
 import importlib.util
 
 import pytest
-from support import run_python
+from support import run_python, run_script
 
 PROGRAM = """
 import numpy as np
@@ -73,3 +73,22 @@ if __name__ == "__main__":
 def test_on_a_local_cluster(tmp_path, program):
     (tmp_path / "program.py").write_text(program)
     assert run_python(tmp_path / "program.py").stdout == "done\n"
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("distributed"), reason="Dask is not installed")
+def test_spilling_ends_when_dask_holds_nothing_more(tmp_path):
+    code = f"""
+        from types import SimpleNamespace
+        from distributed.spill import SpillBuffer
+        from allocdom.interop.dask import _spill_for_waiters
+
+        domain, data = ad.Domain(limit=100), SpillBuffer({str(tmp_path)!r}, target=10**6)
+        data["result"] = 1
+        with domain.charge(100):
+            threading.Thread(target=lambda: domain.reservation(1).__enter__()).start()
+            while not domain.stats().waiting:
+                time.sleep(0.001)
+            _spill_for_waiters(SimpleNamespace(data=data), domain)
+        print(*data.slow)
+    """
+    assert run_script(code) == "result"

@@ -17,8 +17,10 @@ from allocdom._core.memory.arena cimport (
 from allocdom._core.memory.granules cimport (
     Granule, Run, fill_holes, granule_at, holes_under, list_as_newest, punch_holes, retire_idle_run, start_of, unlist,
 )
+from allocdom._core.memory.source cimport GRANULE
 
 cdef uint64_t PAGE = page_size()
+cdef int MOST_GAPS_TRIED = 16
 cdef uint32_t last_heap_id = 0
 cdef Node* all_regions = NULL
 
@@ -55,6 +57,15 @@ cdef void end_resizing(Heap heap) noexcept:
     if heap.resizing_process:
         heap.resizing_process = 0
         wake_sleepers(&heap.resizing_process)
+
+
+cdef inline bint is_committed(Region* region, uint64_t address, uint64_t size) noexcept:
+    cdef Granule* granule = granule_at(region, address)
+    while granule <= granule_at(region, address + size - 1):
+        if not granule.committed or (granule.holes and holes_under(granule, address, size)):
+            return False
+        granule += 1
+    return True
 
 
 cdef void occupy(Region* region, Granule* granule, Granule* last) noexcept:
@@ -253,19 +264,22 @@ cdef class Heap:
         arena_clear(&self.arena)
 
     cdef uint64_t take_committed(self, uint64_t size, uint64_t alignment) noexcept:
-        """The best fit, or 0 if it would need a call to the source."""
+        """The best fit that needs no call to the source, or 0. A large block also tries the next few gaps by size."""
         cdef Region* region
-        cdef uint64_t address = arena_take(&self.arena, size, alignment, <void**>&region)
-        if address == 0:
-            return 0
-        cdef Granule* first = granule_at(region, address)
-        cdef Granule* last = granule_at(region, address + size - 1)
-        cdef Py_ssize_t i
-        for i in range(last - first + 1):
-            if not first[i].committed or (first[i].holes and holes_under(first + i, address, size)):
-                arena_give(&self.arena, address, size, region)
+        cdef Node* gap
+        cdef uint64_t address = arena_take(&self.arena, size, alignment, <void**>&region), width = size
+        cdef int tries = MOST_GAPS_TRIED if size >= GRANULE and alignment <= self.source.quantum else 0
+        while address and not is_committed(region, address, size):
+            arena_give(&self.arena, address, width, region)
+            gap = first_from(self.arena.by_size, width + 1) if tries else NULL
+            if gap == NULL:
                 return 0
-        occupy(region, first, last)
+            width, tries = gap.key, tries - 1
+            address = arena_take(&self.arena, width, self.source.quantum, <void**>&region)
+        if address:
+            if width > size:
+                arena_give(&self.arena, address + size, width - size, region)
+            occupy(region, granule_at(region, address), granule_at(region, address + size - 1))
         return address
 
     cdef uint64_t take_growing(self, uint64_t size, uint64_t alignment, bint zeroed, Bounds bounds) except 0:

@@ -75,6 +75,18 @@ def test_neighbours_merge_and_the_best_gap_is_used(dom):
     assert dom.pool().stats().misses == 0
 
 
+def test_a_wider_gap_that_has_its_pages_goes_before_one_that_has_none():
+    dom = ad.Domain()
+    dom.pool().reserve("200MiB")
+    narrow, fence, wide, end = (dom.allocate(size * MiB) for size in (20, 4, 40, 4))
+    narrow.free()
+    dom.trim()
+    address, misses = wide.address, dom.pool().stats().misses
+    wide.free()
+    assert dom.allocate(20 * MiB).address == address and dom.pool().stats().misses == misses
+    assert fence.address < address < end.address
+
+
 def test_large_blocks_start_in_different_cache_sets(dom):
     dom.pool().reserve(64 * MiB)
     blocks = [dom.allocate(4 * MiB) for _ in range(8)]
