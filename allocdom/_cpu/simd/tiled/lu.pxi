@@ -52,31 +52,41 @@ cdef inline void swap_rows(real* a, Storage* s, index columns, int* pivots, inde
         swap_numbers(a, s.stride, columns, pivots, first, stop, 2)
 
 
+cdef inline void eliminate_vector(
+    real* part, index stride, index others, real* re, real* im, int count, int reals
+) noexcept nogil:
+    """`count` numbers of the pivot's column, and of the `others` to its right. `re` and `im` are the pivot's row."""
+    cdef vec factors = quotient(load_first(part, count), re[0], im[0], reals)
+    cdef int c
+    store_first(part, factors, count)
+    for c in range(1, <int>NARROW):
+        if c <= others:
+            part += stride
+            store_first(part, less_multiple(load_first(part, count), factors, re[c], im[c], reals), count)
+
+
 cdef inline void eliminate_narrow(
     real* a, index stride, index rows, index columns, int* pivots, int reals
 ) noexcept nogil:
-    cdef index j, i, c
+    cdef real re[NARROW]
+    cdef real im[NARROW]
     cdef real* column
-    cdef real* other
-    cdef real re, im
-    cdef vec factors, line
-    cdef int count
+    cdef real* element
+    cdef index j, i, others
+    cdef int c
     for j in range(columns):
-        column = a + j * stride
+        column, others = a + j * stride, columns - 1 - j
         pivots[j] = j + largest_in(column + j * reals, rows - j, reals)
         swap_numbers(a, stride, columns, pivots, j, j + 1, reals)
-        re, im, i = column[j * reals], imaginary_part(column + j * reals, reals), (j + 1) * reals
-        re = re if re or im else 1
-        while i < rows * reals:
-            count = lanes_in(rows * reals - i)
-            factors = quotient(load_first(column + i, count), re, im, reals)
-            store_first(column + i, factors, count)
-            for c in range(j + 1, columns):
-                other = a + c * stride
-                line = load_first(other + i, count)
-                line = less_multiple(line, factors, other[j * reals], imaginary_part(other + j * reals, reals), reals)
-                store_first(other + i, line, count)
+        for c in range(<int>NARROW):
+            element = column + min(c, others) * stride + j * reals
+            re[c], im[c] = element[0], imaginary_part(element, reals)
+        re[0], i = re[0] if re[0] or im[0] else 1, (j + 1) * reals
+        while i + WIDTH <= rows * reals:
+            eliminate_vector(column + i, stride, others, re, im, WIDTH, reals)
             i += WIDTH
+        if i < rows * reals:
+            eliminate_vector(column + i, stride, others, re, im, rows * reals - i, reals)
 
 
 cdef inline void subtract_product(
