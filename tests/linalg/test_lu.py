@@ -97,6 +97,17 @@ def test_pivots_out_of_range_are_refused(n, pivot):
         linalg.lu_solve((np.eye(n), [0, pivot, *range(2, n)]), np.ones(n))
 
 
+@every_dtype
+@pytest.mark.parametrize("shape", [(300, 3), (2, 257), (128, 7), (7, 33)])
+def test_thin_matrices_in_any_layout(variant, dtype, shape):
+    a = random_array(shape, dtype)
+    expected, expected_pivots = scipy.linalg.lu_factor(a)
+    for layout in LAYOUTS.values():
+        lu, pivots = linalg.lu_factor(layout(a))
+        assert_close(lu, expected)
+        np.testing.assert_array_equal(pivots, expected_pivots)
+
+
 def test_a_read_only_input_is_never_written(dom):
     a = dom.array(nearly_unitary((), 40, float)).T
     kept = a.numpy()

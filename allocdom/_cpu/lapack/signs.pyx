@@ -6,11 +6,11 @@ from libc.math cimport fabs, frexp, ldexp, sqrt
 
 
 cdef double fix_real_sign(floating* x, Py_ssize_t stride, Py_ssize_t length) noexcept nogil:
-    cdef floating pivot = 0
+    cdef floating pivot = 0, largest = 0
     cdef Py_ssize_t i
     for i in range(length):
-        if fabs(x[i * stride]) > fabs(pivot):
-            pivot = x[i * stride]
+        if x[i * stride] > largest or x[i * stride] < -largest:  # This is rare, so the branch is foreseen.
+            pivot, largest = x[i * stride], <floating>fabs(x[i * stride])
     for i in range(length if pivot < 0 else 0):
         x[i * stride] = 0 - x[i * stride]
     return -1 if pivot < 0 else 1

@@ -2,6 +2,9 @@
 
 cdef enum:
     TRANSPOSED_ROWS = 32  # at a time, so that their cache lines last until all of each is used
+    # With fewer rows or columns than this, and many of the other, most blocks would fill only part of their vectors.
+    THIN_BELOW = 8
+    THIN_BAND = 128
 
 
 cdef inline void copy_line(real* target, const real* source, index length) noexcept nogil:
@@ -131,6 +134,28 @@ cdef inline void copy_strided(
         target += target_row
 
 
+cdef inline bint is_thin(Stack* stack) noexcept nogil:
+    return min(stack.rows, stack.columns) < THIN_BELOW and max(stack.rows, stack.columns) >= 4 * THIN_BELOW
+
+
+cdef inline void copy_thin(Stack target, Stack source, int reals) noexcept nogil:
+    """One matrix, an element at a time along its longer side. Bands keep the lines that are crossed in the cache."""
+    cdef index start = 0, i, _j
+    cdef const real* origin
+    cdef real* copy
+    if source.rows > source.columns:
+        flip(&source)
+        flip(&target)
+    while start < source.columns:
+        for i in range(source.rows):
+            origin = <real*>source.data + i * source.row_stride + start * source.column_stride
+            copy = <real*>target.data + i * target.row_stride + start * target.column_stride
+            for _j in range(min(source.columns - start, THIN_BAND)):
+                memcpy(copy, origin, reals * sizeof(real))
+                origin, copy = origin + source.column_stride, copy + target.column_stride
+        start += THIN_BAND
+
+
 cdef void deinterleave(real* target, Stack* source, index count) noexcept nogil:
     """From a batch whose matrices are one number apart, as in Fortran order, to packed matrices by rows."""
     cdef index offsets[WIDTH]
@@ -167,6 +192,12 @@ cdef void pack(Job* job, Stack* stacks, index count, void* workspace) noexcept n
     cdef int reals = job.reals_per_element
     if is_interleaved(&source, reals) and count > 1:
         deinterleave(copy, &source, count)
+        return
+    if count == 1 and not by_rows(&source, reals) and is_thin(&source):
+        if reals == 1:
+            copy_thin(target, source, 1)
+        else:
+            copy_thin(target, source, 2)
         return
     if not by_rows(&source, reals) and source.row_stride == reals:
         flip(&source)
