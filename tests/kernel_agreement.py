@@ -105,6 +105,11 @@ class LinearAlgebra(OnDevice):
         batch = (COUNT if n <= 32 else 2,)
         agree(linalg.solve, pivoted(n, dtype, batch), random_array((*batch, n, 2), dtype))
 
+    @pytest.mark.parametrize("size", [2e38, 1e-39])
+    def test_complex_pivots_at_the_ends_of_the_range(self, run, size):
+        a = np.diag(np.full(2, size * (1 + 1j), "c8"))
+        assert_close(run(linalg.solve, a, a.real[0] + a.real[1])[0], np.full(2, 0.5 - 0.5j, "c8"))
+
     @sizes((3, "c16"), (12, "f4"))
     def test_inv(self, agree, n, dtype):
         agree(linalg.inv, pivoted(n, dtype))

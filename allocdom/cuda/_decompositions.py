@@ -7,7 +7,7 @@ import numpy as np
 
 from allocdom._gpu.kernels.arrays import fill_with
 from allocdom._gpu.kernels.launching import ceil_div
-from allocdom._gpu.kernels.linear_algebra import NOT_CONVERGED
+from allocdom._gpu.kernels.linear_algebra import NOT_CONVERGED, fill_with_identities
 from allocdom._gpu.plan import Plan, Planner
 from allocdom._gpu.region import Region
 from allocdom.cuda import _constants as cu
@@ -88,10 +88,13 @@ def _plan_svd(plan: Plan, options: Options, a: Region, *results: Region) -> bool
 
 def _plan_qr(plan: Plan, options: Options, a: Region, *results: Region) -> bool:
     """The results are in the order of the routine's signature, which differs with the mode."""
-    if a.size == 0 or options["pivoting"]:
+    if options["pivoting"]:
         return False
     names = {"r": "r", "full": "rq", "economic": "qr", "raw": "hrt"}[options["mode"]]
-    named, library = dict(zip(names, results, strict=True)), Library(plan, options, a.shape[:-2], raises=False)
+    named = dict(zip(names, results, strict=True))
+    if a.size == 0:
+        return fill_with_identities(plan, named["q"])  # Nothing else has elements.
+    library = Library(plan, options, a.shape[:-2], raises=False)
     (*batch, m, n), count, ignored = a.shape, library.count, library.new_codes()
     steps, width = min(m, n), named["q"].shape[-1] if "q" in named else 0
     work, scales = library.by_columns(a), plan.scratch((*batch, steps), plan.dtype)

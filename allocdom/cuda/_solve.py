@@ -3,6 +3,7 @@
 import numpy as np
 
 from allocdom._gpu.kernels.arrays import fill_with
+from allocdom._gpu.kernels.linear_algebra import fill_with_identities
 from allocdom._gpu.plan import Plan, Planner, is_directly_usable
 from allocdom._gpu.region import Region
 from allocdom.cuda import _constants as cu
@@ -96,8 +97,7 @@ def _solve_general(library: Library, a: Region, x: Region) -> None:
 
 def _identities(plan: Plan, shape: tuple[int, ...]) -> Region:
     result = plan.scratch(shape, plan.dtype)
-    plan.fill_zeros(result)
-    fill_with(plan, result._replace(shape=shape[:-1], strides=(*result.strides[:-2], sum(result.strides[-2:]))), 1)
+    fill_with_identities(plan, result)
     return result
 
 

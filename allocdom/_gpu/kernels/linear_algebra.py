@@ -237,7 +237,7 @@ def plan_eigh(plan: Plan, options: Options, a: Region, values: Region, vectors: 
     )
 
 
-def _fill_with_identities(plan: Plan, out: Region) -> bool:
+def fill_with_identities(plan: Plan, out: Region) -> bool:
     diagonals = out._replace(shape=out.shape[:-1], strides=(*out.strides[:-2], sum(out.strides[-2:])))
     return fill_with(plan, out, 0) and fill_with(plan, diagonals, 1)
 
@@ -245,7 +245,7 @@ def _fill_with_identities(plan: Plan, out: Region) -> bool:
 def plan_svd(plan: Plan, options: Options, a: Region, *results: Region) -> bool:
     """The results are the singular values, or u, they and vh."""
     if a.size == 0:
-        return all(_fill_with_identities(plan, vectors) for vectors in results[::2] if vectors.size)
+        return all(fill_with_identities(plan, vectors) for vectors in results[::2] if vectors.size)
     named = dict(zip(("u", "values", "vh") if len(results) == 3 else ("values",), results, strict=True))
     columns = max(named["u"].shape[-1], named["vh"].shape[-2]) if "u" in named else min(a.shape[-2:])
     return _plan_jacobi(

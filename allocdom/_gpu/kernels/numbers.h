@@ -61,10 +61,13 @@ DEVICE int exponent_of(real x) {
     return x < INFINITE ? exponent : 0;
 }
 
-// Smith's method, as in NumPy: it squares nothing, so it stays in range.
+// Smith's method, as in NumPy: it squares nothing. Near an end of the range, both numbers are first moved away from it.
 DEVICE number quotient(number x, number y) {
     if (!IS_COMPLEX) return over(x, RE(y));
     if (equals(y, ZERO)) return over(x, 0);
+    const real size = larger_part(y);
+    const real unit = size < 1 / SQUARABLE ? SQUARABLE : fmax(size, larger_part(x)) > SQUARABLE ? (real)0.0625 : 1;
+    x = scaled(x, unit), y = scaled(y, unit);
     const int is_wide = fabs(RE(y)) >= fabs(IM(y));
     const real larger = is_wide ? RE(y) : IM(y), smaller = is_wide ? IM(y) : RE(y), ratio = smaller / larger;
     const number turned = is_wide ? x : make_number(IM(x), RE(x));
