@@ -28,6 +28,7 @@ ROUTINES = {
 SHAPES = {
     (8, 8): ["cholesky", "solve", "matmul"],
     (10_000, 8, 8): ["cholesky", "solve", "matmul"],
+    (200, 12, 12): ["qr"],
     (64, 64): ["cholesky", "solve", "matmul"],
     (200, 64, 64): ["cholesky", "solve", "matmul"],
     (12, 300, 300): ["cholesky", "solve"],

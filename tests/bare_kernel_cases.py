@@ -75,6 +75,11 @@ def svd(count, n, dtype, columns=None):
     return "svd", {"check_finite": True}, [a], [u * turned(u), s, vh * turned(u).conj().mT]
 
 
+def qr(count, n, dtype, rows=None):
+    a = normal((count, rows or n, n), dtype)
+    return "qr", {"mode": "economic", "pivoting": False}, [a], [part.copy() for part in np.linalg.qr(a)]
+
+
 def add(count, n, dtype):
     a, b = normal((count, n), dtype), normal(n, dtype)
     return "add", {}, [a, b], [a + b]
@@ -114,6 +119,7 @@ CASES = [
     (det, 5, 4, "f8"), (slogdet, 3, 9, "c8"), (cho_logdet, 3, 5, "f8"),
     (matmul, 7, 3, "f8"), (matmul, 3, 9, "c8", 5, 6), (matmul, 1, 35, "f8", 40, 3),
     (eigh, 3, 3, "f4"), (eigh, 3, 6, "c16"), (svd, 3, 3, "f8"), (svd, 3, 7, "f4", 5), (svd, 3, 4, "c16", 6),
+    (qr, 5, 3, "f4", 5), (qr, 3, 9, "c16", 7),
     (add, 9, 7, "c8"), (gelu, 3, 5, "f2"), (softmax, 5, 37, "f4"), (layer_norm, 1, 9000, "f4"), (argmax, 5, 70, "f8"),
     (argmax, 1, 66_000, "f4"), (transpose, 35, 40, "f4"),
 ]  # fmt: skip

@@ -169,6 +169,7 @@ class LinearAlgebra(OnDevice):
         agree(linalg.inv, np.ones((0, 3, 3)))
         agree(linalg.det, np.ones((2, 0, 0)))
         agree(linalg.svd, np.ones((2, 3, 0)))
+        agree(linalg.qr, np.ones((2, 3, 0)))
         agree(linalg.cholesky_ex, np.ones((2, 0, 0)))
         agree(linalg.matmul, np.ones((2, 0)), np.ones((0, 3)))
 
@@ -220,6 +221,23 @@ class LinearAlgebra(OnDevice):
         tall = awkward(5, 2, "f4")
         assert_rebuilds(tall, *run(linalg.svd, tall))
         agree(linalg.svd, random_array((4, 3, 5), "c16"), full_matrices=False, slack=1000)
+
+    @sizes((3, "f4"), (9, "c16"), up_to=17)
+    def test_qr(self, run, agree, n, dtype):
+        a = awkward(n + 2, n, dtype)
+        q, r = run(linalg.qr, a)
+        scale = np.abs(a).max((-2, -1), keepdims=True).astype(float) + np.finfo(float).tiny
+        assert_close((q @ (r / scale)).astype(dtype), (a / scale).astype(dtype))
+        assert_close(q @ q.conj().mT, np.broadcast_to(np.eye(n + 2, dtype=dtype), q.shape))
+        agree(linalg.qr, a[10:14])  # The signs are the host's too.
+
+    def test_the_other_modes_of_qr(self, dom, stream, agree):
+        a = random_array((5, 3, 6), "c8")
+        agree(linalg.qr, a.mT, mode="economic")
+        agree(linalg.qr, a, mode="r")
+        (found, expected) = (linalg.qr(dom.array(a), mode="raw", stream=stream), linalg.qr(a, mode="raw"))
+        for ours, right in zip((*found[0], found[1]), (*expected[0], expected[1]), strict=True):
+            assert_close(ours.numpy(), right)
 
     def test_values_alone(self, agree):
         agree(linalg.svdvals, random_array((5, 4, 6), "f4"))

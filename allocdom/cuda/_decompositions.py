@@ -7,7 +7,7 @@ import numpy as np
 
 from allocdom._gpu.kernels.arrays import fill_with
 from allocdom._gpu.kernels.launching import ceil_div
-from allocdom._gpu.kernels.linear_algebra import NOT_CONVERGED, fill_with_identities
+from allocdom._gpu.kernels.linear_algebra import NOT_CONVERGED, name_qr_results
 from allocdom._gpu.plan import Plan, Planner
 from allocdom._gpu.region import Region
 from allocdom.cuda import _constants as cu
@@ -87,25 +87,20 @@ def _plan_svd(plan: Plan, options: Options, a: Region, *results: Region) -> bool
 
 
 def _plan_qr(plan: Plan, options: Options, a: Region, *results: Region) -> bool:
-    """The results are in the order of the routine's signature, which differs with the mode."""
-    if options["pivoting"]:
+    if a.size == 0 or options["pivoting"]:
         return False
-    names = {"r": "r", "full": "rq", "economic": "qr", "raw": "hrt"}[options["mode"]]
-    named = dict(zip(names, results, strict=True))
-    if a.size == 0:
-        return fill_with_identities(plan, named["q"])  # Nothing else has elements.
-    library = Library(plan, options, a.shape[:-2], raises=False)
+    named, library = name_qr_results(options, results), Library(plan, options, a.shape[:-2], raises=False)
     (*batch, m, n), count, ignored = a.shape, library.count, library.new_codes()
-    steps, width = min(m, n), named["q"].shape[-1] if "q" in named else 0
+    steps, width = min(m, n), named["unitary"].shape[-1] if "unitary" in named else 0
     work, scales = library.by_columns(a), plan.scratch((*batch, steps), plan.dtype)
     library.check_finite(work)
     room = library.workspace("cusolverDn.?geqrf", m, n, 0, m)
     for matrix, tau in zip(each(work, count), each(scales, count), strict=True):
         library.call("cusolverDn.?geqrf", m, n, matrix, m, tau, *room, ignored)
-    if "h" in named:
-        plan.copy(named["h"], work)
-        plan.copy(named["t"], scales)
-    if "q" in named:
+    if "reflectors" in named:
+        plan.copy(named["reflectors"], work)
+        plan.copy(named["scales"], scales)
+    if "unitary" in named:
         q = plan.scratch((*batch, width, m), plan.dtype)
         if width > steps:
             fill_with(plan, q, 0)
@@ -114,9 +109,9 @@ def _plan_qr(plan: Plan, options: Options, a: Region, *results: Region) -> bool:
         room = library.workspace(function, m, width, steps, 0, m, 0)
         for matrix, tau in zip(each(q, count), each(scales, count), strict=True):
             library.call(function, m, width, steps, matrix, m, tau, *room, ignored)
-        plan.copy(named["q"], q.mT)
+        plan.copy(named["unitary"], q.mT)
     library.keep_band(work, n, 0)
-    plan.copy(named["r"], _columns(work, named["r"].shape[-2]).mT)
+    plan.copy(named["upper"], _columns(work, named["upper"].shape[-2]).mT)
     return True
 
 

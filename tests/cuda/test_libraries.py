@@ -83,10 +83,6 @@ def test_decompositions(agree, dtype):
             agree(lambda a, mode=mode, **on: linalg.qr(a, mode=mode, **on), a)
 
 
-def test_qr_of_no_columns(agree):
-    agree(linalg.qr, np.ones((2, 3, 0)))
-
-
 def test_eigh_of_more_matrices_than_one_call_takes(agree):
     agree(linalg.eigh, positive_definite((300,), 2), slack=2000)
 

@@ -11,7 +11,7 @@ from support import LONG, needs, unsanitized
 
 pytestmark = unsanitized
 
-SMALL = [cases.cholesky, cases.solve, cases.inv, cases.det, cases.matmul, cases.eigh, cases.svd]
+SMALL = [cases.cholesky, cases.solve, cases.inv, cases.det, cases.matmul, cases.eigh, cases.svd, cases.qr]
 SIZES = list(itertools.product(range(1, 7), ["f4", "f8", "c8", "c16"])) if LONG else [(6, "f8"), (4, "c16")]
 
 

@@ -14,6 +14,7 @@ PLANNERS: dict[str, Callable[..., bool]] = {
     **dict.fromkeys(["det", "slogdet"], linear_algebra.plan_determinant),
     **dict.fromkeys(["eigh", "eigvalsh"], linear_algebra.plan_eigh),
     **dict.fromkeys(["svd", "svdvals"], linear_algebra.plan_svd),
+    "qr": linear_algebra.plan_qr,
     "cho_logdet": linear_algebra.plan_cho_logdet,
     "matmul": linear_algebra.plan_matmul,
     "strided_copy": arrays.plan_strided_copy,

@@ -31,7 +31,7 @@ _FLOAT_LIMITS: dict[str, dict[str, object]] = {
 _MATRIX_HEADERS = {
     "cholesky": ("matrices.h", "factor.h"), "solve": ("matrices.h", "factor.h"),
     "determinant": ("matrices.h", "factor.h"), "matmul": ("matrices.h",), "jacobi": ("matrices.h",),
-    "transpose": ("matrices.h",),
+    "qr": ("matrices.h",), "transpose": ("matrices.h",),
 }  # fmt: skip
 
 

@@ -251,3 +251,29 @@ def plan_svd(plan: Plan, options: Options, a: Region, *results: Region) -> bool:
     return _plan_jacobi(
         plan, options, a, named, columns, IS_EIGH=False, VECTORS="u" in named, ADJOINT=a.shape[-2] < a.shape[-1]
     )
+
+
+def name_qr_results(options: Options, results: tuple[Region, ...]) -> dict[str, Region]:
+    """They come in the order of the routine's signature, which differs with the mode."""
+    names = {"r": "upper", "full": "upper unitary", "economic": "unitary upper", "raw": "reflectors upper scales"}
+    return dict(zip(names[options["mode"]].split(), results, strict=True))
+
+
+def plan_qr(plan: Plan, options: Options, a: Region, *results: Region) -> bool:
+    if options["pivoting"] or not are_supported(a, *results):
+        return False
+    named, (m, n) = name_qr_results(options, results), a.shape[-2:]
+    if a.size == 0:
+        return fill_with_identities(plan, named["unitary"])  # Nothing else has elements.
+    width = named["unitary"].shape[-1] if "unitary" in named else 0
+    team = min(power_of_two_from(max(n, width) // 2), 32)
+    defines = _geometry(plan, team, (n + width) * (m | 1), min(m, n))
+    if defines["IN_SCRATCH"] or _belongs_to_library(plan, min(m, n)):
+        return False
+    outputs = Outputs(plan, [a], in_place=True)
+    named = {name: outputs.add(region) for name, region in named.items()}
+    if "scales" in named:
+        named["scales"] = named["scales"].with_axis(0)
+    defines |= {"M": m, "N": n, "WIDTH": width, "HEIGHT": named["upper"].shape[-2], "PITCH": m | 1}
+    _launch_matrices(plan, "qr", options, {"a": a, **named}, defines, can_fail=False)
+    return outputs.finish()
