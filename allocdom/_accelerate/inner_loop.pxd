@@ -1,3 +1,4 @@
+from allocdom._accelerate.replay cimport LoopCall
 from allocdom._core.dispatch.operation cimport MAX_OPTIONS_BYTES
 from allocdom._core.dispatch.signature cimport MAX_OPERANDS
 from allocdom._cpu.host_routine cimport HostRoutine
@@ -8,8 +9,8 @@ cdef enum Form:
 
 # Decides from NumPy's lengths, of which the first is the batch's, whether a call is worth a closer look.
 ctypedef bint (*Filter)(const Py_ssize_t* lengths) noexcept nogil
-# Decides from the results whether they can stand for NumPy's.
-ctypedef bint (*Check)(char** args, const Py_ssize_t* lengths, const Py_ssize_t* steps) noexcept nogil
+# Decides whether rounding may have settled the results for one matrix, so that NumPy has to give its own.
+ctypedef bint (*Doubt)(LoopCall* call, Py_ssize_t matrix, int dtype_id) noexcept nogil
 
 
 cdef class Replacement:
@@ -21,5 +22,5 @@ cdef class Replacement:
     cdef int arguments[MAX_OPERANDS]  # NumPy's, for each operand of the routine
     cdef Form forms[MAX_OPERANDS]
     cdef Filter may_win
-    cdef Check can_stand
+    cdef Doubt is_in_doubt
     cdef int reported_flags  # the floating-point exceptions that NumPy would tell the user of

@@ -1,7 +1,7 @@
 """Replaces the inner loops of NumPy's generalized ufuncs with our routines.
 
 Whatever is unusual goes to NumPy's own loop: sizes that we would hand to LAPACK anyway, and each matrix that is not
-finite, fails or is ill-conditioned. So errors, warnings and NaN stay NumPy's.
+finite, fails or is nearly singular. So errors, warnings and NaN stay NumPy's.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.math cimport isfinite
-from libc.stdlib cimport free
+from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
 from allocdom._accelerate.replay cimport (
@@ -53,7 +53,7 @@ cdef struct Loop:
     PyUFuncObject* gufunc
     InnerLoop original
     Filter may_win
-    Check can_stand
+    Doubt is_in_doubt
     int dtype_id, reported_flags, step_count
     bint in_place  # The gufunc overwrites its first argument.
     bint is_complex_product
@@ -217,6 +217,19 @@ cdef LoopCall select_matrices(
     return LoopCall(call.loop, args, lengths, call.steps, call.length_count, call.step_count)
 
 
+cdef Outcome mark_doubts(LoopCall* call, int** info) noexcept nogil:
+    cdef Loop* loop = <Loop*>call.loop
+    cdef Py_ssize_t count = call.lengths[0], matrix
+    for matrix in range(count):
+        if loop.is_in_doubt(call, matrix, loop.dtype_id):
+            if info[0] == NULL and count > 1:
+                info[0] = <int*>calloc(count, sizeof(int))
+            if info[0] == NULL:
+                return DECLINED
+            info[0][matrix] = 1
+    return DONE
+
+
 cdef Outcome attempt(LoopCall* call, void* data) noexcept nogil:
     """Unless it is DONE, the call has left no trace but in its outputs."""
     cdef Loop* loop = <Loop*>call.loop
@@ -232,14 +245,15 @@ cdef Outcome attempt(LoopCall* call, void* data) noexcept nogil:
     cdef Outcome outcome = outcome_of(&job, &info) if precedent == REPLAYED else plan_and_run(call, &info)
     cdef int added = fetestexcept(USER_FLAGS) & ~before
     # Unused lanes raise flags too. So if ours would be seen, NumPy's loop finds out which are real.
-    if outcome == DONE and (
-        added & loop.reported_flags or loop.can_stand and not loop.can_stand(call.args, call.lengths, call.steps)
-    ):
+    if outcome == DONE and added & loop.reported_flags:
         outcome = DECLINED
     if outcome == DONE and loop.reported_flags:
-        added &= ~FE_UNDERFLOW
-    if added:
-        feclearexcept(added)
+        before |= added & FE_UNDERFLOW
+    if outcome == DONE and loop.is_in_doubt:
+        outcome = mark_doubts(call, &info)
+        added = fetestexcept(USER_FLAGS)
+    if added & ~before:
+        feclearexcept(added & ~before)
     for matrix in range(call.lengths[0] if info and outcome == DONE else 0):
         if info[matrix]:
             run_original(call, matrix, 1, data)
@@ -323,7 +337,7 @@ def register(Replacement replacement):
         loop = &loops[len(replacements)]
         loop.replacement, loop.gufunc = <PyObject*>replacement, <PyUFuncObject*>gufunc
         loop.may_win, loop.reported_flags = replacement.may_win, replacement.reported_flags
-        loop.dtype_id, loop.can_stand = np.dtype(letter).num, replacement.can_stand
+        loop.dtype_id, loop.is_in_doubt = np.dtype(letter).num, replacement.is_in_doubt
         loop.in_place = replacement.arguments[1] == replacement.arguments[0]
         loop.is_complex_product = letter in "FD" and replacement.routine.name == "matmul"
         loop.step_count = gufunc.nargs + sum([loop.gufunc.core_num_dims[slot] for slot in range(gufunc.nargs)])

@@ -2,7 +2,11 @@
 
 import numpy as np
 
+cimport numpy as cnp
+from libc.math cimport exp, fabs
+
 from allocdom._accelerate.inner_loop cimport Filter, Replacement
+from allocdom._accelerate.replay cimport LoopCall
 from allocdom._core.dispatch.signature cimport CommonOptions
 from allocdom._cpu.options.cholesky cimport CholeskyOptions
 from allocdom._cpu.options.eigh cimport ALL_VALUES, EighOptions
@@ -10,6 +14,7 @@ from allocdom._cpu.options.matmul cimport MatmulOptions
 from allocdom._cpu.options.qr cimport PACKED, UNPACKED, QrOptions
 from allocdom._cpu.options.solve cimport FULL, GENERAL, SolveOptions
 from allocdom._cpu.options.svd cimport DIVIDE_AND_CONQUER, LEAST_SQUARES, VALUES, VECTORS, SvdOptions
+from allocdom.linalg._near_singular cimport SquareMatrix, has_tiny_determinant, has_tiny_pivot
 
 import allocdom.linalg  # no-cython-lint: it declares the routines
 from allocdom._cpu.host_routine import declared
@@ -61,6 +66,43 @@ cdef bint svd_may_win(const Py_ssize_t* lengths) noexcept nogil:
     return lengths[0] > 1 or lengths[1] * lengths[2] <= 768
 
 
+cdef bint lstsq_may_win(const Py_ssize_t* lengths) noexcept nogil:
+    return lengths[0] == 1 and lengths[1] > lengths[2]
+
+
+cdef inline double* address_of(LoopCall* call, int argument, Py_ssize_t matrix) noexcept nogil:
+    return <double*>(call.args[argument] + matrix * call.steps[argument])
+
+
+cdef inline SquareMatrix square(
+    LoopCall* call, int argument, Py_ssize_t matrix, int first_step, int dtype_id
+) noexcept nogil:
+    """NumPy lists a step for each argument, and then those along each argument's own axes."""
+    cdef char* data = <char*>address_of(call, argument, matrix)
+    return SquareMatrix(data, call.lengths[1], call.steps[first_step], call.steps[first_step + 1], dtype_id)
+
+
+cdef bint cholesky_in_doubt(LoopCall* call, Py_ssize_t matrix, int dtype_id) noexcept nogil:
+    return has_tiny_pivot(square(call, 0, matrix, 2, dtype_id), square(call, 1, matrix, 4, dtype_id))
+
+
+cdef bint det_in_doubt(LoopCall* call, Py_ssize_t matrix, int dtype_id) noexcept nogil:
+    cdef double* det = address_of(call, 1, matrix)
+    cdef double size = fabs(det[0]) + (fabs(det[1]) if dtype_id == cnp.NPY_CDOUBLE else 0)
+    return has_tiny_determinant(square(call, 0, matrix, 2, dtype_id), size)
+
+
+cdef bint slogdet_in_doubt(LoopCall* call, Py_ssize_t matrix, int dtype_id) noexcept nogil:
+    return has_tiny_determinant(square(call, 0, matrix, 3, dtype_id), exp(address_of(call, 2, matrix)[0]))
+
+
+cdef bint lstsq_in_doubt(LoopCall* call, Py_ssize_t matrix, int dtype_id) noexcept nogil:
+    """Unless the rank is full by a wide margin."""
+    cdef double* values = address_of(call, 6, matrix)
+    cdef double smallest = (<double*>(<char*>values + (call.lengths[2] - 1) * call.steps[call.step_count - 1]))[0]
+    return not (smallest > 2 * address_of(call, 2, matrix)[0] * values[0] and smallest > 1e-12 * values[0])
+
+
 cdef Replacement linear(str function, str gufunc, str signature, tuple routine, void* options, str operands):
     """`numpy.linalg` computes in double precision, whatever it is given."""
     found = getattr(getattr(np.linalg, "_umath_linalg", None), gufunc, None)
@@ -68,29 +110,18 @@ cdef Replacement linear(str function, str gufunc, str signature, tuple routine, 
         f"numpy.linalg.{function}", found, signature, "dD", declared[routine], <size_t>options, operands,
         function == "det",
     )
-    replacement.may_win = qr_may_win if function == "qr" else svd_may_win if function == "svd" else <Filter>NULL
-    return replacement
-
-
-cdef bint lstsq_may_win(const Py_ssize_t* lengths) noexcept nogil:
-    return lengths[0] == 1 and lengths[1] > lengths[2]
-
-
-cdef bint has_clear_rank(char** args, const Py_ssize_t* lengths, const Py_ssize_t* steps) noexcept nogil:
-    """Whether the rank is full by a wide margin. Near the cutoff, rounding would decide the whole solution."""
-    cdef double cutoff = (<double*>args[2])[0], largest = (<double*>args[6])[0]
-    cdef double smallest = (<double*>(args[6] + (lengths[2] - 1) * steps[14]))[0]
-    return smallest > 2 * cutoff * largest and smallest > 1e-12 * largest
-
-
-cdef Replacement least_squares():
-    cdef SvdOptions options = SvdOptions(CHECKED, LEAST_SQUARES, DIVIDE_AND_CONQUER, 0, -1)
-    cdef Replacement replacement = linear(
-        "lstsq", "lstsq", "(m,n),(m,nrhs),()->(n,nrhs),(nrhs),(),(p)",
-        ("lstsq", "x(n,k?), residues(k?), rank():int64, s(min):real"), &options, "0 1 3 4 5 6",
-    )
-    # For complex numbers our residues are complex, as SciPy's are, and NumPy's are real.
-    replacement.dtypes, replacement.may_win, replacement.can_stand = "d", lstsq_may_win, has_clear_rank
+    if function == "cholesky":
+        replacement.is_in_doubt = cholesky_in_doubt
+    elif function == "det":
+        replacement.is_in_doubt = det_in_doubt
+    elif function == "slogdet":
+        replacement.is_in_doubt = slogdet_in_doubt
+    elif function == "qr":
+        replacement.may_win = qr_may_win
+    elif function == "svd":
+        replacement.may_win = svd_may_win
+    elif function == "lstsq":  # For complex numbers our residues are complex, as SciPy's are, and NumPy's are real.
+        replacement.dtypes, replacement.may_win, replacement.is_in_doubt = "d", lstsq_may_win, lstsq_in_doubt
     return replacement
 
 
@@ -103,9 +134,11 @@ def replacements():
     cdef EighOptions above = EighOptions(CHECKED, False, 1, ALL_VALUES, 0, 0, 0, 0)
     cdef SvdOptions values = SvdOptions(CHECKED, VALUES, DIVIDE_AND_CONQUER, 0, -1)
     cdef SvdOptions vectors = SvdOptions(CHECKED, VECTORS, DIVIDE_AND_CONQUER, 0, -1)
+    cdef SvdOptions fits = SvdOptions(CHECKED, LEAST_SQUARES, DIVIDE_AND_CONQUER, 0, -1)
     cdef QrOptions packs = QrOptions(CHECKED, PACKED, False), unpacks = QrOptions(CHECKED, UNPACKED, False)
     eigh, eigvalsh = ("eigh", "w(n):real, v(n,n)"), ("eigvalsh", "w(n):real")
     thin_svd, full_svd = ("svd", "u(m,min), s(min):real, vh(min,n)"), ("svd", "u(m,m), s(min):real, vh(n,n)")
+    lstsq = ("lstsq", "x(n,k?), residues(k?), rank():int64, s(min):real")
     return [
         product("matmul", "(n?,k),(k,m?)->(n?,m?)", "fdFD", "0 1 2", matmul_may_win),
         product("matvec", "(m,n),(n)->(m)", "fdFD", "0 1column 2column", matvec_may_win),
@@ -129,5 +162,5 @@ def replacements():
         linear("svd", "svd", "(m,n)->(p)", ("svdvals", "s(min):real"), &values, "0 1"),
         linear("svd", "svd_s", "(m,n)->(m,p),(p),(p,n)", thin_svd, &vectors, "0 1 2 3"),
         linear("svd", "svd_f", "(m,n)->(m,m),(p),(n,n)", full_svd, &vectors, "0 1 2 3"),
-        least_squares(),
+        linear("lstsq", "lstsq", "(m,n),(m,nrhs),()->(n,nrhs),(nrhs),(),(p)", lstsq, &fits, "0 1 3 4 5 6"),
     ]

@@ -19,6 +19,7 @@ from allocdom._core.dispatch.routine cimport is_lapack_dtype
 import allocdom.linalg as linalg
 from allocdom._core.base.loading import load
 from allocdom.linalg._failures import raises_warnings
+from allocdom.linalg._near_singular import any_tiny_pivot
 
 cnp.import_array()
 
@@ -88,6 +89,11 @@ cdef dict CONVERSIONS = dict.fromkeys(["cho_factor", "eigh", "lu_factor", "polar
 CONVERSIONS["lstsq"] = with_array_residues
 
 
+cdef bint is_borderline(tuple args, dict kwargs, object result) except -1:
+    """Whether SciPy might have found the matrix not to be positive definite."""
+    return any_tiny_pivot(args[0] if args else kwargs["a"], result[0] if type(result) is tuple else result)
+
+
 @cython.final
 cdef class StandIn:
     cdef dict __dict__
@@ -97,7 +103,7 @@ cdef class StandIn:
     cdef str first_parameter
     cdef frozenset keywords
     cdef Py_ssize_t positional, largest_order
-    cdef bint takes_factors
+    cdef bint takes_factors, is_cholesky
     cdef readonly long long served, passed_on
 
     def __init__(self, str name, original):
@@ -106,6 +112,7 @@ cdef class StandIn:
         self.positional, self.keywords = len(leading.split()), frozenset(f"{leading} {keywords}".split())
         self.first_parameter = leading.split()[0]
         self.takes_factors, self.conversion = name in ("cho_solve", "lu_solve"), CONVERSIONS.get(name)
+        self.is_cholesky = name in ("cholesky", "cho_factor")
         functools.update_wrapper(self, original)
 
     cdef bint takes(self, tuple args, dict kwargs) except -1:
@@ -137,7 +144,7 @@ cdef class StandIn:
                 feclearexcept(FE_OVERFLOW)
             try:
                 result = self.ours(*args, **({**kwargs, "check_finite": True} if "check_finite" in kwargs else kwargs))
-                if not fetestexcept(FE_OVERFLOW):
+                if not (fetestexcept(FE_OVERFLOW) or self.is_cholesky and is_borderline(args, kwargs, result)):
                     self.served += 1
                     return self.conversion(*result) if self.conversion and type(result) is tuple else result
             except REFUSALS:

@@ -13,6 +13,8 @@ from numpy.linalg._linalg import EighResult, QRResult, SVDResult
 from allocdom import linalg
 from allocdom._core.numpy.results import as_scalar
 from allocdom._core.objects.buffer import Buffer
+from allocdom.linalg._failures import raises_warnings
+from allocdom.linalg._near_singular import any_tiny_pivot
 
 type Routine = Callable[..., Any]
 
@@ -67,8 +69,15 @@ def _serves(function: Routine, operands: int = 1) -> Callable[[Routine], Routine
     return register
 
 
-def _unless_failed(result: Any, info: Any) -> Any:
-    return NotImplemented if np.count_nonzero(info.numpy()) else result
+def _unless_ill_conditioned(routine: Routine, *operands: Any) -> Any:
+    """NumPy never warns of a poor condition, but it may find the matrix singular."""
+    token = raises_warnings.set(True)
+    try:
+        return routine(*operands, assume_a="gen")
+    except Warning:
+        return NotImplemented
+    finally:
+        raises_warnings.reset(token)
 
 
 def _has_rows_of(b: Any, a: Any) -> bool:
@@ -77,18 +86,18 @@ def _has_rows_of(b: Any, a: Any) -> bool:
 
 @_serves(np.linalg.cholesky)
 def _cholesky(a: Any, *, upper: bool = False) -> Any:
-    return linalg.cholesky(a, not upper)
+    factors = linalg.cholesky(a, not upper)
+    return NotImplemented if any_tiny_pivot(a.export(), factors.export()) else factors
 
 
-# The `_ex` forms never warn of a poor condition, and nor does NumPy.
 @_serves(np.linalg.solve, 2)
 def _solve(a: Any, b: Any) -> Any:
-    return _unless_failed(*linalg.solve_ex(a, b, assume_a="gen")) if _has_rows_of(b, a) else NotImplemented
+    return _unless_ill_conditioned(linalg.solve, a, b) if _has_rows_of(b, a) else NotImplemented
 
 
 @_serves(np.linalg.inv)
 def _inv(a: Any) -> Any:
-    return _unless_failed(*linalg.inv_ex(a, assume_a="gen"))
+    return _unless_ill_conditioned(linalg.inv, a)
 
 
 @_serves(np.linalg.det)

@@ -10,7 +10,7 @@ from allocdom._core.base.typing import Array
 from allocdom.errors import NotPositiveDefiniteError, SingularMatrixError
 
 _NAMED = 8
-# Set while we stand in for SciPy, which then gets the call and gives its own warning.
+# Set while we stand in for NumPy or SciPy, which then gets the call and gives its own warning or error.
 raises_warnings = ContextVar("raises_warnings", default=False)
 
 
@@ -61,10 +61,9 @@ def wrong_eigenvalue_count(name: str, codes: Array) -> Exception:
 
 
 def _warn(message: str) -> None:
-    warning = load("scipy.linalg").LinAlgWarning(message)
     if raises_warnings.get():
-        raise warning
-    warnings.warn(warning, stacklevel=3)
+        raise Warning(message)
+    warnings.warn(load("scipy.linalg").LinAlgWarning(message), stacklevel=3)
 
 
 def warn_ill_conditioned(name: str, codes: Array) -> None:

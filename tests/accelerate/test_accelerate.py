@@ -123,6 +123,17 @@ def test_lstsq_is_served_unless_its_rank_is_in_doubt():
         assert compare(lambda call=call: np.linalg.lstsq(*call)) == 0
 
 
+@pytest.mark.parametrize("dtype", "dD")
+def test_exact_zeros_and_the_errors_that_they_cause_are_the_librarys(dtype):
+    x, y = np.random.default_rng(0).integers(-4, 5, (2, 60, 3, 2)).astype(dtype)
+    singular, semidefinite = x @ y.mT, x @ x.mT
+    compare(lambda: (np.linalg.det(singular) == 0, np.linalg.slogdet(singular).sign == 0))
+    for a in semidefinite:
+        compare(lambda a=a: np.linalg.cholesky(np.stack([np.eye(3), a])))
+        compare(lambda a=a: scipy.linalg.cholesky(a))
+        compare(lambda a=a: scipy.linalg.cho_factor(np.array([[np.eye(3), a]], dtype))[1])
+
+
 def test_a_matrix_that_is_singular_to_working_precision_is_numpys():
     a = np.tile(np.eye(3), (30, 1, 1))
     a[7] = np.arange(1, 10).reshape(3, 3) / 10

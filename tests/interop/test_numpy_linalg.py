@@ -60,16 +60,18 @@ def test_failures_and_odd_input_are_numpys(call):
         check_same(f"np.linalg.{call}", operands("d", (), 3), rtol=1e-12)
 
 
+@pytest.mark.parametrize("call", ["inv(a)", "solve(a, a[0])", "cholesky(p)"])
+def test_singular_matrices_fail_where_they_fail_in_numpy(call):
+    for x, y in np.random.default_rng(0).integers(-4, 5, (40, 2, 3, 2)).astype(float):
+        check_same(f"np.linalg.{call}", {"a": x @ y.T, "p": x @ x.T})
+
+
 @pytest.mark.parametrize(
-    ("name", "kernel"),
-    [
-        ("inv", "inv_ex"),
-        *((name, name) for name in ["cholesky", "det", "slogdet", "eigh", "eigvalsh", "svd", "svdvals", "pinv", "qr"]),
-    ],
+    "name", ["inv", "cholesky", "det", "slogdet", "eigh", "eigvalsh", "svd", "svdvals", "pinv", "qr"]
 )
-def test_our_kernel_is_reached(dom, monkeypatch, name, kernel):
-    calls, original = [], getattr(linalg, kernel)
-    monkeypatch.setattr(linalg, kernel, lambda *args, **kwargs: calls.append(original(*args, **kwargs)) or calls[-1])
+def test_our_kernel_is_reached(dom, monkeypatch, name):
+    calls, original = [], getattr(linalg, name)
+    monkeypatch.setattr(linalg, name, lambda *args, **kwargs: calls.append(original(*args, **kwargs)) or calls[-1])
     result = getattr(np.linalg, name)(dom.array(positive_definite((4,), 3)))
     assert (result[0] is calls[0][0]) if isinstance(result, tuple) else result is calls[0] or result is calls[0][0]
 

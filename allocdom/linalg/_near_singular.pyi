@@ -1,0 +1,3 @@
+from allocdom._core.base.typing import Array
+
+def any_tiny_pivot(a: Array, factors: Array) -> bool: ...
