@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import run_script
+from support import run_script, unsanitized
 
 from allocdom.cuda import _constants, _prototypes
 
@@ -63,6 +63,7 @@ def test_structs_and_constants():
     assert facts == dict(zip(facts, map(int, printed), strict=True))
 
 
+@unsanitized
 def test_the_real_nvrtc_compiles_the_helpers_and_finds_the_headers():
     header("cuda_fp16.h")
     output = run_script("""
