@@ -62,7 +62,7 @@ def test_nobody_elses_use_can_make_a_reservation_fail(service):
     service.limit = 1
     kept = [holder.domain.allocate(350), holder.domain.child().allocate(250)]
     assert (service.stats().set_aside, service.stats().in_use) == (0, 1000)
-    with pytest.raises(ad.OutOfMemoryError, match="600 B reservation.*reserve more") as refusal:
+    with pytest.raises(ad.OutOfMemoryError, match=r"600 B reservation.*reserve more") as refusal:
         holder.domain.allocate(1)
     assert not refusal.value.retryable
     del rest, kept[0]
@@ -95,7 +95,7 @@ def test_it_acts_in_assignments_to_its_ancestors_buffers(service, manual):
 
 @pytest.mark.parametrize("enter", [lambda d: d.reservation(100), lambda d: d.child(limit=100).numpy_allocator()])
 def test_numpys_memory_error_leaves_the_block_as_the_refusal(service, enter):
-    with pytest.raises(ad.OutOfMemoryError, match="refused 800 B.*100 B") as refusal, enter(service):
+    with pytest.raises(ad.OutOfMemoryError, match=r"refused 800 B.*100 B") as refusal, enter(service):
         np.empty(100)
     assert pickle.loads(pickle.dumps(refusal.value)).limit == 100
     with pytest.raises(MemoryError, match="unrelated") as error, enter(service):
@@ -122,7 +122,7 @@ def test_a_task_groups_memory_error_leaves_the_block_as_the_refusal(service):
 def test_a_size_that_can_never_fit_raises_at_once(service):
     asked = []
     service.on_pressure(asked.append)
-    with pytest.raises(ad.OutOfMemoryError, match="more than its whole 1000 B limit. Ask for less") as refusal:
+    with pytest.raises(ad.OutOfMemoryError, match=r"more than its whole 1000 B limit. Ask for less") as refusal:
         Holder(service.child(limit=5000), 1001)
     assert not refusal.value.retryable and refusal.value.requested == 1001 and not asked
 
@@ -285,7 +285,7 @@ def test_a_plain_with_in_a_task_may_wait_for_another_thread(service):
 
 def test_sizes_by_kind():
     domain = ad.Domain(limit={"host": 1000, "shared": 100})
-    with pytest.raises(ad.OutOfMemoryError, match="100 B limit for shared memory.*reserve by kind"):
+    with pytest.raises(ad.OutOfMemoryError, match=r"100 B limit for shared memory.*reserve by kind"):
         Holder(domain, 500)
     holder = Holder(domain, {"host": 800})
     assert domain.allocate(100, kind="shared").nbytes == 100 and holder.domain.allocate(800).nbytes == 800
@@ -472,7 +472,7 @@ def test_a_refusal_names_the_array_that_keeps_a_freed_buffer(service):
     with buffer.write() as leftover:
         leftover[0] = 1
     buffer.free()
-    with pytest.raises(ad.OutOfMemoryError, match="Delete the arrays .*`leftover` in test_a_refusal") as refusal:
+    with pytest.raises(ad.OutOfMemoryError, match=r"Delete the arrays .*`leftover` in test_a_refusal") as refusal:
         service.allocate(900)
     assert "free() buffers" not in str(refusal.value)
 
