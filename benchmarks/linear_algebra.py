@@ -137,13 +137,15 @@ def substitution_case(form, batch, n, target, name):
 
 
 def substitution(full):
-    for name, n, form in itertools.product(["cho_solve", "solve_triangular"], [4, 16, 45, 128, 512], forms(full)):
-        yield substitution_case(form, (), n, 10 if n <= 16 else 2, name)
+    steps = {"cho_solve": [(16, 14), (150, 5), (np.inf, 2)], "solve_triangular": [(16, 10), (np.inf, 2)]}
+    for name, n, form in itertools.product(steps, [4, 16, 45, 128, 512], forms(full)):
+        yield substitution_case(form, (), n, target_for(n, steps[name]), name)
 
 
 def batched_cho_solve(full):
-    for n, form in itertools.product([3, 8, 16, 37, 64], forms(full)):
-        yield substitution_case(form, (batch_size(n),), n, 5 if n <= 8 else 2.5, "cho_solve")
+    steps = [(8, 8), (32, 5), (np.inf, 2.5)]
+    for n, form in itertools.product([3, 8, 16, 29, 37, 64], forms(full)):
+        yield substitution_case(form, (batch_size(n),), n, target_for(n, steps), "cho_solve")
 
 
 def general_case(form, batch, n, target, name):
