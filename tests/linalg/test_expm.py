@@ -51,7 +51,11 @@ def test_every_size(variant, dtype, batch):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@given(n=st.integers(1, 18), seed=st.integers(0, 2**32), size=st.sampled_from([1e-30, 5e-3, 0.04, 0.18, 0.77, 1, 3, 10, 30]))
+@given(
+    n=st.integers(1, 18),
+    seed=st.integers(0, 2**32),
+    size=st.sampled_from([1e-30, 5e-3, 0.04, 0.18, 0.77, 1, 3, 10, 30]),
+)
 def test_hard_families(dtype, n, seed, size):
     base = random_array((n, n), dtype, seed)
     base = base * (size / np.abs(base).sum(-1).max())
