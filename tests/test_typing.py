@@ -35,7 +35,8 @@ def use(buffer: ad.Buffer, array: npt.NDArray[np.float64], domain: ad.Domain) ->
 def test_results_have_types_and_a_misspelt_name_is_an_error():
     pytest.importorskip("mypy")
     errors = re.findall(
-        "error: (.*)", run_python("-m", "mypy", "--config-file=", "--follow-imports=silent", "-c", PROGRAM, check=False).stdout
+        "error: (.*)",
+        run_python("-m", "mypy", "--config-file=", "--follow-imports=silent", "-c", PROGRAM, check=False).stdout,
     )
     assert len(errors) == 1, errors
     assert '"choleski"' in errors[0]

@@ -5,7 +5,7 @@ import os
 cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer
 
-from allocdom._core.base.loading import load
+from allocdom._core.base import loading
 from allocdom._core.base.system import instruction_sets
 
 
@@ -54,6 +54,6 @@ cdef class KernelModule:
 
     cdef void* load(self, bint double_precision) except NULL:
         if self.loaded[double_precision] == NULL:
-            module = load(f"allocdom._cpu.simd.{self.name}_{variant}_{64 if double_precision else 32}")
+            module = loading.load(f"allocdom._cpu.simd.{self.name}_{variant}_{64 if double_precision else 32}")
             self.loaded[double_precision] = PyCapsule_GetPointer(module.entry, NULL)
         return self.loaded[double_precision]

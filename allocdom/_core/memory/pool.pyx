@@ -444,7 +444,11 @@ cdef class Pool:
                 leave_pool(&self.watch)
 
     def __repr__(self):
-        in_use, reserved = format_size(self.in_use), format_size(self.heap.footprint.reserved)
+        with cython.critical_section(bookkeeping_lock):
+            enter_pool(&self.watch)
+            sizes = self.in_use, self.heap.footprint.reserved
+            leave_pool(&self.watch)
+        in_use, reserved = map(format_size, sizes)
         return f"<Pool of {self.kind} memory: {in_use} in use, {reserved} reserved>"
 
 

@@ -33,7 +33,7 @@ def test_elements_and_assignment(dom):
         buffer[0, 0] = 300
     with pytest.raises(ValueError, match="shape"):
         buffer[0] = [1, 2]
-    with pytest.raises(ValueError, match="one element"):
+    with pytest.raises(ValueError, match="ambiguous"):
         bool(buffer)
     with pytest.raises(ad.ForeignDomainError):
         buffer[0] = ad.Domain().zeros(3)

@@ -107,7 +107,8 @@ class Machine(RuleBasedStateMachine):
         if node.fits(size):
             node.held.append(take(node.domain, size))
         else:
-            pytest.raises(ad.OutOfMemoryError, take, node.domain, size)
+            with pytest.raises(ad.OutOfMemoryError):
+                take(node.domain, size)
 
     @rule(pick=picks)
     def drop(self, pick):

@@ -37,7 +37,8 @@ def test_a_writer_gets_its_turn_behind_looping_readers(dom):
         readers = [pool.submit(multiply) for _ in range(3)]
         try:
             for i in range(20):
-                wait_until(lambda before=dom.stats().reads: dom.stats().reads > before + 6)
+                wanted = dom.stats().reads + 6
+                wait_until(lambda wanted=wanted: dom.stats().reads > wanted)
                 with matrix.write(wait=20) as x:
                     x[0, 0] = i
         finally:
@@ -76,7 +77,7 @@ def test_a_refusal_names_the_task(dom):
         buffer = dom.zeros(1)
         holder = asyncio.create_task(visit(buffer.write(), [], None), name="uploader")
         await asyncio.sleep(0)
-        with pytest.raises(ad.MappedError, match="a guard in task 'uploader'.*async with"), buffer.read(wait=True):
+        with pytest.raises(ad.MappedError, match=r"a guard in task 'uploader'.*async with"), buffer.read(wait=True):
             pass
         await holder
         async with buffer.write():
