@@ -14,11 +14,11 @@ $(VENV)/installed: pyproject.toml setup.py
 	$(BIN)/pip install --quiet --upgrade "setuptools>=77" "cython>=3.3" "numpy>=2.5"
 	rm -rf build
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
-	touch $@ $(VENV)/built
+	touch $@
 
-# Installing has just built everything, if it ran.
+# With --inplace, setuptools would not see the modules that pip built, and would build them all again.
 $(VENV)/built: $(VENV)/installed $(SOURCES)
-	[ -e $@ ] && [ -z "$$(find allocdom -newer $@)" ] || $(BIN)/python setup.py --quiet build_ext --inplace
+	$(BIN)/python setup.py --quiet build_ext --build-lib .
 	touch $@
 
 # Installs one of the extras in pyproject.toml, without building the package again.
