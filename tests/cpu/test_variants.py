@@ -5,13 +5,13 @@ from allocdom._core.base.system import instruction_sets
 
 REPORT = """
     assert ad.linalg.cholesky([[4.0]])[0, 0] == 2
-    print(ad.simd_variant(), *[name.split(".")[-1] for name in sys.modules if name.endswith("_64")])
+    print(ad.simd_variant(), *{name.split("_")[-2] for name in sys.modules if name.endswith("_64")})
 """
 
 
 @pytest.mark.parametrize("name", VARIANTS)
 def test_the_environment_forces_a_variant(name):
-    assert run_script(REPORT, ALLOCDOM_SIMD=name.upper()) == f"{name} table_{name}_64"
+    assert run_script(REPORT, ALLOCDOM_SIMD=name.upper()) == f"{name} {name}"
 
 
 def test_the_fastest_variant_is_the_default():
