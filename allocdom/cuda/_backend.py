@@ -6,16 +6,17 @@ from allocdom._core.base.typing import AnyStream
 from allocdom._core.objects.buffer import Buffer
 from allocdom._gpu import kernel, kernels
 from allocdom._gpu.backend import GpuBackend
-from allocdom.cuda import _copies, _decompositions, _exchange, _managed, _matmul, _solve
+from allocdom.cuda import _copies, _exchange, _managed
 from allocdom.cuda._device import CudaDevice
 from allocdom.cuda._driver import driver
+from allocdom.cuda._libraries import decompositions, matmul, solve
 from allocdom.cuda._stream import Stream
 from allocdom.errors import CudaError, CudaUnavailableError
 
 
 class CudaBackend(GpuBackend):
     name, title = "cuda", "CUDA"
-    library_planners = _matmul.PLANNERS | _solve.PLANNERS | _decompositions.PLANNERS
+    library_planners = matmul.PLANNERS | solve.PLANNERS | decompositions.PLANNERS
     planners = kernels.PLANNERS, library_planners, _copies.PLANNERS
 
     def device_count(self) -> int:

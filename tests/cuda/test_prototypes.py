@@ -68,7 +68,7 @@ def test_the_real_nvrtc_compiles_the_helpers_and_finds_the_headers():
     header("cuda_fp16.h")
     output = run_script("""
         from allocdom.cuda._compiler import compile_cubin
-        from allocdom.cuda._libraries import helper_source
+        from allocdom.cuda._libraries.calls import helper_source
         halves = '#include <cuda_fp16.h>\\nextern "C" __global__ void keep_band(__half *x) { *x = __float2half(1); }'
         try:
             for source in (helper_source(np.dtype("f")), helper_source(np.dtype("D")), halves):

@@ -5,7 +5,7 @@ import itertools
 from allocdom._gpu.plan import Plan, Planner, is_directly_usable
 from allocdom._gpu.region import Region
 from allocdom.cuda import _constants as cu
-from allocdom.cuda._libraries import INT_MAX, Library, Options, count_of, is_library_dtype
+from allocdom.cuda._libraries.calls import INT_MAX, Library, Options, count_of, is_library_dtype
 
 
 def _leading_dimension(matrices: Region) -> int | None:

@@ -12,7 +12,7 @@ from allocdom._gpu.plan import Plan, Planner
 from allocdom._gpu.region import Region
 from allocdom.cuda import _constants as cu
 from allocdom.cuda._bindings import library_function
-from allocdom.cuda._libraries import Library, Options, each
+from allocdom.cuda._libraries.calls import Library, Options, each
 
 _DATA_TYPES = {"f": cu.CUDA_R_32F, "d": cu.CUDA_R_64F, "F": cu.CUDA_C_32F, "D": cu.CUDA_C_64F}
 # The workspace grows with the batch, so one call takes no more than this.

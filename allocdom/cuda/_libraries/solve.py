@@ -7,7 +7,7 @@ from allocdom._gpu.kernels.linear_algebra import fill_with_identities
 from allocdom._gpu.plan import Plan, Planner, is_directly_usable
 from allocdom._gpu.region import Region
 from allocdom.cuda import _constants as cu
-from allocdom.cuda._libraries import Library, Options, each
+from allocdom.cuda._libraries.calls import Library, Options, each
 
 _BANDS = {"diagonal": 0, "tridiagonal": 1}
 _MIRRORS = {"symmetric": 1, "hermitian": -1}

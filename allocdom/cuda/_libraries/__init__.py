@@ -1,0 +1,1 @@
+"""Plans for the matrices that cuBLAS and cuSOLVER serve."""
