@@ -36,6 +36,8 @@ FLAGS = [
     "-fno-math-errno",
     "-fno-plt",
     "-fvisibility=hidden",
+    "-Wno-unused-function",  # A kernel seldom needs all of the helpers that it includes.
+    "-Wno-sign-compare",
     "-DCYTHON_INLINE=inline __attribute__((always_inline))",
 ]
 # Wide copies of structs that were just filled field by field stall the processor.
