@@ -2,7 +2,6 @@
 
 from allocdom._core.dispatch.call cimport Call
 from allocdom._core.dispatch.gate cimport perform
-from allocdom._core.dispatch.signature cimport CommonOptions
 from allocdom._cpu.batch cimport Plan
 from allocdom._cpu.host_routine cimport HostRoutine, plan_lanes, plan_lapack
 from allocdom._cpu.kernels cimport Job, Stack, is_interleaved
@@ -53,7 +52,9 @@ cdef Cholesky CHOLESKY_EX = Cholesky("cholesky_ex", "a(n,n) -> c(n,n), info():in
 cdef inline object factorize(
     Cholesky routine, a, bint lower, bint overwrite, bint check_finite, out, domain, stream, wait
 ):
-    cdef CholeskyOptions options = CholeskyOptions(CommonOptions(check_finite, overwrite, False), lower)
+    cdef CholeskyOptions options
+    options.common.check_finite, options.lower = check_finite, lower
+    options.common.overwrite_first, options.common.overwrite_last = overwrite, False
     return perform(routine, a, None, None, &options, out, domain, stream, wait)
 
 

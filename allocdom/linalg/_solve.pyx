@@ -9,7 +9,6 @@ from allocdom._core.array.layout cimport Layout, element_count
 from allocdom._core.dispatch.call cimport Call
 from allocdom._core.dispatch.gate cimport perform
 from allocdom._core.dispatch.routine cimport is_lapack_dtype
-from allocdom._core.dispatch.signature cimport CommonOptions
 from allocdom._core.ownership.view cimport is_buffer, layout_of
 from allocdom._cpu.batch cimport Plan
 from allocdom._cpu.host_routine cimport HostRoutine, plan_lanes, plan_lapack
@@ -108,19 +107,26 @@ cdef Solver INV = Solver("inv", INVERSE), INV_POSITIVE = Solver("inv", INVERSE, 
 cdef Solver SOLVE_EX = Solver("solve_ex", SYSTEM + WITH_INFO), INV_EX = Solver("inv_ex", INVERSE + WITH_INFO)
 
 
-cdef inline SolveOptions substituting(Method method, bint lower, trans, bint overwrite_b, bint check_finite) except *:
-    transposition = trans if trans is UNTRANSPOSED else TRANSPOSITIONS.get(trans)
-    if transposition is None:
+# Options are set field by field: copying a struct that was just filled in would stall the processor.
+cdef inline int set_substitution(
+    SolveOptions* options, Method method, bint lower, trans, bint overwrite_b, bint check_finite
+) except -1:
+    cdef int transposition = 0 if trans is UNTRANSPOSED else TRANSPOSITIONS.get(trans, -1)
+    if transposition < 0:
         raise ValueError(f"trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
-    cdef int code = transposition
-    return SolveOptions(
-        CommonOptions(check_finite, False, overwrite_b), method, FULL, code > 0, code == 2, lower != (code > 0),
-        False, False, False,
-    )
+    options.common.check_finite, options.common.overwrite_last = check_finite, overwrite_b
+    options.method, options.structure = method, FULL
+    options.transposed, options.conjugate = transposition > 0, transposition == 2
+    options.lower = lower != options.transposed
+    options.common.overwrite_first = options.unit_diagonal = options.inverts = options.checks_condition = False
+    return 0
 
 
-cdef inline SolveOptions factoring(CommonOptions common, assume_a, bint lower, bint transposed, bint inverts) except *:
-    cdef SolveOptions options = SolveOptions(common, GENERAL, FULL, transposed, False, False, False, inverts, True)
+cdef inline int set_factoring(
+    SolveOptions* options, assume_a, bint lower, bint transposed, bint overwrite_a, bint overwrite_b, bint check_finite
+) except -1:
+    set_substitution(options, GENERAL, False, UNTRANSPOSED, overwrite_b, check_finite)
+    options.common.overwrite_first, options.transposed = overwrite_a, transposed
     if assume_a is not None:
         assumption = ASSUMPTIONS.get(assume_a.strip().lower() if isinstance(assume_a, str) else assume_a)
         if assumption is None:
@@ -128,7 +134,7 @@ cdef inline SolveOptions factoring(CommonOptions common, assume_a, bint lower, b
             raise ValueError(f"{assume_a} is not a recognized matrix structure. assume_a may be {known}.")
         options.method, options.structure, triangle = assumption
         options.lower = (lower if triangle is None else triangle) != transposed
-    return options
+    return 0
 
 
 def solve_triangular(
@@ -164,7 +170,8 @@ def solve_triangular(
     >>> linalg.solve_triangular(buf, [6, 3]).numpy()
     array([1., 1.])
     """
-    cdef SolveOptions options = substituting(TRIANGULAR, lower, trans, overwrite_b, check_finite)
+    cdef SolveOptions options
+    set_substitution(&options, TRIANGULAR, lower, trans, overwrite_b, check_finite)
     options.unit_diagonal = unit_diagonal
     return perform(SOLVE_TRIANGULAR, a, b, None, &options, out, domain, stream, wait)
 
@@ -201,7 +208,8 @@ def cho_solve(c_and_lower, b, overwrite_b=False, check_finite=True, *, out=None,
         if np.any(lower) != np.all(lower) and np.size(lower):
             raise ValueError("the factors of a batch must be all lower or all upper")
         lower = np.any(lower)
-    cdef SolveOptions options = substituting(FACTORED, lower, UNTRANSPOSED, overwrite_b, check_finite)
+    cdef SolveOptions options
+    set_substitution(&options, FACTORED, lower, UNTRANSPOSED, overwrite_b, check_finite)
     return perform(CHO_SOLVE, c, b, None, &options, out, domain, stream, wait)
 
 
@@ -235,7 +243,8 @@ def lu_solve(
     if not isinstance(lu_and_piv, (tuple, list)) or len(lu_and_piv) != 2:
         raise TypeError("lu_solve takes the pair (lu, piv) that lu_factor returns")
     lu, piv = lu_and_piv
-    cdef SolveOptions options = substituting(PIVOTED, False, trans, overwrite_b, check_finite)
+    cdef SolveOptions options
+    set_substitution(&options, PIVOTED, False, trans, overwrite_b, check_finite)
     return perform(LU_SOLVE, lu, piv, b, &options, out, domain, stream, wait)
 
 
@@ -301,8 +310,9 @@ def solve(
     >>> linalg.solve(buf, [6, 5]).numpy()
     array([1., 1.])
     """
-    cdef CommonOptions common = CommonOptions(check_finite, overwrite_a, overwrite_b)
-    cdef SolveOptions options = factoring(common, assume_a, lower, transposed, False)
+    cdef SolveOptions options
+    set_factoring(&options, assume_a, lower, transposed, overwrite_a, overwrite_b, check_finite)
+    options.checks_condition = True
     cdef Solver routine = SOLVE_POSITIVE if options.method == POSITIVE else SOLVE
     return solve_system(routine, a, b, &options, out, domain, stream, wait)
 
@@ -331,9 +341,8 @@ def solve_ex(
     >>> linalg.solve_ex([np.eye(2), np.ones((2, 2))], [1, 2])[1].tolist()
     [0, 2]
     """
-    cdef CommonOptions common = CommonOptions(check_finite, overwrite_a, overwrite_b)
-    cdef SolveOptions options = factoring(common, assume_a, lower, transposed, False)
-    options.checks_condition = False
+    cdef SolveOptions options
+    set_factoring(&options, assume_a, lower, transposed, overwrite_a, overwrite_b, check_finite)
     return solve_system(SOLVE_EX, a, b, &options, out, domain, stream, wait)
 
 
@@ -370,7 +379,9 @@ def inv(
     >>> linalg.inv(buf)[0].numpy()
     array([ 0.375, -0.25 ])
     """
-    cdef SolveOptions options = factoring(CommonOptions(check_finite, overwrite_a, False), assume_a, lower, False, True)
+    cdef SolveOptions options
+    set_factoring(&options, assume_a, lower, False, overwrite_a, False, check_finite)
+    options.inverts = options.checks_condition = True
     cdef Solver routine = INV_POSITIVE if options.method == POSITIVE else INV
     return perform(routine, a, None, None, &options, out, domain, stream, wait)
 
@@ -396,6 +407,7 @@ def inv_ex(
     >>> linalg.inv_ex([np.eye(2), np.zeros((2, 2))])[1].tolist()
     [0, 1]
     """
-    cdef SolveOptions options = factoring(CommonOptions(check_finite, overwrite_a, False), assume_a, lower, False, True)
-    options.checks_condition = False
+    cdef SolveOptions options
+    set_factoring(&options, assume_a, lower, False, overwrite_a, False, check_finite)
+    options.inverts = True
     return perform(INV_EX, a, None, None, &options, out, domain, stream, wait)

@@ -69,6 +69,10 @@ cdef inline bint plan_copy(
 cdef bint copy_few(Layout* target, int target_dtype, Layout* source, int source_dtype) noexcept:
     """For `run_small`, on layouts that do not overlap. If it declines, `copy_elements` has to follow."""
     cdef StridedLoop loop
+    cdef Py_ssize_t count = element_count(target)
+    if 0 < count <= FEW_ELEMENTS and is_shift(target, target_dtype, source, source_dtype):
+        memcpy(target.data, source.data, count * target.itemsize)
+        return True
     if not (plan_copy(&loop, target, target_dtype, source, source_dtype) and loop.total <= FEW_ELEMENTS):
         return False
     run_small_loop(&loop)

@@ -94,6 +94,19 @@ cdef inline void substitute_block(
             x[i * x_row + c * x_column] = sums[c] if unit else divided(sums[c], entry)
 
 
+cdef inline void substitute_column(
+    number* t, index row, index column, index n, bint conjugate, bint unit, number* x, index x_row
+) noexcept nogil:
+    """One sum alone would wait for each of its terms, so each unknown is taken from all later rows as it is found."""
+    cdef number known
+    cdef index i, j
+    for j in range(n):
+        known = x[j * x_row] if unit else divided(x[j * x_row], conjugated(t[j * (row + column)], conjugate))
+        x[j * x_row] = known
+        for i in range(j + 1, n):
+            x[i * x_row] = less_product(x[i * x_row], known, t[i * row + j * column], conjugate)
+
+
 cdef void substitute(number* t, Lanes form, bint lower, bint conjugate, bint unit, Lanes sides) noexcept nogil:
     """Solves with one triangle of t, in the right-hand sides' place."""
     cdef number* x = <number*>sides.data
@@ -108,7 +121,7 @@ cdef void substitute(number* t, Lanes form, bint lower, bint conjugate, bint uni
         substitute_block(t, row, column, n, conjugate, unit, x + c * sides.column, x_row, sides.column, 2)
         c += 2
     if c < sides.columns:
-        substitute_block(t, row, column, n, conjugate, unit, x + c * sides.column, x_row, sides.column, 1)
+        substitute_column(t, row, column, n, conjugate, unit, x + c * sides.column, x_row)
 
 
 cdef inline void solve_eliminated(number* a, Lanes form, vec* pivots, Lanes x) noexcept nogil:
