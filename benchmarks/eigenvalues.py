@@ -25,6 +25,7 @@ def finished_case(name, form, contest, call, target):
     a = contest.arrays["a"]
     ours = contest.ours(getattr(linalg, name.split()[0]), call)
     case = form.case(f"{name} {a.shape}", contest, ours, target, 10 * a.size * a.shape[-1], 2 * a.nbytes)
+    case.flops = 0  # The count is only a guess, so it must not put a row "at the limit".
     case.label = case.label.replace(" upper", "")
     return case
 

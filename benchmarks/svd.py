@@ -50,6 +50,7 @@ def case_for(name, form, batch, n, target):
     contest.jax(lambda jax: jax_lstsq(jax, batch) if name == "lstsq" else found_in(jax.numpy.linalg))
     a, ours = arrays["a"], contest.ours(getattr(linalg, name), call)
     case = form.case(f"{name} {a.shape}", contest, ours, target, 12 * a.size * n, 3 * a.nbytes)
+    case.flops = 0  # The count is only a guess, so it must not put a row "at the limit".
     case.label = case.label.replace(" upper", "").replace(" lower", "")
     return case
 
