@@ -12,21 +12,20 @@ from benchmarks.timing import Result
 
 
 def print_table(groups):
-    print("| group | rows | met | of those, at the limit | lowest | geometric mean | highest |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| group | rows | lowest | geometric mean | highest |")
+    print("|---|--:|--:|--:|--:|")
     for name, rows in groups.items():
         ratios = [row.ratio for row in rows]
-        counts = [len(rows), sum(row.met for row in rows), sum(row.at_limit for row in rows)]
         spread = [f"{ratio:.2f}×" for ratio in (min(ratios), statistics.geometric_mean(ratios), max(ratios))]
-        print("|", " | ".join(map(str, [name, *counts, *spread])), "|")
+        print("|", " | ".join(map(str, [name, len(rows), *spread])), "|")
 
 
 def draw(groups, path):
     figure, axes = plt.subplots(figsize=(8, 1.2 + 0.35 * len(groups)), layout="constrained")
-    for met, style in [(True, {"marker": "o", "color": "tab:blue"}), (False, {"marker": "x", "color": "tab:red"})]:
-        points = [(row.ratio, y) for y, rows in enumerate(groups.values()) for row in rows if row.met == met]
-        label = "meets its target" if met else "misses it"
-        axes.scatter([x for x, _ in points], [y for _, y in points], s=24, alpha=0.6, label=label, **style)
+    points = [(row.ratio, y) for y, rows in enumerate(groups.values()) for row in rows]
+    means = [statistics.geometric_mean(row.ratio for row in rows) for rows in groups.values()]
+    axes.scatter(*zip(*points, strict=True), s=24, alpha=0.35, linewidths=0, label="one size, dtype and layout")
+    axes.scatter(means, range(len(groups)), s=200, marker="|", color="black", label="geometric mean")
     axes.axvline(1, color="gray", linewidth=1)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}×")
@@ -39,12 +38,13 @@ def draw(groups, path):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.chart", description=__doc__)
-    parser.add_argument("results", type=Path)
+    parser.add_argument("results", type=Path, nargs="+")
     parser.add_argument("image", type=Path)
     options = parser.parse_args()
     groups = defaultdict(list)
-    for fields in json.loads(options.results.read_text()):
-        groups[fields["group"]].append(Result(**fields))
+    for path in options.results:
+        for fields in json.loads(path.read_text()):
+            groups[fields["group"]].append(Result(**fields))
     print_table(groups)
     draw(groups, options.image)
 
