@@ -5,6 +5,22 @@ from libc.stdint cimport int32_t, int64_t
 include "lanes.pxi"
 include "transposing.pxi"
 
+# The ways between an operand's memory and its lanes.
+cdef enum Route:
+    TRANSPOSED
+    INTERLEAVED  # Its matrices are one real number apart, as in Fortran order.
+    ONE_MATRIX   # There is only one, or the whole batch shares it.
+    INTEGERS
+    DOUBLES
+
+# One operand, as all groups of a run see it.
+cdef struct Port:
+    Route route
+    Lines lines
+    Stack* stack
+    int reals
+    bint wide  # Its integers have 64 bits.
+
 
 cdef inline int gap_of(Lanes* lanes) noexcept nogil:
     return lanes.row - lanes.columns if lanes.column == 1 and lanes.row >= lanes.columns else lanes.column - lanes.rows
@@ -18,8 +34,8 @@ cdef inline Lanes lanes_like(Stack* stack, int reals, vec* memory) noexcept nogi
     return Lanes(memory, rows, columns, 1, rows + (rows % 16 == 0 and rows > 0 and columns >= 16))
 
 
-cdef void load_interleaved(Lanes lanes, Stack source, index first, int count) noexcept nogil:
-    """From a real batch whose matrices are one number apart, as in Fortran order, which needs no transposition."""
+cdef vec load_interleaved(Lanes lanes, Stack source, index first, int count) noexcept nogil:
+    """Like the other loads, it returns zeros if all numbers are finite."""
     cdef vec* target = <vec*>lanes.data
     cdef real* line
     cdef index stride = max(lanes.row, lanes.column), i, j
@@ -36,25 +52,31 @@ cdef void load_interleaved(Lanes lanes, Stack source, index first, int count) no
                 load(line) if count == WIDTH else load_or(line, count, splat(line[count - 1]))
             )
             line += source.column_stride
+    return nan_unless_finite(<real*>target, span_of(lanes) * WIDTH, splat(0))
 
 
-cdef void load_one(Lanes lanes, Stack* source, int reals, index first) noexcept nogil:
-    """Into every lane, from a group of one or from a matrix that the whole batch shares."""
-    cdef Stack stored = as_stored(source, reals)
-    cdef index length = stored.columns * reals, stride = length + gap_of(&lanes) * reals, i, j
-    cdef real* line = <real*>stored.data + first * stored.step
-    for i in range(stored.rows):
-        for j in range(stride):
-            (<vec*>lanes.data)[i * stride + j] = splat(line[i * stored.row_stride + j] if j < length else 0)
+cdef inline vec load_one(vec* lanes, Lines lines, index first) noexcept nogil:
+    """Into every lane."""
+    cdef real* line = lines.data + first * lines.step
+    cdef vec taint = splat(0)
+    cdef index _line, j
+    for _line in range(lines.count):
+        for j in range(lines.length):
+            lanes[j] = splat(line[j])
+        for j in range(lines.gap):
+            lanes[lines.length + j] = splat(0)
+        taint = nan_unless_finite(line, lines.length, taint)
+        lanes, line = lanes + lines.length + lines.gap, line + lines.stride
+    return taint
 
 
-cdef void store_one(Lanes lanes, Stack* target, int reals, index first) noexcept nogil:
-    cdef Stack stored = as_stored(target, reals)
-    cdef index length = stored.columns * reals, stride = length + gap_of(&lanes) * reals, i, j
-    cdef real* line = <real*>stored.data + first * stored.step
-    for i in range(stored.rows):
-        for j in range(length):
-            line[i * stored.row_stride + j] = lane_of((<vec*>lanes.data)[i * stride + j], 0)
+cdef inline void store_one(vec* lanes, Lines lines, index first) noexcept nogil:
+    cdef real* line = lines.data + first * lines.step
+    cdef index _line, j
+    for _line in range(lines.count):
+        for j in range(lines.length):
+            line[j] = lane_of(lanes[j], 0)
+        lanes, line = lanes + lines.length + lines.gap, line + lines.stride
 
 
 cdef void move_integers(Group* group, int slot, bint wide, bint inward) noexcept nogil:
@@ -94,40 +116,43 @@ cdef void store_doubles(Group* group, int slot, int reals) noexcept nogil:
                 target[lane * step + part] = lane_of(values, lane)
 
 
-cdef void load_input(Job* job, Group* group, int slot) noexcept nogil:
+cdef inline void open_port(Port* port, Job* job, Group* group, int slot, index count) noexcept nogil:
     cdef Core* core = &job.signature.cores[slot]
-    cdef Lanes* lanes = &group.operands[slot]
     cdef Stack* stack = &group.stacks[slot]
-    cdef int reals = reals_in(core, job.reals_per_element)
-    if core.element >= INT32:
-        move_integers(group, slot, core.element == INT64, True)
-        return
-    if is_interleaved(stack, reals):
-        load_interleaved(lanes[0], stack[0], group.first, group.count)
-    elif group.count == 1 or stack.step == 0:
-        load_one(lanes[0], stack, reals, group.first)
+    port.stack, port.reals, port.wide = stack, reals_in(core, job.reals_per_element), core.element == INT64
+    port.lines = lines_of(stack, port.reals, gap_of(&group.operands[slot]))
+    if core.element >= DOUBLE:
+        port.route = DOUBLES if core.element == DOUBLE else INTEGERS
+    elif is_interleaved(stack, port.reals) and (slot < job.signature.inputs or stack.rows * stack.columns == 1):
+        port.route = INTERLEAVED
     else:
-        load_lanes(<vec*>lanes.data, gap_of(lanes), stack, reals, group.first, group.count)
-    if job.check_finite and stack.columns:
-        if sum_lanes(nan_unless_finite(<real*>lanes.data, span_of(lanes[0]) * reals * WIDTH, splat(0))) != 0:
-            set_flag(&job.saw_nonfinite)
+        port.route = ONE_MATRIX if count == 1 or stack.step == 0 else TRANSPOSED
 
 
-cdef inline void store_output(Job* job, Group* group, int slot) noexcept nogil:
-    cdef Core* core = &job.signature.cores[slot]
-    cdef Lanes* lanes = &group.operands[slot]
-    cdef Stack* stack = &group.stacks[slot]
-    cdef int reals = reals_in(core, job.reals_per_element)
-    if core.element >= INT32:
-        move_integers(group, slot, core.element == INT64, False)
-    elif core.element == DOUBLE:
-        store_doubles(group, slot, reals)
-    elif stack.step == 1 and stack.rows * stack.columns * reals == 1:
-        store_first(<real*>stack.data + group.first, (<vec*>lanes.data)[0], group.count)
-    elif group.count == 1:
-        store_one(lanes[0], stack, reals, group.first)
+cdef inline vec load_input(Port* port, Group* group, int slot) noexcept nogil:
+    cdef vec* lanes = <vec*>group.operands[slot].data
+    if port.route == TRANSPOSED:
+        return load_lanes(lanes, &port.lines, group.first, group.count)
+    if port.route == INTERLEAVED:
+        return load_interleaved(group.operands[slot], port.stack[0], group.first, group.count)
+    if port.route == ONE_MATRIX:
+        return load_one(lanes, port.lines, group.first)
+    move_integers(group, slot, port.wide, True)
+    return splat(0)
+
+
+cdef inline void store_output(Port* port, Group* group, int slot) noexcept nogil:
+    cdef vec* lanes = <vec*>group.operands[slot].data
+    if port.route == TRANSPOSED:
+        store_lanes(lanes, &port.lines, group.first, group.count)
+    elif port.route == INTERLEAVED:
+        store_first(port.lines.data + group.first, lanes[0], group.count)
+    elif port.route == ONE_MATRIX:
+        store_one(lanes, port.lines, group.first)
+    elif port.route == DOUBLES:
+        store_doubles(group, slot, port.reals)
     else:
-        store_lanes(<vec*>lanes.data, gap_of(lanes), stack, reals, group.first, group.count)
+        move_integers(group, slot, port.wide, False)
 
 
 cdef inline vec* lay_out(Job* job, Group* group, Stack* stacks, vec* memory) noexcept nogil:
@@ -135,7 +160,7 @@ cdef inline vec* lay_out(Job* job, Group* group, Stack* stacks, vec* memory) noe
     cdef Signature* signature = job.signature
     cdef Lanes lanes
     cdef int slot, reals
-    group.stacks, group.load_again = stacks, load_input
+    group.stacks = stacks
     for slot in range(signature.count):
         if job.lanes.in_place and slot == signature.inputs:
             group.operands[slot] = group.operands[signature.twin]
@@ -153,28 +178,34 @@ cdef inline vec* lay_out(Job* job, Group* group, Stack* stacks, vec* memory) noe
 
 cdef void run_lanes(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
     cdef Group groups[MOST_GROUPS]
+    cdef Port ports[MAX_OPERANDS]
     cdef Group* group
+    cdef vec taint = splat(0)
     cdef vec* memory = <vec*>workspace
     cdef int inputs = job.signature.inputs, operands = job.signature.count, filled, g, slot, lane
     cdef int most = min(<index>job.lanes.groups, (count + WIDTH - 1) // WIDTH)
     cdef index first = 0
     for g in range(most):
         memory = lay_out(job, &groups[g], stacks, memory)
+    for slot in range(operands if most else 0):
+        open_port(&ports[slot], job, groups, slot, count)
     while first < count:
         filled = 0
         while filled < most and first < count:
             group = &groups[filled]
             group.first, group.count, group.info = first, lanes_in(count - first), splat(0)
             for slot in range(inputs):
-                load_input(job, group, slot)
+                taint += load_input(&ports[slot], group, slot)
             first, filled = first + WIDTH, filled + 1
         (<Algorithm>job.lanes.algorithm)(job, groups, filled)
         for g in range(filled):
             group = &groups[g]
             for slot in range(inputs, operands):
-                store_output(job, group, slot)
+                store_output(&ports[slot], group, slot)
             for lane in range(group.count if any_less(splat(0), absolute(group.info)) else 0):
                 report(job, stacks, group.first + lane, <int>lane_of(group.info, lane))
+    if job.check_finite and sum_lanes(taint) != 0:
+        set_flag(&job.saw_nonfinite)
 
 
 entry = PyCapsule_New(<void*>run_lanes, NULL, NULL)

@@ -25,7 +25,6 @@ cdef struct Group:
     Stack* stacks  # with `first` and `count`, where the matrices are stored
     index first
     int count
-    void (*load_again)(Job* job, Group* group, int slot) noexcept nogil  # an input that was overwritten
 
 # A module's entry has the form `void algorithm(Job* job, Group* groups, int count)`.
 ctypedef void (*Algorithm)(Job* job, Group* groups, int count) noexcept nogil

@@ -107,29 +107,33 @@ cdef inline void substitute_column(
             x[i * x_row] = less_product(x[i * x_row], known, t[i * row + j * column], conjugate)
 
 
-cdef void substitute(number* t, Lanes form, bint lower, bint conjugate, bint unit, Lanes sides) noexcept nogil:
-    """Solves with one triangle of t, in the right-hand sides' place."""
+cdef void substitute_in_blocks(
+    number* t, index row, index column, index n, bint conjugate, bint unit, number* x, index x_row, index x_column,
+    index columns,
+) noexcept nogil:
+    while columns >= 4:
+        substitute_block(t, row, column, n, conjugate, unit, x, x_row, x_column, 4)
+        x, columns = x + 4 * x_column, columns - 4
+    if columns >= 2:
+        substitute_block(t, row, column, n, conjugate, unit, x, x_row, x_column, 2)
+        x, columns = x + 2 * x_column, columns - 2
+    if columns:
+        substitute_column(t, row, column, n, conjugate, unit, x, x_row)
+
+
+cdef inline void substitute(
+    number* t, Lanes form, bint lower, bint conjugate, bint unit, Lanes sides, bint unrolled
+) noexcept nogil:
+    """Solves with one triangle of t, in the right-hand sides' place. It can be `unrolled` if the order is constant."""
     cdef number* x = <number*>sides.data
-    cdef index n = form.rows, row = form.row, column = form.column, x_row = sides.row, c = 0
+    cdef index n = form.rows, row = form.row, column = form.column, x_row = sides.row, c
     if not lower:  # Read backwards, an upper triangle is a lower one.
         t, x = t + (n - 1) * (row + column), x + (n - 1) * x_row
         row, column, x_row = -row, -column, -x_row
-    while c + 4 <= sides.columns:
-        substitute_block(t, row, column, n, conjugate, unit, x + c * sides.column, x_row, sides.column, 4)
-        c += 4
-    if c + 2 <= sides.columns:
-        substitute_block(t, row, column, n, conjugate, unit, x + c * sides.column, x_row, sides.column, 2)
-        c += 2
-    if c < sides.columns:
+    if not unrolled:
+        substitute_in_blocks(t, row, column, n, conjugate, unit, x, x_row, sides.column, sides.columns)
+    for c in range(sides.columns if unrolled else 0):
         substitute_column(t, row, column, n, conjugate, unit, x + c * sides.column, x_row)
-
-
-cdef inline void solve_eliminated(number* a, Lanes form, vec* pivots, Lanes x) noexcept nogil:
-    """Solves in x's place, given what `eliminate_column` made of every column."""
-    cdef index j
-    for j in range(form.rows - 1):
-        take_step(<number*>x.data, x, j, 0, x.columns, pivots[j], a + j * (form.row + form.column), form.row)
-    substitute(a, form, False, False, False, x)
 
 
 cdef inline vec first_zero_pivot(number* a, Lanes form) noexcept nogil:

@@ -65,47 +65,67 @@ cdef inline void set_unit_columns(number* x, Lanes form, index first, vec value)
         set_real(&x[(first + i) * form.row + i * form.column], value)
 
 
-cdef void apply_inverse(number* a, Lanes form, vec* pivots, SolveOptions* options, Lanes x) noexcept nogil:
-    cdef index n = form.rows, i, j
+cdef inline void apply_inverse(
+    number* a, Lanes form, vec* pivots, SolveOptions* options, Lanes x, bint unrolled
+) noexcept nogil:
+    """Solves in x's place, given the factors of the options' method."""
+    cdef index j
     if options.method == GENERAL:
-        solve_eliminated(a, form, pivots, x)
+        for j in range(form.rows - 1):
+            take_step(<number*>x.data, x, j, 0, x.columns, pivots[j], a + j * (form.row + form.column), form.row)
+        substitute(a, form, False, False, False, x, unrolled)
     elif options.method == TRIANGULAR:
-        substitute(a, form, options.lower, options.conjugate, options.unit_diagonal, x)
+        substitute(a, form, options.lower, options.conjugate, options.unit_diagonal, x, unrolled)
     elif options.method == PIVOTED:
-        for j in range(0 if options.transposed else n - 1):
-            take_step(<number*>x.data, x, j, 0, x.columns, pivots[j], a, 0)
-        substitute(a, form, True, options.conjugate, not options.transposed, x)
-        substitute(a, form, False, options.conjugate, options.transposed, x)
-        for i in range(n - 1 if options.transposed else 0):
-            take_step(<number*>x.data, x, n - 2 - i, 0, x.columns, pivots[n - 2 - i], a, 0)
+        apply_pivoted_inverse(a, form, pivots, options, x)
     else:
         form = form if options.lower else transposed(form)
-        substitute(a, form, True, not options.lower, False, x)
-        substitute(a, transposed(form), False, options.lower, False, x)
+        substitute(a, form, True, not options.lower, False, x, unrolled)
+        substitute(a, transposed(form), False, options.lower, False, x, unrolled)
+
+
+cdef void apply_pivoted_inverse(number* a, Lanes form, vec* pivots, SolveOptions* options, Lanes x) noexcept nogil:
+    cdef index n = form.rows, j
+    for j in range(0 if options.transposed else n - 1):
+        take_step(<number*>x.data, x, j, 0, x.columns, pivots[j], a, 0)
+    substitute(a, form, True, options.conjugate, not options.transposed, x, False)
+    substitute(a, form, False, options.conjugate, options.transposed, x, False)
+    for j in range(n - 2 if options.transposed else -1, -1, -1):
+        take_step(<number*>x.data, x, j, 0, x.columns, pivots[j], a, 0)
+
+
+cdef void apply_any_inverse(number* a, Lanes form, vec* pivots, Job* job, Lanes x) noexcept nogil:
+    apply_inverse(a, form, pivots, solving(job), x, False)
 
 
 cdef inline vec condition_of(number* a, Lanes form, vec* pivots, Job* job, vec norm) noexcept nogil:
     """The condition in the 1-norm. Where a cheap test shows that it is far below 1 / EPSILON, it may be 0."""
     cdef index n = form.rows, i
-    cdef number* probes = <number*>(pivots + n)
-    cdef Lanes x = Lanes(probes, n, 2, 2, 1)
-    cdef vec inverse = splat(1) / norm, share = splat(1), condition = splat(0), size
+    cdef vec inverse = splat(1) / norm, share = splat(1), size
     for i in range(n):
         size = largest_part(a[i * (form.row + form.column)])
         share *= (size * size if solving(job).method == POSITIVE else size) * inverse
     # By Hadamard's inequality for the cofactors, the condition is at most n * norm ** n / |det|.
     if not any_less(share, splat(<real>(2 * n) * EPSILON)):
-        return condition
+        return splat(0)
+    return probed_condition(a, form, pivots, job, norm)
+
+
+cdef vec probed_condition(number* a, Lanes form, vec* pivots, Job* job, vec norm) noexcept nogil:
+    cdef index n = form.rows, i
+    cdef number* probes = <number*>(pivots + n)
+    cdef Lanes x = Lanes(probes, n, 2, 2, 1)
+    cdef vec condition = splat(0)
     # With the norm on the right-hand side, the solution stays in range unless the condition leaves it.
     for i in range(2 * n):
         set_real(&probes[i], norm * splat(<real>probe(i)))
-    apply_inverse(a, form, pivots, solving(job), x)
+    apply_any_inverse(a, form, pivots, job, x)
     if not any_less(splat(<real>(1 / EPSILON / probe_margin(job))), finite_norm(probes, x)):
         return condition
     x.columns = x.row = 1
     for i in range(n):
         set_unit_columns(probes, x, i, norm)
-        apply_inverse(a, form, pivots, solving(job), x)
+        apply_any_inverse(a, form, pivots, job, x)
         condition = larger(condition, finite_norm(probes, x))
     return condition
 
@@ -119,7 +139,7 @@ cdef inline vec finite_norm(number* x, Lanes form) noexcept nogil:
     return if_less(total, splat(<real>INFINITY), total, splat(<real>INFINITY))
 
 
-cdef inline void solve_checked(number* a, Lanes form, Job* job, Group* group, Lanes x) noexcept nogil:
+cdef inline void solve_checked(number* a, Lanes form, Job* job, Group* group, Lanes x, bint unrolled) noexcept nogil:
     """For `solve` and `inv`."""
     cdef SolveOptions* options = solving(job)
     cdef Lanes below = form if options.lower else transposed(form)
@@ -139,7 +159,7 @@ cdef inline void solve_checked(number* a, Lanes form, Job* job, Group* group, La
             group.scratch[j] = eliminate_column(a, form, j)
     if options.method != POSITIVE:
         info = first_zero_pivot(a, form)
-    apply_inverse(a, form, group.scratch, options, x)
+    apply_inverse(a, form, group.scratch, options, x, unrolled)
     if not options.checks_condition:
         condition = splat(0)
     elif options.inverts:
@@ -160,29 +180,42 @@ cdef inline vec first_bad_pivot(vec* pivots, index n) noexcept nogil:
     return info
 
 
-cdef inline void solve_group(number* a, Job* job, Group* group) noexcept nogil:
+cdef inline void solve_groups(number* unused, Job* job, Group* groups, int count, index order) noexcept nogil:
+    """`order` is the matrices' order as a constant, or 0 for any."""
     cdef SolveOptions* options = solving(job)
-    cdef Lanes form = transposed(group.operands[0]) if options.transposed else group.operands[0]
-    cdef Lanes x = group.operands[job.signature.inputs]
-    cdef vec* pivots = <vec*>group.operands[1].data
-    prefetch_part(group, 0, 2, form.rows <= 8 and job.count > WIDTH, sizeof(number) // sizeof(vec), 0, 1)
-    if options.method == PIVOTED:
-        group.info = first_bad_pivot(pivots, form.rows)
-    elif options.method == GENERAL or options.structure != FULL:
-        solve_checked(a, form, job, group, x)
-        return
-    elif not options.unit_diagonal:
-        group.info = first_zero_pivot(a, form)
-    apply_inverse(a, form, pivots, options, x)
+    cdef Lanes form = transposed(groups.operands[0]) if options.transposed else groups.operands[0]
+    cdef Lanes x = groups.operands[job.signature.inputs]
+    cdef int g
+    if order:
+        form.rows = form.columns = x.rows = order
+    for g in range(count):
+        a, pivots = <number*>groups[g].operands[0].data, <vec*>groups[g].operands[1].data
+        x.data = groups[g].operands[job.signature.inputs].data
+        if not order and form.rows <= 8 and job.count > WIDTH:
+            prefetch_part(&groups[g], 0, 2, 1, sizeof(number) // sizeof(vec), 0, 1)
+        if options.method == GENERAL or options.structure != FULL:
+            solve_checked(a, form, job, &groups[g], x, order)
+            continue
+        if options.method == PIVOTED:
+            groups[g].info = first_bad_pivot(pivots, form.rows)
+        elif not options.unit_diagonal:
+            groups[g].info = first_zero_pivot(a, form)
+        apply_inverse(a, form, pivots, options, x, order)
 
 
 cdef void algorithm(Job* job, Group* groups, int count) noexcept nogil:
-    cdef int g
-    for g in range(count):
-        if job.reals_per_element == 1:
-            solve_group(<vec*>groups[g].operands[0].data, job, &groups[g])
-        else:
-            solve_group(<cvec*>groups[g].operands[0].data, job, &groups[g])
+    """At the lowest orders, loops would cost more than their arithmetic."""
+    cdef index n = groups.operands[0].rows
+    if job.reals_per_element == 2:
+        solve_groups(<cvec*>NULL, job, groups, count, 0)
+    elif n == 2:
+        solve_groups(<vec*>NULL, job, groups, count, 2)
+    elif n == 3:
+        solve_groups(<vec*>NULL, job, groups, count, 3)
+    elif n == 4:
+        solve_groups(<vec*>NULL, job, groups, count, 4)
+    else:
+        solve_groups(<vec*>NULL, job, groups, count, 0)
 
 
 entry = PyCapsule_New(<void*>algorithm, NULL, NULL)

@@ -67,15 +67,15 @@ cdef void activate_row(real* target, const real* source, index length, int funct
 
 
 cdef void transform_short_rows(Rows* rows, index start, index stop, vec* lanes) noexcept nogil:
-    cdef Stack source = Stack(rows.source, 1, rows.length, rows.length, 1, rows.source_stride // <index>sizeof(real))
-    cdef Stack target = Stack(rows.target, 1, rows.length, rows.length, 1, rows.target_stride // <index>sizeof(real))
+    cdef Lines source = Lines(<real*>rows.source, 1, rows.length, 0, rows.source_stride // <index>sizeof(real), 0)
+    cdef Lines target = Lines(<real*>rows.target, 1, rows.length, 0, rows.target_stride // <index>sizeof(real), 0)
     while start < stop:
-        load_lanes(lanes, 0, &source, 1, start, lanes_in(stop - start))
+        load_lanes(lanes, &source, start, lanes_in(stop - start))
         if rows.function == SOFTMAX:
             softmax_columns(<real*>lanes, <real*>lanes, WIDTH, rows.length, WIDTH)
         else:
             normalize_across(rows, lanes, rows.length)
-        store_lanes(lanes, 0, &target, 1, start, lanes_in(stop - start))
+        store_lanes(lanes, &target, start, lanes_in(stop - start))
         start += WIDTH
 
 
