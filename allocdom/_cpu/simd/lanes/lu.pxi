@@ -35,6 +35,48 @@ cdef inline void step_block(
         x[c * column] = chosen[c]
 
 
+cdef inline void exchange_by_lanes(number* x, Lanes form, index columns, vec distance) noexcept nogil:
+    """Exchanges each lane's first row with the one `distance` below it, a real number at a time."""
+    cdef index size = sizeof(number) // sizeof(real), column = form.column * size, down, _
+    cdef real* upper
+    cdef int lane, part
+    for lane in range(<int>WIDTH):
+        upper, down = <real*>x + lane, <index>lane_of(distance, lane) * form.row * size
+        for _ in range(columns):
+            for part in range(sizeof(number) // sizeof(vec)):
+                upper[part * WIDTH], upper[down + part * WIDTH] = upper[down + part * WIDTH], upper[part * WIDTH]
+            upper += column
+
+
+cdef inline void subtract_first_row(
+    number* x, index row, index column, index n, number* multipliers, index step, int columns
+) noexcept nogil:
+    cdef number first[4]
+    cdef number factor
+    cdef index i
+    cdef int c
+    for c in range(columns):
+        first[c] = x[c * column]
+    for i in range(1, n):
+        factor = multipliers[i * step]
+        for c in range(columns):
+            x[i * row + c * column] = less_product(x[i * row + c * column], factor, first[c], False)
+
+
+cdef void take_tall_step(
+    number* x, Lanes form, index rows, index columns, vec distance, number* multipliers, index step
+) noexcept nogil:
+    """Picking the pivots' rows out of many costs more than going to them lane by lane."""
+    distance = smaller(larger(splat(0), distance), splat(<real>(rows - 1)))  # A caller's pivots may be anything.
+    exchange_by_lanes(x, form, columns, distance)
+    while step and columns >= 4:
+        subtract_first_row(x, form.row, form.column, rows, multipliers, step, 4)
+        x, columns = x + 4 * form.column, columns - 4
+    while step and columns:
+        subtract_first_row(x, form.row, form.column, rows, multipliers, step, 1)
+        x, columns = x + form.column, columns - 1
+
+
 cdef inline void take_step(
     number* x, Lanes form, index j, index left, index right, vec pivot, number* multipliers, index step
 ) noexcept nogil:
@@ -45,6 +87,9 @@ cdef inline void take_step(
     cdef vec distance = pivot - splat(<real>j)
     cdef int widest = 4 if sizeof(number) == sizeof(vec) and REGISTERS == 32 else 2
     x += j * form.row
+    if form.rows - j > max(2 * WIDTH, 11) and right - left > 2:
+        take_tall_step(x + left * form.column, form, form.rows - j, right - left, distance, multipliers, step)
+        return
     while left + widest <= right:
         step_block(x + left * form.column, form.row, form.column, form.rows - j, distance, multipliers, step, widest)
         left += widest
