@@ -42,26 +42,40 @@ class Result:
 # one before it. OpenBLAS spins the longest, for about 0.1 s.
 SETTLE_SECONDS = 0.12
 SLICE_SECONDS = 0.002
+TURN_SECONDS = 0.04
+# A peer that is this many times slower than another in the first round sits out the rest.
+OUT_OF_THE_RACE = 3
 
 
 def _calibrate(timer):
-    timer.timeit(2)
+    timer.timeit(1)
     count = 1
     while (elapsed := timer.timeit(count)) < SLICE_SECONDS / 2:
         count *= 4
     return max(1, round(count * SLICE_SECONDS / elapsed))
 
 
-def race(statements, names, threaded):
-    """Seconds per call for each statement, one figure for each round."""
+def _take_turn(timer, count, threaded):
+    """Seconds per call. With threads it is the best of two to six slices, as many as fit in the turn."""
+    if not threaded:
+        return timer.timeit(count) / count
+    _busy_wait(SETTLE_SECONDS)
+    slices = timer.repeat(2, count)
+    while len(slices) < 6 and sum(slices) < TURN_SECONDS:
+        slices.append(timer.timeit(count))
+    return min(slices) / count
+
+
+def race(statements, names, threaded, peers=()):
+    """Seconds per call for each statement, one figure for each round that it took part in."""
     timers = {name: timeit.Timer(code, globals=names) for name, code in statements.items()}
     counts = {name: _calibrate(timer) for name, timer in timers.items()}
     rounds = {name: [] for name in timers}
-    for _ in range(3 if threaded else 15):
+    for number in range(3 if threaded else 15):
         for name, timer in timers.items():
-            if threaded:
-                _busy_wait(SETTLE_SECONDS)
-            rounds[name].append(min(timer.repeat(6 if threaded else 1, counts[name])) / counts[name])
+            if number and name in peers and rounds[name][0] > OUT_OF_THE_RACE * min(rounds[p][0] for p in peers):
+                continue
+            rounds[name].append(_take_turn(timer, counts[name], threaded))
     return rounds
 
 
@@ -73,8 +87,8 @@ def _busy_wait(seconds):
 
 
 def measure(case):
-    rounds = race({"ours": case.ours, **case.peers}, case.names, case.threaded)
+    rounds = race({"ours": case.ours, **case.peers}, case.names, case.threaded, case.peers)
     ours = rounds.pop("ours")
-    ratio = min(statistics.median(p / o for p, o in zip(peer, ours, strict=True)) for peer in rounds.values())
+    ratio = min(statistics.median(p / o for p, o in zip(peer, ours, strict=False)) for peer in rounds.values())
     peers = {name: statistics.median(times) for name, times in rounds.items()}
     return Result(case.label, statistics.median(ours), peers, ratio, case.target)
