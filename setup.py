@@ -42,8 +42,11 @@ FLAGS = [
 ]
 # Wide copies of structs that were just filled field by field stall the processor.
 CORE_FLAGS = ["-O2", "-fno-tree-vectorize"]
-# GCC would clear objects with `rep stos`, which takes longer to start than memset takes to finish.
-GCC_CORE_FLAGS = ["-mstringop-strategy=libcall"] if platform.machine() == "x86_64" else []
+# GCC would turn a loop over two axes into a call of memcpy.
+GCC_CORE_FLAGS = ["-fno-tree-loop-distribute-patterns"]
+if platform.machine() == "x86_64":
+    # It would clear objects with `rep stos`, which takes longer to start than memset takes to finish.
+    GCC_CORE_FLAGS.append("-mstringop-strategy=libcall")
 KERNEL_FLAGS = ["-O3", "-ffp-contract=fast", "-fno-tree-vectorize"]
 # Unlike Clang, GCC has to be told to unroll tiles so that they stay in registers, and to interleave chains.
 GCC_KERNEL_FLAGS = [

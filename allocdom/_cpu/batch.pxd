@@ -57,22 +57,16 @@ cdef inline int size_shift(ElementType element, bint double_precision) noexcept:
     return 2 + double_precision if element == COMPUTED or element == REAL else 2 if element == INT32 else 3
 
 
-cdef inline int fill_stack(
-    Stack* stack, char* data, Py_ssize_t* shape, Py_ssize_t* strides, int reals, int shift, int wanted
-) noexcept:
-    """From one matrix's two lengths and strides. Returns the `wanted` orders in which it is stored."""
-    cdef Py_ssize_t itemsize = reals << shift
-    cdef int usable = wanted & (
-        (strides[1] == itemsize or shape[1] == 1) * BY_ROWS + (strides[0] == itemsize or shape[0] == 1) * BY_COLUMNS
-    )
-    stack[0] = Stack(data, shape[0], shape[1], strides[0] >> shift, strides[1] >> shift, 0)
+cdef inline int fill_stack(Stack* stack, Stack in_bytes, int reals, int shift, int wanted) noexcept:
+    """From one matrix whose strides count bytes. Returns a `wanted` order in which it is stored, or 0."""
+    cdef Py_ssize_t itemsize = reals << shift, rows = in_bytes.rows, columns = in_bytes.columns
+    cdef Py_ssize_t row_stride = in_bytes.row_stride >> shift, column_stride = in_bytes.column_stride >> shift
     # An axis of length 1 may have any stride, but kernels read the order from the strides.
-    if usable & BY_ROWS:
-        stack.column_stride = reals
-        if shape[0] == 1:
-            stack.row_stride = shape[1] * reals
-    elif usable:
-        stack.row_stride = reals
-        if shape[1] == 1:
-            stack.column_stride = shape[0] * reals
-    return usable
+    if wanted & BY_ROWS and (in_bytes.column_stride == itemsize or columns == 1):
+        stack[0] = Stack(in_bytes.data, rows, columns, columns * reals if rows == 1 else row_stride, reals, 0)
+        return BY_ROWS
+    if wanted & BY_COLUMNS and (in_bytes.row_stride == itemsize or rows == 1):
+        stack[0] = Stack(in_bytes.data, rows, columns, reals, rows * reals if columns == 1 else column_stride, 0)
+        return BY_COLUMNS
+    stack[0] = Stack(in_bytes.data, rows, columns, row_stride, column_stride, 0)
+    return 0

@@ -67,9 +67,10 @@ cdef void describe_batch(Batch* batch) noexcept:
 
 cdef inline void set_stack(BatchOperand* operand, Layout* layout, Order order) noexcept:
     cdef int lead = layout.ndim - 2
-    cdef int usable = fill_stack(
-        &operand.stack, layout.data, layout.shape + lead, layout.strides + lead, operand.reals, operand.shift, order
+    cdef Stack in_bytes = Stack(
+        layout.data, layout.shape[lead], layout.shape[lead + 1], layout.strides[lead], layout.strides[lead + 1], 0
     )
+    cdef int usable = fill_stack(&operand.stack, in_bytes, operand.reals, operand.shift, order)
     operand.repacked = not usable
     operand.order = BY_ROWS if (usable or order) & BY_ROWS else BY_COLUMNS
 

@@ -11,7 +11,7 @@ from allocdom._core.base.system cimport thread_workspace
 from allocdom._core.base.threads cimport ONE_THREAD, WORKSPACE_BYTES
 from allocdom._core.dispatch.call cimport FRESH, WRITES, Call, Operand, new_scratch, operands_may_share
 from allocdom._core.dispatch.routine cimport dtype_for, is_lapack_dtype, match_shapes
-from allocdom._core.dispatch.signature cimport ABSENT_AXIS, MAX_OPERANDS, CommonOptions, Core, Signature
+from allocdom._core.dispatch.signature cimport ABSENT_AXIS, COMPUTED, MAX_OPERANDS, CommonOptions, Core, Signature
 from allocdom._core.ownership.view cimport array_over
 from allocdom._cpu.batch cimport BY_COLUMNS, BY_ROWS, EITHER, Batch, describe_batch, fill_stack, run_batch, size_shift
 from allocdom._cpu.kernels cimport Kernel, Kernels, by_rows
@@ -36,29 +36,52 @@ cdef inline void begin_job(Job* job, Plan* plan, HostRoutine routine, Call* call
     plan.uses_lapack = plan.twin_alike = False
 
 
-cdef inline bint stack_as_it_is(Stack* stack, Operand* operand, Core* core, Job* job, int* absent) noexcept:
+cdef inline bint stack_as_it_is(Stack* stack, Layout* layout, Core* core, int reals, int shift, int* absent) noexcept:
     """Whether the operand is one aligned matrix, by rows or by columns. `absent` is as in `Shapes`."""
-    cdef Layout* layout = &operand.layout
-    cdef Py_ssize_t shape[2]
-    cdef Py_ssize_t strides[2]
-    cdef int shift = size_shift(core.element, job.double_precision), axis
-    if layout.ndim == core.ndim == 2 and absent[0] == 1 << ABSENT_AXIS:
-        shape[0], shape[1] = layout.shape[0], layout.shape[1]
-        strides[0], strides[1] = layout.strides[0], layout.strides[1]
-    else:
-        absent[0] |= (layout.ndim == 1) << core.optional if not operand.mode & WRITES else 0
-        if layout.ndim != 2 - (absent[0] >> core.rows & 1) - (absent[0] >> core.columns & 1):
+    cdef Stack given = Stack(layout.data, 1, 1, 0, 0, 0)
+    if layout.ndim == 2:
+        if core.ndim < 2 or absent[0] & (1 << core.rows | 1 << core.columns):
             return False
-        shape[0], shape[1], strides[0], strides[1] = 1, 1, 0, 0
-        for axis in range(layout.ndim):
-            place = axis + (absent[0] >> core.rows & 1)
-            shape[place], strides[place] = layout.shape[axis], layout.strides[axis]
-    if not (shape[0] and shape[1]) or (<size_t>layout.data | strides[0] | strides[1]) & ((1 << shift) - 1):
+        given = Stack(layout.data, layout.shape[0], layout.shape[1], layout.strides[0], layout.strides[1], 0)
+    elif layout.ndim == 1:
+        absent[0] |= 1 << core.optional
+        if absent[0] >> core.rows & 1 == absent[0] >> core.columns & 1:
+            return False
+        if absent[0] >> core.rows & 1:
+            given.columns, given.column_stride = layout.shape[0], layout.strides[0]
+        else:
+            given.rows, given.row_stride = layout.shape[0], layout.strides[0]
+    elif layout.ndim:
         return False
-    return fill_stack(stack, layout.data, shape, strides, reals_in(core, job.reals_per_element), shift, EITHER)
+    if given.rows == 0 or given.columns == 0:
+        return False
+    if (<size_t>given.data | given.row_stride | given.column_stride) & ((1 << shift) - 1):
+        return False
+    return fill_stack(stack, given, reals, shift, EITHER)
 
 
-cdef inline bint is_free_to_write(HostRoutine routine, Call* call, int slot) noexcept:
+cdef inline bint stack_operands(Stack* stacks, HostRoutine routine, Call* call, Job* job) noexcept:
+    """Whether a kernel can take all of them as they are."""
+    cdef int absent = 1 << ABSENT_AXIS, dtype_id = call.dtype_id, count = routine.signature.count, slot
+    cdef int reals = job.reals_per_element, shift = size_shift(COMPUTED, job.double_precision)
+    cdef Operand* operand = call.operands
+    cdef Core* core = routine.signature.cores
+    for slot in range(count):
+        if core.element == COMPUTED:  # The usual case, for which all is worked out already.
+            if operand.dtype_id != dtype_id or not stack_as_it_is(stacks, &operand.layout, core, reals, shift, &absent):
+                return False
+        elif operand.dtype_id != dtype_for(core.element, dtype_id) or not stack_as_it_is(
+            stacks, &operand.layout, core, reals_in(core, reals), size_shift(core.element, shift - 2), &absent
+        ):
+            return False
+        if operand.mode & (WRITES | FRESH) == WRITES and not is_free_to_write(routine, call, slot):
+            return False
+        stacks, operand, core = stacks + 1, operand + 1, core + 1
+    stacks.data, stacks.step = NULL, 0
+    return True
+
+
+cdef bint is_free_to_write(HostRoutine routine, Call* call, int slot) noexcept:
     """A small call that goes wrong is simply run again, so it may write to `out` only if it cannot go wrong."""
     cdef int other
     if routine.failure is not None or routine.warning is not None or (<CommonOptions*>call.options).check_finite:
@@ -158,20 +181,13 @@ cdef class HostRoutine(Routine):
         cdef Stack stacks[MAX_OPERANDS]
         cdef Job job
         cdef Plan plan
-        cdef int absent = 1 << ABSENT_AXIS, info = 0, slot
+        cdef int info = 0
         begin_job(&job, &plan, self, call)
         job.kernels, job.count, job.info = <Kernels*>TILED.loaded[job.double_precision], 1, &info
         if job.kernels == NULL or job.overwrites_first or not is_lapack_dtype(call.dtype_id):
             return False
-        for slot in range(signature.count):
-            operand, core = &call.operands[slot], &signature.cores[slot]
-            if operand.dtype_id != dtype_for(core.element, call.dtype_id):
-                return False
-            if not stack_as_it_is(&stacks[slot], operand, core, &job, &absent):
-                return False
-            if operand.mode & (WRITES | FRESH) == WRITES and not is_free_to_write(self, call, slot):
-                return False
-        stacks[signature.count].data, stacks[signature.count].step = NULL, 0
+        if not stack_operands(stacks, self, call, &job):
+            return False
         self.plan(&plan, &job, stacks)
         if plan.algorithm:
             plan.kernel = <Kernel>LANE_DRIVER.loaded[job.double_precision]

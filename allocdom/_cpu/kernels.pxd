@@ -58,7 +58,9 @@ cdef struct Kernels:
     Kernel log_determinants
     int (*factor_cholesky)(Job* job, Stack source, Stack target, bint lower, void* workspace) noexcept nogil
     void (*factor_lu)(Job* job, Stack* by_columns, int* pivots, void* workspace) noexcept nogil
-    bint (*substitute_many)(Job* job, Stack* stacks, int* pivots, void* workspace) noexcept nogil
+    bint (*substitute)(Job* job, Stack* stacks, int* pivots, void* workspace) noexcept nogil
+    # The 1-norm of a matrix that is stored by columns, with |re| + |im| as an element's size. NaN gives infinity.
+    double (*largest_line_sum)(Job* job, Stack matrix) noexcept nogil
 
 
 cdef inline void report(Job* job, Stack* stacks, Py_ssize_t matrix, int info) noexcept nogil:
@@ -109,5 +111,10 @@ cdef inline Stack matrix_at(Job* job, Stack* stack, Py_ssize_t matrix) noexcept 
 
 
 cdef inline bint beats_lapack(Job* job, Py_ssize_t n) noexcept nogil:
-    """Whether `factor_lu` and `substitute_many` do."""
+    """Whether `factor_lu` does."""
     return 3 * n * job.reals_per_element <= 4 * job.kernels.panels_up_to
+
+
+cdef inline bint substitution_beats_blas(Job* job, Py_ssize_t n, Py_ssize_t columns) noexcept nogil:
+    """It always does for one right-hand side, of which two copies have to fit below the room."""
+    return 2 * n * element_bytes(job) + 128 <= KERNEL_BYTES // 2 if columns == 1 else beats_lapack(job, n)

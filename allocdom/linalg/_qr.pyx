@@ -49,7 +49,7 @@ cdef class Qr(HostRoutine):
         if in_lanes <= LANES_UP_TO * filled ** 3 and plan_lanes(plan, job, stacks, LANES, steps * reals, False):
             return
         plan.nanoseconds = 1000 + 0.2 * products
-        plan_lapack(plan, lapack_qr, qr_room(job, stacks), products > THREADED_LAPACK_FROM)
+        plan_lapack(plan, lapack_qr, qr_room(job, stacks), products > THREADED_LAPACK_FROM * min(job.count, 8))
 
     cdef dict describe_options(self, Call* call):
         cdef QrOptions* options = <QrOptions*>call.options

@@ -12,7 +12,7 @@ from allocdom._core.dispatch.routine cimport is_lapack_dtype
 from allocdom._core.ownership.view cimport is_buffer, layout_of
 from allocdom._cpu.batch cimport Plan
 from allocdom._cpu.host_routine cimport HostRoutine, plan_lanes, plan_lapack
-from allocdom._cpu.kernels cimport KERNEL_BYTES, Job, Stack, beats_lapack
+from allocdom._cpu.kernels cimport Job, Stack, beats_lapack, substitution_beats_blas
 from allocdom._cpu.lapack.lu cimport pivot_bytes
 from allocdom._cpu.lapack.solve cimport lapack_solve, room_to_solve
 from allocdom._cpu.lapack.substitution cimport lapack_substitute
@@ -47,11 +47,11 @@ cdef object UNTRANSPOSED = 0
 
 
 cdef inline bint suits_tiled_triangles(Job* job, Py_ssize_t n, Py_ssize_t columns, bint many) noexcept:
-    if job.reals_per_element == 2 or (many and n <= LANES_UP_TO):
+    if (many and n <= LANES_UP_TO) or (job.reals_per_element == 2 and (columns > 1 or n <= 4)):
         return False
     if n <= SMALL_ORDER and columns <= 64 and n * n * columns <= SMALL_ORDER * SMALL_ORDER:
         return True
-    return 16 * n + 128 <= KERNEL_BYTES if columns == 1 else beats_lapack(job, n)
+    return substitution_beats_blas(job, n, columns)
 
 
 cdef class Solver(HostRoutine):

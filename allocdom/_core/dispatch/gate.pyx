@@ -11,8 +11,7 @@ from cpython.object cimport PyObject
 from allocdom._core.array.dtypes cimport descr_of
 from allocdom._core.array.layout cimport as_tuple, same_shape
 from allocdom._core.base.system cimport bookkeeping_lock
-from allocdom._core.budgets.budget cimport count_mapping, descends_from
-from allocdom._core.budgets.budget cimport Owner
+from allocdom._core.budgets.budget cimport Owner, count_mapping, descends_from
 from allocdom._core.dispatch.call cimport READS, add_holds, begin, configure, end
 from allocdom._core.dispatch.queue cimport Queue, check_reach
 from allocdom._core.dispatch.queued_call cimport enqueue
@@ -21,9 +20,8 @@ from allocdom._core.ownership.access cimport (
     check_no_failed_write, is_obstructed, note_overwritten, refusal, refuse_other_process, refuse_read_only,
 )
 from allocdom._core.ownership.admission cimport acting_for
-from allocdom._core.ownership.allocation cimport Allocation, ledger_of
 from allocdom._core.ownership.allocation cimport (
-    HAS_FAILED_WRITES, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE, Access,
+    HAS_FAILED_WRITES, HOST_READ, HOST_WRITE, STREAM_READ, STREAM_WRITE, Access, Allocation, ledger_of,
 )
 from allocdom._core.ownership.holds cimport is_watched, secure, take_hold
 from allocdom._core.ownership.view cimport READONLY, View, check_not_freed, owner_of
@@ -66,11 +64,11 @@ cdef inline bint is_plainly_usable(Call* call, Operand* operand) noexcept:
 
 
 cdef inline bint is_plain(Call* call) noexcept:
-    cdef bint plain = True
     cdef int i
     for i in range(call.count):
-        plain &= is_plainly_usable(call, &call.operands[i])
-    return plain
+        if not is_plainly_usable(call, &call.operands[i]):
+            return False
+    return True
 
 
 cdef inline void count_mappings(Call* call) noexcept:
@@ -195,10 +193,8 @@ cdef int run_with_holds(Call* call) except -1:
     with cython.critical_section(bookkeeping_lock):
         count_mappings(call)
         for i in range(call.hold_count):
-            operand = &call.operands[i]
-            if call.holds[
-                i
-            ].allocation != NULL and operand.mode & WRITES and operand.allocation.flags & HAS_FAILED_WRITES:
+            operand, is_held = &call.operands[i], call.holds[i].allocation != NULL
+            if is_held and operand.mode & WRITES and operand.allocation.flags & HAS_FAILED_WRITES:
                 note_overwritten(<View>operand.source, &call.holds[i].layout)
     return 0
 

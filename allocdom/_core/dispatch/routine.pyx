@@ -82,21 +82,22 @@ cdef inline bint bind_length(Shapes* shapes, int* known, int number, Py_ssize_t 
 
 
 cdef inline int match_inputs(Routine routine, Call* call, Shapes* shapes) except -1:
-    cdef int known = 0, lead, i
+    cdef int known = 0, absent = 1 << ABSENT_AXIS, lead, i
     cdef Py_ssize_t rows, columns
     cdef Layout* layout
     cdef Core* core
-    shapes.absent, shapes.ndim = 1 << ABSENT_AXIS, 0
+    shapes.absent, shapes.ndim = absent, 0
     shapes.lengths[<int>ABSENT_AXIS] = 1
     for i in range(routine.signature.inputs):
         core, layout = &routine.signature.cores[i], &call.operands[i].layout
         if layout.ndim < core.ndim:
             supply_missing_axes(routine, call, i, shapes)
+            absent = shapes.absent
         lead, rows, columns = layout.ndim, 1, 1
-        if not shapes.absent >> core.columns & 1:
+        if not absent >> core.columns & 1:
             lead -= 1
             columns = layout.shape[lead]
-        if not shapes.absent >> core.rows & 1:
+        if not absent >> core.rows & 1:
             lead -= 1
             rows = layout.shape[lead]
         if not (bind_length(shapes, &known, core.rows, rows) and bind_length(shapes, &known, core.columns, columns)):

@@ -73,6 +73,9 @@ cdef bint copy_few(Layout* target, int target_dtype, Layout* source, int source_
     if 0 < count <= FEW_ELEMENTS and is_shift(target, target_dtype, source, source_dtype):
         memcpy(target.data, source.data, count * target.itemsize)
         return True
+    if 0 < count <= FEW_ELEMENTS and source.ndim == 0 and target_dtype == source_dtype and is_packed(target, False):
+        copy_line([source.data, target.data], &count, [0, target.itemsize], <void*><Py_ssize_t>target.itemsize)
+        return True
     if not (plan_copy(&loop, target, target_dtype, source, source_dtype) and loop.total <= FEW_ELEMENTS):
         return False
     run_small_loop(&loop)

@@ -9,7 +9,7 @@ from allocdom._cpu.lapack.routines cimport (
     Flag, Scalar, Variants, declare, element_at, for_job, leading, real_at, scalar, set_number_at,
 )
 from allocdom._cpu.lapack.structure cimport (
-    Band, band_of, bring_into_range, fill_in, is_hermitian, largest_line_sum, multiply_all, transpose_in_place,
+    Band, band_of, bring_into_range, fill_in, is_hermitian, multiply_all, transpose_in_place,
 )
 from allocdom._cpu.lapack.substitution cimport apply_inverse, first_zero_pivot, set_identity
 from allocdom._cpu.options.solve cimport (
@@ -156,7 +156,7 @@ cdef bint probes_raise_doubt(System* system) noexcept nogil:
         for i in range(n):
             set_number_at(job, &x, i, 0, system.norm * probe(2 * i + turn))
         solve_factored(system, x)
-        if largest_line_sum(job, x) * probe_margin(job) * epsilon(job) > 1:
+        if job.kernels.largest_line_sum(job, x) * probe_margin(job) * epsilon(job) > 1:
             return True
     return False
 
@@ -219,7 +219,7 @@ cdef int solve_one(System* system, Stack a, Stack b, Stack x) noexcept nogil:
     else:
         solve_factored(system, x)
     if options.inverts:
-        ill = options.checks_condition and not system.norm * largest_line_sum(job, x) * epsilon(job) < 1
+        ill = options.checks_condition and not system.norm * job.kernels.largest_line_sum(job, x) * epsilon(job) < 1
     else:
         ill = options.checks_condition and is_ill_conditioned(system)
     multiply_all(job, x, system.scale / b_scale)

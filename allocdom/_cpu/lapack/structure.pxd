@@ -13,4 +13,3 @@ cdef void transpose_in_place(Job* job, Stack a) noexcept nogil
 cdef void multiply_all(Job* job, Stack a, double factor) noexcept nogil
 cdef void conjugate_all(Job* job, Stack a) noexcept nogil
 cdef double bring_into_range(Job* job, Stack a, double* norm) noexcept nogil
-cdef double largest_line_sum(Job* job, Stack a) noexcept nogil

@@ -1,33 +1,27 @@
 """Looks at one large matrix, and prepares it for factoring: its band, its symmetry and its scale."""
 
-from libc.math cimport INFINITY, isnan, ldexp
+from libc.math cimport ldexp
 from libc.string cimport memset
 
-from allocdom._cpu.kernels cimport as_stored, by_rows, element_bytes, flip
+from allocdom._cpu.kernels cimport as_stored, by_columns_at, by_rows, element_bytes, flip
 from allocdom._cpu.lapack.routines cimport (
     Scalar, Variants, declare, element_at, for_job, number_at, scalar, set_number_at,
 )
 from allocdom._cpu.options.solve cimport HERMITIAN, SYMMETRIC, TRIANGLE, TRIDIAGONAL
 
-ctypedef double (*DoubleAsum)(int*, void*, int*) noexcept nogil
-ctypedef float (*SingleAsum)(int*, void*, int*) noexcept nogil
 ctypedef void (*Swap)(int*, void*, int*, void*, int*) noexcept nogil
 ctypedef void (*Scal)(int*, void*, void*, int*) noexcept nogil
 
-cdef Variants ASUM, SCAL, SWAP
+cdef Variants SCAL, SWAP
 declare(&SWAP, "swap", "swap")
-declare(&ASUM, "asum", None)
 declare(&SCAL, "scal", None)
 
 cdef enum:
     STRIP = 16  # rows that are compared with their columns together, so that each cache line is fetched once
 
 
-cdef inline double sum_of_sizes(Job* job, void* line, Py_ssize_t elements) noexcept nogil:
-    cdef int length = elements * job.reals_per_element, step = 1
-    if job.double_precision:
-        return (<DoubleAsum>for_job(job, &ASUM))(&length, line, &step)
-    return (<SingleAsum>for_job(job, &ASUM))(&length, line, &step)
+cdef inline bint is_zero(Job* job, void* line, Py_ssize_t elements) noexcept nogil:
+    return job.kernels.largest_line_sum(job, by_columns_at(job, line, elements, 1)) == 0
 
 
 cdef void fill_in(Job* job, Stack a, Structure structure, bint lower) noexcept nogil:
@@ -55,13 +49,13 @@ cdef Band band_of(Job* job, Stack a) noexcept nogil:
     """The matrix is stored by columns. One with full corners takes no time."""
     cdef int n = a.rows, below = 0, above = 0, i, j
     for j in range(n):
-        if j + below + 1 < n and sum_of_sizes(job, element_at(job, &a, j + below + 1, j), n - j - below - 1) != 0:
+        if j + below + 1 < n and not is_zero(job, element_at(job, &a, j + below + 1, j), n - j - below - 1):
             i = n - 1
             while number_at(job, &a, i, j) == 0 and i > j + below:
                 i -= 1
             below = i - j
     for j in range(n - 1, 0, -1):
-        if j > above and sum_of_sizes(job, element_at(job, &a, 0, j), j - above) != 0:
+        if j > above and not is_zero(job, element_at(job, &a, 0, j), j - above):
             i = 0
             while number_at(job, &a, i, j) == 0 and i < j - above:
                 i += 1
@@ -104,24 +98,11 @@ cdef void conjugate_all(Job* job, Stack a) noexcept nogil:
     scale_parts(job, a, -1, 2)
 
 
-cdef double largest_line_sum(Job* job, Stack a) noexcept nogil:
-    """The 1-norm of a matrix that is stored by columns, with |re| + |im| as an element's size. NaN gives infinity."""
-    cdef double norm = 0, total
-    cdef Py_ssize_t i
-    a = as_stored(&a, job.reals_per_element)
-    if a.columns == 1 and a.row_stride == job.reals_per_element:
-        flip(&a)
-    for i in range(a.rows):
-        total = sum_of_sizes(job, element_at(job, &a, i, 0), a.columns)
-        norm = INFINITY if isnan(total) else max(norm, total)
-    return norm
-
-
 cdef double bring_into_range(Job* job, Stack a, double* norm) noexcept nogil:
     """Scales a matrix that is near an end of the range, by a power of two that it returns. Gives its norm."""
     cdef int exponents = 1023 if job.double_precision else 127, digits = 52 if job.double_precision else 23
     cdef double scale
-    norm[0] = largest_line_sum(job, a)
+    norm[0] = job.kernels.largest_line_sum(job, a)
     if norm[0] > ldexp(1, exponents - 16):
         scale = ldexp(1, -24)
     elif 0 < norm[0] < ldexp(1, digits + 8 - exponents):
@@ -129,5 +110,5 @@ cdef double bring_into_range(Job* job, Stack a, double* norm) noexcept nogil:
     else:
         return 1
     multiply_all(job, a, scale)
-    norm[0] = largest_line_sum(job, a)
+    norm[0] = job.kernels.largest_line_sum(job, a)
     return scale

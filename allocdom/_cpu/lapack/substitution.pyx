@@ -4,7 +4,9 @@ from libc.math cimport fabs
 from libc.string cimport memset
 
 from allocdom._core.base.threads cimport spread
-from allocdom._cpu.kernels cimport as_stored, beats_lapack, by_rows, element_bytes, flip, matrix_at, report, room_of
+from allocdom._cpu.kernels cimport (
+    as_stored, by_rows, element_bytes, flip, matrix_at, report, room_of, substitution_beats_blas,
+)
 from allocdom._cpu.lapack.routines cimport (
     Flag, Scalar, Trsm, Variants, declare, element_at, for_job, leading, number_at, scalar, set_number_at,
 )
@@ -81,9 +83,9 @@ cdef void apply_inverse(Job* job, Stack a, int* pivots, Stack b, Stack x, void* 
     cdef SolveOptions* options = solving(job)
     cdef bint transposed_factors = options.method == PIVOTED and options.transposed
     cdef Stack system[3]
-    if x.columns > 1 and beats_lapack(job, a.rows) and not transposed_factors:
+    if substitution_beats_blas(job, a.rows, x.columns) and not transposed_factors:
         system[0], system[1], system[2] = a, b, x
-        job.kernels.substitute_many(job, system, pivots if options.method >= GENERAL else NULL, workspace)
+        job.kernels.substitute(job, system, pivots if options.method >= GENERAL else NULL, workspace)
         return
     if options.inverts:
         set_identity(job, x)

@@ -3,6 +3,7 @@
 cdef enum:
     WHOLE_DEPTH = 256       # real numbers; deeper products are summed in blocks
     CACHED_BYTES = 24 << 10  # that stay in the first cache while other data passes through
+    SHARED_FROM = 80_000     # multiplications of vectors, from which threads share one product
     # The processor's own prefetching does not keep up with batches of products this large, in bytes.
     LOOKAHEAD_FROM = 8 << 10
     UNCACHED_FROM = 16 << 20
@@ -179,6 +180,13 @@ cdef inline index join_batch(Stack* stacks, index count) noexcept nogil:
     return 1
 
 
+cdef inline bint needs_no_blocks(Job* job, index rows, index depth, index columns) noexcept nogil:
+    """Neither for the caches nor for threads. While it is not cut in depth, a product rounds the same either way."""
+    if job.count == 1 and rows * depth * columns * job.reals_per_element > SHARED_FROM * WIDTH:
+        return False
+    return depth <= WHOLE_DEPTH and max(rows, columns) * max(depth, columns) * sizeof(real) <= 2 * CACHED_BYTES
+
+
 cdef void run_products(Job* job, Stack* given, index count, void* workspace, bint shares) noexcept nogil:
     """given[2] = alpha * given[0] @ given[1] + beta * given[2], with real alpha and beta.
 
@@ -195,7 +203,7 @@ cdef void run_products(Job* job, Stack* given, index count, void* workspace, bin
         count = join_batch(stacks, count)
     if dots:
         multiply_in_bands(job, stacks, count, workspace)
-    elif depth <= WHOLE_DEPTH and max(stacks[0].rows, columns) * max(depth, columns) * sizeof(real) <= 2 * CACHED_BYTES:
+    elif needs_no_blocks(job, stacks[0].rows, depth, columns):
         multiply_whole(job, stacks, count, odd, halves, <real*>workspace)
     else:
         multiply_in_panels(job, stacks, count, odd, halves, workspace)

@@ -18,5 +18,14 @@ cdef inline vec quotient(vec v, real re, real im, int reals) noexcept nogil:
     return (v * splat(re) - times_i(v) * splat(im)) / splat(re * re + im * im)
 
 
+cdef inline vec sum_pairs(vec v) noexcept nogil:
+    """Of the complex numbers in a vector, in each pair of lanes."""
+    cdef int level
+    for level in range(3):
+        if 8 >> level < WIDTH:
+            v = v + swap_blocks(v, 8 >> level)
+    return v
+
+
 cdef inline real imaginary_part(const real* number, int reals) noexcept nogil:
     return number[1] if reals == 2 else 0

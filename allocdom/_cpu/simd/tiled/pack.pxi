@@ -249,6 +249,28 @@ cdef inline void scan_matrix(Job* job, Stack matrix) noexcept nogil:
         scan(job, &matrix, 1, NULL)
 
 
+cdef double largest_line_sum(Job* job, Stack matrix) noexcept nogil:
+    cdef Stack stored = as_stored(&matrix, job.reals_per_element)
+    cdef real largest = 0, total
+    cdef real* line
+    cdef vec sums, others
+    cdef index i, j
+    if stored.columns == 1 and stored.row_stride == job.reals_per_element:
+        flip(&stored)
+    cdef index length = stored.columns * job.reals_per_element
+    for i in range(stored.rows):
+        line, sums, others, j = <real*>stored.data + i * stored.row_stride, splat(0), splat(0), 0
+        while j + 2 * WIDTH <= length:
+            sums, others, j = sums + absolute(load(line + j)), others + absolute(load(line + j + WIDTH)), j + 2 * WIDTH
+        while j < length:
+            sums, j = sums + absolute(load_first(line + j, lanes_in(length - j))), j + WIDTH
+        total = sum_lanes(sums + others)
+        if total != total:
+            return INFINITY
+        largest = max(largest, total)
+    return largest
+
+
 cdef void fill_matrix(Stack matrix, int reals, real value) noexcept nogil:
     cdef Stack stored = as_stored(&matrix, reals)
     cdef index i

@@ -28,7 +28,7 @@ cdef Kernels table = Kernels(
     width=WIDTH, record_info=record_info, copy_matrix=copy_matrix, copy_triangle=copy_triangle, pack=pack, scan=scan,
     matmul=matmul, matmul_shared=matmul_shared, cholesky_blocked=cholesky_blocked, solve_triangles=solve_triangles,
     log_determinants=log_determinants, factor_cholesky=factor_cholesky, factor_lu=factor_lu,
-    substitute_many=substitute_many,
+    substitute=substitute, largest_line_sum=largest_line_sum,
 )
 
 entry = PyCapsule_New(&table, NULL, NULL)

@@ -129,7 +129,6 @@ cdef void substitute_panels(void* context, index start, index stop, void* worksp
 
 
 cdef bint substitute_many(Job* job, Stack* stacks, int* pivots, void* workspace) noexcept nogil:
-    """One system, whose matrix is already factored. Returns whether the solution has anything that is not finite."""
     cdef index n = stacks[0].rows, columns = stacks[2].columns
     cdef Substitution s = Substitution(job, stacks, pivots, widest_tile() * WIDTH >> (job.reals_per_element - 1), False)
     if n > 64:  # Narrower panels, if that gives each thread one.

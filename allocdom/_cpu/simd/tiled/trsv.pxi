@@ -1,4 +1,4 @@
-# Substitution with one real right-hand side. Read backwards, with `step` -1, an upper triangle is a lower one.
+# Substitution with one right-hand side. Read backwards, with `step` -1, an upper triangle is a lower one.
 
 cdef struct Triangle:
     Job* job
@@ -126,66 +126,131 @@ cdef inline void sweep(
         done += 1
 
 
-cdef void substitute_one(
-    const real* t, index row, index column, bint lower, bint unit, real* x, real* rest, index n, UnusedTriangle* unused
+cdef inline vec complex_dot(const real* line, const real* x, index length, real sign) noexcept nogil:
+    """In the first two lanes. A `sign` of -1 conjugates the line."""
+    cdef vec straight = splat(0), crossed = splat(0), known, entries
+    cdef index i = 0
+    while i < length:
+        entries, known = load_first(line + i, lanes_in(length - i)), load_first(x + i, lanes_in(length - i))
+        straight, crossed, i = straight + entries * known, crossed + entries * swap_blocks(known, 1), i + WIDTH
+    cdef vec total = even_blocks(straight, crossed, 1) + odd_blocks(-straight, crossed, 1) * splat(sign)
+    return sum_pairs(total)
+
+
+cdef void sweep_complex(Stack t, bint lower, bint unit, bint conjugate, real* x, real* rest) noexcept nogil:
+    """One unknown at a time. As in `solve_columns`, lanes of `rest` whose unknowns are solved become garbage."""
+    cdef real sign = -1 if conjugate else 1
+    cdef index length = 2 * t.rows, done, j, i, stop
+    cdef real* diagonal
+    cdef vec unknown, signs = even_blocks(splat(1), splat(sign), 1), entries
+    copy_line(rest, x, length)
+    for done in range(t.rows):
+        j = done if lower else t.rows - 1 - done
+        diagonal, unknown = <real*>t.data + j * (t.row_stride + t.column_stride), load_first(rest + 2 * j, 2)
+        if by_rows(&t, 2):
+            i = -2 * done if lower else 2
+            unknown -= complex_dot(diagonal + i, x + 2 * j + i, 2 * done, sign)
+        if not unit:
+            unknown = quotient(unknown, diagonal[0], sign * diagonal[1], 2)
+        store_first(x + 2 * j, unknown, 2)
+        i, stop = first_vector(2 * j + 2) if lower else 0, length if lower else 2 * j
+        while i < stop and not by_rows(&t, 2):
+            entries = load_first(diagonal - 2 * j + i, lanes_in(stop - i)) * signs
+            store(rest + i, less_multiple(load(rest + i), entries, lane_of(unknown, 0), lane_of(unknown, 1), 2))
+            i += WIDTH
+
+
+cdef void sweep_real(Stack* t, bint lower, bint unit, real* x, real* rest, UnusedTriangle* unused) noexcept nogil:
+    if lower:
+        sweep(<real*>t.data, t.row_stride, t.column_stride, 1, x, rest, t.rows, unit, unused)
+    else:
+        sweep(<real*>t.data, t.row_stride, t.column_stride, -1, x, rest, t.rows, unit, unused)
+    if unused and t.rows % 4:
+        scan_band(unused, t.rows)
+
+
+cdef inline void sweep_vector(
+    Stack* t, bint lower, bint unit, bint conjugate, real* x, real* rest, UnusedTriangle* unused, int reals
 ) noexcept nogil:
     """x is contiguous. `rest` has room for it in whole vectors."""
-    if lower:
-        sweep(t, row, column, 1, x, rest, n, unit, unused)
+    if reals == 1:
+        sweep_real(t, lower, unit, x, rest, unused)
     else:
-        sweep(t, row, column, -1, x, rest, n, unit, unused)
-    if unused and n % 4:
-        scan_band(unused, n)
+        sweep_complex(t[0], lower, unit, conjugate, x, rest)
 
 
-cdef inline bint solve_triangle(Job* job, Stack* stacks, UnusedTriangle* unused, void* workspace) noexcept nogil:
-    """Returns whether the solution has anything that is not finite."""
-    cdef index n = stacks[0].rows, row = stacks[0].row_stride, column = stacks[0].column_stride, i
-    cdef index b_step = stacks[1].row_stride, x_step = stacks[2].row_stride
-    cdef real* t = <real*>stacks[0].data
-    cdef real* b = <real*>stacks[1].data
+cdef inline bint substitute_numbers(
+    Job* job, Stack* stacks, int* pivots, UnusedTriangle* unused, real* rest, int reals
+) noexcept nogil:
+    cdef SolveOptions* options = solving(job)
+    cdef Stack* t = &stacks[0]
+    cdef Stack turned
+    cdef index n = t.rows, b_step = stacks[1].row_stride, x_step = stacks[2].row_stride, i
     cdef real* x = <real*>stacks[2].data
-    cdef real* rest = <real*>workspace
-    cdef real* line = x if x_step == 1 else rest + padded(n, WIDTH)
-    if b_step == 1:
-        copy_line(line, b, n)
-    for i in range(0 if b_step == 1 else n):
-        line[i] = b[i * b_step]
-    if solving(job).method == TRIANGULAR:
-        substitute_one(t, row, column, solving(job).lower, solving(job).unit_diagonal, line, rest, n, unused)
+    cdef real* line = x if x_step == reals else rest + padded(n * reals, WIDTH)
+    cdef real kept[2]
+    if b_step == reals:
+        copy_line(line, <real*>stacks[1].data, n * reals)
+    for i in range(0 if b_step == reals else n):
+        memcpy(line + i * reals, <real*>stacks[1].data + i * b_step, reals * sizeof(real))
+    if options.method == TRIANGULAR:
+        sweep_vector(t, options.lower, options.unit_diagonal, options.conjugate, line, rest, unused, reals)
+    elif pivots:
+        for i in range(n):
+            memcpy(kept, line + (pivots[i] - 1) * reals, reals * sizeof(real))
+            memmove(line + (pivots[i] - 1) * reals, line + i * reals, reals * sizeof(real))
+            memcpy(line + i * reals, kept, reals * sizeof(real))
+        sweep_vector(t, True, True, False, line, rest, NULL, reals)
+        sweep_vector(t, False, False, False, line, rest, NULL, reals)
     else:
-        if not solving(job).lower:
-            row, column = column, row
-        substitute_one(t, row, column, True, False, line, rest, n, unused)
-        substitute_one(t, column, row, False, False, line, rest, n, NULL)
-    for i in range(0 if x_step == 1 else n):
-        x[i * x_step] = line[i]
-    # Every unknown goes into the last.
-    return not fabs(line[n - 1 if solving(job).method == TRIANGULAR and solving(job).lower else 0]) < INFINITY
+        turned = Stack(t.data, n, n, t.column_stride, t.row_stride, 0)
+        sweep_vector(t if options.lower else &turned, True, False, not options.lower, line, rest, unused, reals)
+        sweep_vector(&turned if options.lower else t, False, False, options.lower, line, rest, NULL, reals)
+    for i in range(0 if x_step == reals else n):
+        memcpy(x + i * x_step, line + i * reals, reals * sizeof(real))
+    line += (n - 1) * reals if options.method == TRIANGULAR and options.lower else 0  # Every unknown goes into the last.
+    return not fabs(line[0]) + fabs(imaginary_part(line, reals)) < INFINITY
+
+
+cdef bint substitute_one(Job* job, Stack* stacks, int* pivots, UnusedTriangle* unused, void* workspace) noexcept nogil:
+    if job.reals_per_element == 1:
+        return substitute_numbers(job, stacks, pivots, unused, <real*>workspace, 1)
+    return substitute_numbers(job, stacks, pivots, NULL, <real*>workspace, 2)
+
+
+cdef bint substitute(Job* job, Stack* stacks, int* pivots, void* workspace) noexcept nogil:
+    """One system, whose matrix is already factored. Returns whether the solution has anything that is not finite."""
+    if stacks[2].columns == 1 and not solving(job).inverts:
+        return substitute_one(job, stacks, pivots, NULL, workspace)
+    return substitute_many(job, stacks, pivots, workspace)
 
 
 cdef void solve_and_scan(void* context, index start, index stop, void* workspace) noexcept nogil:
     """Two items, which two threads can take."""
     cdef Triangle* triangle = <Triangle*>context
-    cdef UnusedTriangle unused = unused_triangle(triangle.job, triangle.stacks)
+    cdef Job* job = triangle.job
+    cdef UnusedTriangle unused = unused_triangle(job, triangle.stacks)
     cdef index band
     if start == 0:
-        triangle.not_finite = solve_triangle(triangle.job, triangle.stacks, &unused if stop == 2 else NULL, workspace)
+        triangle.not_finite = substitute_one(job, triangle.stacks, NULL, &unused if stop == 2 else NULL, workspace)
+    if stop == 2 and job.reals_per_element == 2:
+        scan_matrix(job, triangle.stacks[0])
+        return
     for band in range(0 if start == 0 else (unused.n + 3) // 4):
         scan_band(&unused, 4 * band)
     if sum_lanes(unused.taint) != 0:
-        set_flag(&triangle.job.saw_nonfinite)
+        set_flag(&job.saw_nonfinite)
 
 
 cdef int explain_nonfinite(Job* job, Stack* stacks) noexcept nogil:
     """The number of the first zero pivot, or 0."""
     cdef index i
-    cdef real pivot
+    cdef real* pivot
     scan_matrix(job, stacks[0])
     scan_matrix(job, stacks[1])
     for i in range(0 if solving(job).unit_diagonal else stacks[0].rows):
-        pivot = (<real*>stacks[0].data)[i * (stacks[0].row_stride + stacks[0].column_stride)]
-        if not (pivot > 0 or pivot < 0):
+        pivot = <real*>stacks[0].data + i * (stacks[0].row_stride + stacks[0].column_stride)
+        if not fabs(pivot[0]) + fabs(imaginary_part(pivot, job.reals_per_element)) > 0:
             return i + 1
     return 0
 
@@ -201,12 +266,9 @@ cdef void solve_triangles(Job* job, Stack* stacks, index count, void* workspace)
             current[slot] = matrix_at(job, &stacks[slot], matrix)
         if solving(job).transposed:
             flip(&current[0])
-        if stacks[2].columns > 1:
+        if stacks[2].columns > 1 or not job.check_finite or n < 4:
             scan_matrix(job, current[0])
-            triangle.not_finite = substitute_many(job, current, NULL, workspace)
-        elif not job.check_finite or n < 4:
-            solve_and_scan(&triangle, 0, 1, workspace)
-            scan_matrix(job, current[0])
+            triangle.not_finite = substitute(job, current, NULL, workspace)
         else:
-            spread(solve_and_scan, &triangle, 2, 0.01 * n * n * sizeof(real), 1, workspace)
+            spread(solve_and_scan, &triangle, 2, 0.01 * n * n * element_bytes(job), 1, workspace)
         report(job, stacks, matrix, explain_nonfinite(job, current) if triangle.not_finite else 0)
