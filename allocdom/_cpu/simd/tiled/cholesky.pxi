@@ -213,5 +213,5 @@ cdef void cholesky_blocked(Job* job, Stack* stacks, index count, void* workspace
     cdef index i
     for i in range(count):
         source = matrix_at(job, &stacks[0], i)
-        scan_matrix(job, source)
+        scan_matrix(job, &source)
         report(job, stacks, i, factor_cholesky(job, source, matrix_at(job, &stacks[1], i), lower, workspace))

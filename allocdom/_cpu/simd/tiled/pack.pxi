@@ -244,9 +244,14 @@ cdef void scan(Job* job, Stack* stacks, index count, void* workspace) noexcept n
         set_flag(&job.saw_nonfinite)
 
 
-cdef inline void scan_matrix(Job* job, Stack matrix) noexcept nogil:
-    if job.check_finite:
-        scan(job, &matrix, 1, NULL)
+cdef inline void scan_matrix(Job* job, Stack* matrix) noexcept nogil:
+    cdef index length = matrix.columns * job.reals_per_element
+    if not job.check_finite:
+        return
+    if matrix.row_stride != length or not by_rows(matrix, job.reals_per_element):
+        scan(job, matrix, 1, NULL)
+    elif sum_lanes(nan_unless_finite(<real*>matrix.data, matrix.rows * length, splat(0))) != 0:
+        set_flag(&job.saw_nonfinite)
 
 
 cdef double largest_line_sum(Job* job, Stack matrix) noexcept nogil:

@@ -1,5 +1,8 @@
 # Substitution with one right-hand side. Read backwards, with `step` -1, an upper triangle is a lower one.
 
+cdef enum:
+    SCANNED_APART_FROM = 12  # Below this order, one look at the whole matrix costs less than one at a triangle.
+
 cdef struct Triangle:
     Job* job
     Stack* stacks
@@ -234,7 +237,7 @@ cdef void solve_and_scan(void* context, index start, index stop, void* workspace
     if start == 0:
         triangle.not_finite = substitute_one(job, triangle.stacks, NULL, &unused if stop == 2 else NULL, workspace)
     if stop == 2 and job.reals_per_element == 2:
-        scan_matrix(job, triangle.stacks[0])
+        scan_matrix(job, &triangle.stacks[0])
         return
     for band in range(0 if start == 0 else (unused.n + 3) // 4):
         scan_band(&unused, 4 * band)
@@ -246,8 +249,8 @@ cdef int explain_nonfinite(Job* job, Stack* stacks) noexcept nogil:
     """The number of the first zero pivot, or 0."""
     cdef index i
     cdef real* pivot
-    scan_matrix(job, stacks[0])
-    scan_matrix(job, stacks[1])
+    scan_matrix(job, &stacks[0])
+    scan_matrix(job, &stacks[1])
     for i in range(0 if solving(job).unit_diagonal else stacks[0].rows):
         pivot = <real*>stacks[0].data + i * (stacks[0].row_stride + stacks[0].column_stride)
         if not fabs(pivot[0]) + fabs(imaginary_part(pivot, job.reals_per_element)) > 0:
@@ -255,20 +258,26 @@ cdef int explain_nonfinite(Job* job, Stack* stacks) noexcept nogil:
     return 0
 
 
-cdef void solve_triangles(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
+cdef inline int solve_triangle(Job* job, Stack* system, void* workspace) noexcept nogil:
     """A zero pivot shows in the solution, as does NaN in the triangle or on the right. Only then is it looked for."""
+    cdef Triangle triangle = Triangle(job, system, False)
+    cdef index n = system.rows
+    if system[2].columns > 1 or not job.check_finite or n < SCANNED_APART_FROM:
+        scan_matrix(job, system)
+        triangle.not_finite = substitute(job, system, NULL, workspace)
+    else:
+        spread(solve_and_scan, &triangle, 2, 0.01 * n * n * element_bytes(job), 1, workspace)
+    return explain_nonfinite(job, system) if triangle.not_finite else 0
+
+
+cdef void solve_triangles(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
     cdef Stack current[3]
-    cdef Triangle triangle = Triangle(job, &current[0], False)
-    cdef index n = stacks[0].rows, matrix
+    cdef bint needs_own_stacks = count > 1 or solving(job).transposed
+    cdef index matrix
     cdef int slot
     for matrix in range(count):
-        for slot in range(3):
+        for slot in range(3 if needs_own_stacks else 0):
             current[slot] = matrix_at(job, &stacks[slot], matrix)
         if solving(job).transposed:
             flip(&current[0])
-        if stacks[2].columns > 1 or not job.check_finite or n < 4:
-            scan_matrix(job, current[0])
-            triangle.not_finite = substitute(job, current, NULL, workspace)
-        else:
-            spread(solve_and_scan, &triangle, 2, 0.01 * n * n * element_bytes(job), 1, workspace)
-        report(job, stacks, matrix, explain_nonfinite(job, current) if triangle.not_finite else 0)
+        report(job, stacks, matrix, solve_triangle(job, &current[0] if needs_own_stacks else stacks, workspace))
