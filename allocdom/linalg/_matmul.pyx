@@ -17,7 +17,7 @@ from allocdom._cpu.batch cimport Plan
 from allocdom._cpu.host_routine cimport HostRoutine, plan_lapack
 from allocdom._cpu.kernels cimport Job, Stack, by_rows
 from allocdom._cpu.lapack.matmul cimport blas_matmul
-from allocdom._cpu.options.matmul cimport MatmulOptions, factors_of
+from allocdom._cpu.options.matmul cimport SHARED_FROM, MatmulOptions, factors_of
 from allocdom._cpu.variants cimport KernelModule
 
 cnp.import_array()
@@ -25,7 +25,7 @@ cnp.import_array()
 cdef KernelModule SQUARE = KernelModule("products.square")
 
 # Limits of our kernels, found by measuring: for a matrix times a vector, in multiplications, and in rows.
-cdef double MATRIX_BYTES_UP_TO = 48 << 10, ALWAYS_OURS = 48 * 48 * 48, TALL_FROM = 256
+cdef double MATRIX_BYTES_UP_TO = 48 << 10, ALWAYS_OURS = 48 * 48 * 48, MIDDLING = 200 * 200 * 200, TALL_FROM = 256
 
 cdef object number(double* pair, int dtype_id):
     if pair[1]:
@@ -86,11 +86,13 @@ cdef inline bint blas_is_faster(Job* job, Stack* stacks) noexcept:
     cdef bint turns_b = by_rows(&stacks[1], reals) != by_rows(&stacks[2], reals)
     cdef bint turns_any = turns_b or by_rows(&stacks[0], reals) != by_rows(&stacks[2], reals)
     # BLAS packs both factors, which pays for one product with a transposed factor, unless it is tall or just deep.
+    # At middling sizes, our threads start sooner than its own.
     if turns_any and job.count == 1 and m < TALL_FROM and max(m, n) * reals > (2 if turns_b else 8) * width:
-        return True
+        if not (reals == 1 and SHARED_FROM * width < products <= MIDDLING):
+            return True
     if min(m, n) * reals <= 4 * width and order:
         return False
-    if turns_any or order < 1000:  # It pays sooner, too, where few registers make for small tiles.
+    if turns_any or reals == 2 and order < 1000:  # It pays sooner, too, where few registers make for low tiles.
         order /= 2
     return products > order * order * order
 

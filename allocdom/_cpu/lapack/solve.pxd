@@ -12,7 +12,7 @@ cdef inline bint inverts_in_place(Job* job, Py_ssize_t n) noexcept nogil:
 
 cdef inline Py_ssize_t work_elements(Job* job, Py_ssize_t n) noexcept nogil:
     """For LAPACK's inverses and estimates."""
-    return (64 if inverts_in_place(job, n) else 6) * ((n + 3) // 4 * 4)
+    return (64 if inverts_in_place(job, n) else 4) * ((n + 3) // 4 * 4)
 
 
 cdef inline Py_ssize_t room_to_solve(Job* job, Stack* a) noexcept nogil:

@@ -1,6 +1,7 @@
 """Linear systems and inverses, one matrix at a time. Like SciPy, it makes use of structure that nobody named."""
 
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport INFINITY
 
 from allocdom._cpu.kernels cimport by_columns_at, by_rows, flip, matrix_at, report, room_of
 from allocdom._cpu.lapack.cholesky cimport factor_in_panels
@@ -13,27 +14,23 @@ from allocdom._cpu.lapack.structure cimport (
 )
 from allocdom._cpu.lapack.substitution cimport apply_inverse, first_zero_pivot, set_identity
 from allocdom._cpu.options.solve cimport (
-    FULL, GENERAL, HERMITIAN, ILL_CONDITIONED, POSITIVE, TRIANGULAR, SolveOptions, probe, probe_margin,
+    FULL, GENERAL, HERMITIAN, ILL_CONDITIONED, PIVOTED, POSITIVE, TRIANGULAR, SolveOptions, probe, probe_margin,
 )
 
-ctypedef void (*Estimator)(Flag, int*, void*, int*, void*, void*, void*, void*, int*) noexcept nogil
-ctypedef void (*Gbcon)(Flag, int*, int*, int*, void*, int*, int*, void*, void*, void*, void*, int*) noexcept nogil
+ctypedef void (*RealLacn2)(int*, void*, void*, int*, void*, int*, int*) noexcept nogil
+ctypedef void (*ComplexLacn2)(int*, void*, void*, void*, int*, int*) noexcept nogil
 ctypedef void (*Gbtrf)(int*, int*, int*, int*, void*, int*, int*, int*) noexcept nogil
 ctypedef void (*Gbtrs)(Flag, int*, int*, int*, int*, void*, int*, int*, void*, int*, int*) noexcept nogil
 ctypedef void (*Getri)(int*, void*, int*, int*, void*, int*, int*) noexcept nogil
 ctypedef void (*Potri)(Flag, int*, void*, int*, int*) noexcept nogil
-ctypedef void (*Trcon)(Flag, Flag, Flag, int*, void*, int*, void*, void*, void*, int*) noexcept nogil
 ctypedef void (*Trtri)(Flag, Flag, int*, void*, int*, int*) noexcept nogil
 
-cdef Variants GBCON, GBTRF, GBTRS, GECON, GETRI, POCON, POTRI, TRCON, TRTRI
-declare(&GBCON, "gbcon", "gbcon")
+cdef Variants GBTRF, GBTRS, GETRI, LACN2, POTRI, TRTRI
 declare(&GBTRF, "gbtrf", "gbtrf")
 declare(&GBTRS, "gbtrs", "gbtrs")
-declare(&GECON, "gecon", "gecon")
 declare(&GETRI, "getri", "getri")
-declare(&POCON, "pocon", "pocon")
+declare(&LACN2, "lacn2", "lacn2")
 declare(&POTRI, "potri", "potri")
-declare(&TRCON, "trcon", "trcon")
 declare(&TRTRI, "trtri", "trtri")
 
 cdef enum:
@@ -100,7 +97,7 @@ cdef int factor(System* system) noexcept nogil:
     return first_zero_pivot(job, a)
 
 
-cdef void solve_banded(System* system, Stack x) noexcept nogil:
+cdef void solve_banded(System* system, Stack x, Flag operation) noexcept nogil:
     """In x's place. LAPACK needs columns that are contiguous, so any others go through the work."""
     cdef Job* job = &system.job
     cdef int n = x.rows, ld = leading(job, &system.factors) + 1, one = 1, info, j
@@ -111,7 +108,7 @@ cdef void solve_banded(System* system, Stack x) noexcept nogil:
         packed = column if x.row_stride == job.reals_per_element else by_columns_at(job, system.work, n, 1)
         job.kernels.copy_matrix(job, column, packed)
         (<Gbtrs>for_job(job, &GBTRS))(
-            "N", &n, &system.band.below, &system.band.above, &one, band_storage(system), &ld, system.pivots,
+            operation, &n, &system.band.below, &system.band.above, &one, band_storage(system), &ld, system.pivots,
             packed.data, &n, &info,
         )
         job.kernels.copy_matrix(job, packed, column)
@@ -123,7 +120,24 @@ cdef void solve_factored(System* system, Stack x) noexcept nogil:
         return
     if system.options.inverts:
         set_identity(&system.job, x)
-    solve_banded(system, x)
+    solve_banded(system, x, "N")
+
+
+cdef void solve_adjoint(System* system, Stack x) noexcept nogil:
+    """`solve_factored` for the matrix's conjugate transpose."""
+    cdef SolveOptions kept = system.options
+    cdef SolveOptions* options = &system.options
+    cdef Stack turned = system.factors
+    if system.banded:
+        solve_banded(system, x, "C")
+    elif options.method == POSITIVE:
+        solve_factored(system, x)
+    else:
+        flip(&turned)
+        options.method = PIVOTED if options.method == GENERAL else TRIANGULAR
+        options.transposed, options.conjugate, options.lower = True, True, not options.lower
+        apply_inverse(&system.job, turned, system.pivots, x, x, system.workspace)
+        system.options = kept
 
 
 cdef void invert_factors(System* system) noexcept nogil:
@@ -161,30 +175,29 @@ cdef bint probes_raise_doubt(System* system) noexcept nogil:
     return False
 
 
-cdef bint is_ill_conditioned(System* system) noexcept nogil:
+cdef double estimate_condition(System* system) noexcept nogil:
+    """LAPACK's estimator asks for products with the inverse. Its own drivers, such as gecon, make them slowly."""
     cdef Job* job = &system.job
-    cdef int n = system.factors.rows, ld = leading(job, &system.factors), info
-    cdef void* a = system.factors.data
-    cdef char* work = system.work
-    cdef char* second = work + 3 * n * element_bytes(job)
-    cdef Scalar norm = scalar(job, system.norm, 0), reciprocal = scalar(job, 0, 0)
-    cdef Flag triangle = "L" if system.options.lower else "U"
-    if not probes_raise_doubt(system):
-        return False
-    if system.banded:
-        ld += 1
-        (<Gbcon>for_job(job, &GBCON))(
-            "1", &n, &system.band.below, &system.band.above, band_storage(system), &ld, system.pivots, &norm,
-            &reciprocal, work, second, &info,
-        )
-    elif system.options.method == TRIANGULAR:
-        (<Trcon>for_job(job, &TRCON))("1", triangle, "N", &n, a, &ld, &reciprocal, work, second, &info)
-    elif system.options.method == POSITIVE:
-        (<Estimator>for_job(job, &POCON))(triangle, &n, a, &ld, &norm, &reciprocal, work, second, &info)
-    else:
-        second += n * element_bytes(job)
-        (<Estimator>for_job(job, &GECON))("1", &n, a, &ld, &norm, &reciprocal, work, second, &info)
-    return not real_at(job, &reciprocal, 0) >= epsilon(job)
+    cdef int n = system.factors.rows, request = 0
+    cdef int state[3]
+    cdef Stack x = by_columns_at(job, system.work, n, 1)
+    cdef char* best = system.work + n * element_bytes(job)
+    cdef int* signs = <int*>(best + n * element_bytes(job))
+    cdef Scalar estimate = scalar(job, 0, 0)
+    while True:
+        if job.reals_per_element == 1:
+            (<RealLacn2>for_job(job, &LACN2))(&n, best, x.data, signs, &estimate, &request, state)
+        else:
+            (<ComplexLacn2>for_job(job, &LACN2))(&n, best, x.data, &estimate, &request, state)
+        if request == 0:
+            return real_at(job, &estimate, 0)
+        multiply_all(job, x, system.norm)  # Then the solution stays in range unless the condition leaves it.
+        if request == 1:
+            solve_factored(system, x)
+        else:
+            solve_adjoint(system, x)
+        if job.kernels.largest_line_sum(job, x) == INFINITY:
+            return INFINITY
 
 
 cdef int solve_one(System* system, Stack a, Stack b, Stack x) noexcept nogil:
@@ -221,7 +234,7 @@ cdef int solve_one(System* system, Stack a, Stack b, Stack x) noexcept nogil:
     if options.inverts:
         ill = options.checks_condition and not system.norm * job.kernels.largest_line_sum(job, x) * epsilon(job) < 1
     else:
-        ill = options.checks_condition and is_ill_conditioned(system)
+        ill = options.checks_condition and probes_raise_doubt(system) and estimate_condition(system) * epsilon(job) > 1
     multiply_all(job, x, system.scale / b_scale)
     return ILL_CONDITIONED if ill else 0
 

@@ -2,6 +2,9 @@ from allocdom._core.dispatch.signature cimport CommonOptions
 from allocdom._cpu.kernels cimport Job, Stack, flip
 
 
+cdef enum:
+    SHARED_FROM = 80_000  # multiplications of vectors, from which threads share one product
+
 # The result is alpha * a @ b + beta * out. Each factor has a real and an imaginary part.
 cdef struct MatmulOptions:
     CommonOptions common

@@ -34,25 +34,36 @@ cdef inline Lanes lanes_like(Stack* stack, int reals, vec* memory) noexcept nogi
     return Lanes(memory, rows, columns, 1, rows + (rows % 16 == 0 and rows > 0 and columns >= 16))
 
 
-cdef vec load_interleaved(Lanes lanes, Stack source, index first, int count) noexcept nogil:
+cdef inline vec load_interleaved_line(
+    vec* target, index step, real* source, index stride, index length, int count
+) noexcept nogil:
+    cdef vec taint = splat(0), value
+    cdef index _
+    for _ in range(length):
+        prefetch(source + 4 * WIDTH)
+        target[0] = value = load(source) if count == WIDTH else load_or(source, count, splat(source[count - 1]))
+        target, source, taint = target + step, source + stride, taint + value * splat(0)
+    return taint
+
+
+cdef vec load_interleaved(Lanes* lanes, Stack* source, index first, int count) noexcept nogil:
     """Like the other loads, it returns zeros if all numbers are finite."""
     cdef vec* target = <vec*>lanes.data
-    cdef real* line
-    cdef index stride = max(lanes.row, lanes.column), i, j
-    for i in range(span_of(lanes) // stride if gap_of(&lanes) else 0):
+    cdef real* origin = <real*>source.data + first
+    cdef vec taint = splat(0)
+    cdef index stride = max(lanes.row, lanes.column), i
+    cdef index row = lanes.row, column = lanes.column, down = source.row_stride, along = source.column_stride
+    cdef index rows = source.rows, columns = source.columns
+    for i in range(span_of(lanes[0]) // stride if gap_of(lanes) else 0):
         target[(i + 1) * stride - 1] = splat(0)
-    if source.row_stride < source.column_stride:
-        flip(&source)
-        lanes = transposed(lanes)
-    for i in range(source.rows):
-        line = <real*>source.data + first + i * source.row_stride
-        for j in range(source.columns):
-            prefetch(line + 2 * WIDTH)
-            target[i * lanes.row + j * lanes.column] = (
-                load(line) if count == WIDTH else load_or(line, count, splat(line[count - 1]))
-            )
-            line += source.column_stride
-    return nan_unless_finite(<real*>target, span_of(lanes) * WIDTH, splat(0))
+    if columns == 1 or down < along and rows > 1:
+        rows, columns, row, column, down, along = columns, rows, column, row, along, down
+    for i in range(rows):
+        if count == WIDTH:
+            taint += load_interleaved_line(target + i * row, column, origin + i * down, along, columns, WIDTH)
+        else:
+            taint += load_interleaved_line(target + i * row, column, origin + i * down, along, columns, count)
+    return taint
 
 
 cdef inline vec load_one(vec* lanes, Lines lines, index first) noexcept nogil:
@@ -134,7 +145,7 @@ cdef inline vec load_input(Port* port, Group* group, int slot) noexcept nogil:
     if port.route == TRANSPOSED:
         return load_lanes(lanes, &port.lines, group.first, group.count)
     if port.route == INTERLEAVED:
-        return load_interleaved(group.operands[slot], port.stack[0], group.first, group.count)
+        return load_interleaved(&group.operands[slot], port.stack, group.first, group.count)
     if port.route == ONE_MATRIX:
         return load_one(lanes, port.lines, group.first)
     move_integers(group, slot, port.wide, True)

@@ -3,7 +3,6 @@
 cdef enum:
     WHOLE_DEPTH = 256       # real numbers; deeper products are summed in blocks
     CACHED_BYTES = 24 << 10  # that stay in the first cache while other data passes through
-    SHARED_FROM = 80_000     # multiplications of vectors, from which threads share one product
     # The processor's own prefetching does not keep up with batches of products this large, in bytes.
     LOOKAHEAD_FROM = 8 << 10
     UNCACHED_FROM = 16 << 20

@@ -156,26 +156,41 @@ cdef inline void copy_thin(Stack target, Stack source, int reals) noexcept nogil
         start += THIN_BAND
 
 
+cdef inline void deinterleave_square(
+    real* target, index size, real* origin, index* offsets, int matrices, int elements
+) noexcept nogil:
+    cdef vec square[WIDTH]
+    cdef int i
+    for i in range(<int>WIDTH):
+        square[i] = load_first(origin + offsets[i], matrices)
+    transpose_square(square, WIDTH)
+    store_square(target, size, square, matrices, elements)
+
+
 cdef void deinterleave(real* target, Stack* source, index count) noexcept nogil:
     """From a batch whose matrices are one number apart, as in Fortran order, to packed matrices by rows."""
     cdef index offsets[WIDTH]
-    cdef vec square[WIDTH]
-    cdef index size = source.rows * source.columns, done = 0, row = 0, column = 0, first
+    cdef index size = source.rows * source.columns, done = 0, row, column, first
     cdef real* origin = <real*>source.data
     cdef int i
+    # Only AVX-512 stores part of a vector fast. So the last elements overlap earlier ones, or else the next matrices.
+    cdef index spilling = 0 if size >= WIDTH else (WIDTH - 1) // size
     while done < size:
+        done = max(min(done, size - WIDTH), 0)
+        row, column, first = done // source.columns, done % source.columns, 0
         for i in range(<int>WIDTH):
             offsets[i] = row * source.row_stride + column * source.column_stride
             if done + i + 1 < size:
                 column += 1
                 if column == source.columns:
                     row, column = row + 1, 0
-        first = 0
+        while first + WIDTH + spilling <= count:
+            deinterleave_square(target + first * size + done, size, origin + first, offsets, WIDTH, WIDTH)
+            first += WIDTH
         while first < count:
-            for i in range(<int>WIDTH):
-                square[i] = load_first(origin + offsets[i] + first, lanes_in(count - first))
-            transpose_square(square, WIDTH)
-            store_square(target + first * size + done, size, square, lanes_in(count - first), lanes_in(size - done))
+            deinterleave_square(
+                target + first * size + done, size, origin + first, offsets, lanes_in(count - first), lanes_in(size)
+            )
             first += WIDTH
         done += WIDTH
 

@@ -4,7 +4,7 @@ from libc.stdlib cimport calloc, free  # no-cython-lint: the included files use 
 
 from allocdom._core.base.threads cimport spread, team_size  # no-cython-lint
 from allocdom._cpu.options.cholesky cimport CholeskyOptions  # no-cython-lint
-from allocdom._cpu.options.matmul cimport arrange_product, factors_of, is_symmetric  # no-cython-lint
+from allocdom._cpu.options.matmul cimport SHARED_FROM, arrange_product, factors_of, is_symmetric  # no-cython-lint
 from allocdom._cpu.options.solve cimport *  # no-cython-lint
 
 include "../vectors.pxi"
