@@ -49,8 +49,8 @@ cdef inline void multiply_pivots(number* a, Lanes form, Job* job, Group* group) 
     (<vec*>group.operands[2].data)[0] = logarithm(size, exponent)
 
 
-cdef inline void determine(number* unused, Job* job, Group* groups, int count) noexcept nogil:
-    cdef Lanes form = groups.operands[0]
+cdef inline void determine(number* unused, Job* job, Group* groups, int count, index order) noexcept nogil:
+    cdef Lanes form = of_order(groups.operands[0], order)
     cdef vec pivot, sign
     cdef index j
     cdef int g
@@ -66,10 +66,17 @@ cdef inline void determine(number* unused, Job* job, Group* groups, int count) n
 
 
 cdef void algorithm(Job* job, Group* groups, int count) noexcept nogil:
-    if job.reals_per_element == 1:
-        determine(<vec*>NULL, job, groups, count)
+    cdef index n = groups.operands[0].rows
+    if job.reals_per_element == 2:
+        determine(<cvec*>NULL, job, groups, count, 0)
+    elif n == 2:
+        determine(<vec*>NULL, job, groups, count, 2)
+    elif n == 3:
+        determine(<vec*>NULL, job, groups, count, 3)
+    elif n == 4:
+        determine(<vec*>NULL, job, groups, count, 4)
     else:
-        determine(<cvec*>NULL, job, groups, count)
+        determine(<vec*>NULL, job, groups, count, 0)
 
 
 entry = PyCapsule_New(<void*>algorithm, NULL, NULL)

@@ -34,6 +34,11 @@ cdef inline Lanes transposed(Lanes a) noexcept nogil:
     return Lanes(a.data, a.columns, a.rows, a.column, a.row)
 
 
+cdef inline Lanes of_order(Lanes square, index order) noexcept nogil:
+    """Tells the compiler an order that is a constant, or does nothing for 0. Loops cost much at the lowest orders."""
+    return Lanes(square.data, order, order, square.row, square.column) if order else square
+
+
 cdef inline index span_of(Lanes a) noexcept nogil:
     """Elements from the first to the last. Any padding between an input's lines holds zeros."""
     return (a.rows - 1) * a.row + (a.columns - 1) * a.column + 1

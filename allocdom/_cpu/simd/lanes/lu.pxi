@@ -85,7 +85,7 @@ cdef inline void take_step(
     `multipliers` starts at row j. With a `step` of 0 there are none.
     """
     cdef vec distance = pivot - splat(<real>j)
-    cdef int widest = 4 if sizeof(number) == sizeof(vec) and REGISTERS == 32 else 2
+    cdef int widest = 4 if sizeof(number) == sizeof(vec) else 2
     x += j * form.row
     if form.rows - j > max(2 * WIDTH, 11) and right - left > 2:
         take_tall_step(x + left * form.column, form, form.rows - j, right - left, distance, multipliers, step)
@@ -93,9 +93,11 @@ cdef inline void take_step(
     while left + widest <= right:
         step_block(x + left * form.column, form.row, form.column, form.rows - j, distance, multipliers, step, widest)
         left += widest
-    while left < right:
+    if widest == 4 and left + 2 <= right:
+        step_block(x + left * form.column, form.row, form.column, form.rows - j, distance, multipliers, step, 2)
+        left += 2
+    if left < right:
         step_block(x + left * form.column, form.row, form.column, form.rows - j, distance, multipliers, step, 1)
-        left += 1
 
 
 cdef inline vec eliminate_column(number* a, Lanes form, index j) noexcept nogil:

@@ -181,13 +181,11 @@ cdef inline vec first_bad_pivot(vec* pivots, index n) noexcept nogil:
 
 
 cdef inline void solve_groups(number* unused, Job* job, Group* groups, int count, index order) noexcept nogil:
-    """`order` is the matrices' order as a constant, or 0 for any."""
     cdef SolveOptions* options = solving(job)
-    cdef Lanes form = transposed(groups.operands[0]) if options.transposed else groups.operands[0]
+    cdef Lanes form = of_order(transposed(groups.operands[0]) if options.transposed else groups.operands[0], order)
     cdef Lanes x = groups.operands[job.signature.inputs]
     cdef int g
-    if order:
-        form.rows = form.columns = x.rows = order
+    x.rows = form.rows
     for g in range(count):
         a, pivots = <number*>groups[g].operands[0].data, <vec*>groups[g].operands[1].data
         x.data = groups[g].operands[job.signature.inputs].data
@@ -204,7 +202,6 @@ cdef inline void solve_groups(number* unused, Job* job, Group* groups, int count
 
 
 cdef void algorithm(Job* job, Group* groups, int count) noexcept nogil:
-    """At the lowest orders, loops would cost more than their arithmetic."""
     cdef index n = groups.operands[0].rows
     if job.reals_per_element == 2:
         solve_groups(<cvec*>NULL, job, groups, count, 0)
