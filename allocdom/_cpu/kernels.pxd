@@ -45,6 +45,7 @@ ctypedef void (*Kernel)(Job* job, Stack* stacks, Py_ssize_t count, void* workspa
 # The tiled kernels, and the tools that kernels outside simd/ need.
 cdef struct Kernels:
     int width
+    double lane_share  # 1 / width, since dividing would be felt in a tiny call
     Py_ssize_t panels_up_to  # the largest order at which `matmul_shared` beats BLAS
     void (*record_info)(Job* job, Stack* stacks, Py_ssize_t matrix, int info) noexcept nogil
     void (*copy_matrix)(Job* job, Stack source, Stack target) noexcept nogil
@@ -56,7 +57,7 @@ cdef struct Kernels:
     Kernel cholesky_blocked
     Kernel solve_triangles
     Kernel log_determinants
-    int (*factor_cholesky)(Job* job, Stack source, Stack target, bint lower, void* workspace) noexcept nogil
+    int (*factor_cholesky)(Job* job, Stack* source, Stack* target, bint lower, void* workspace) noexcept nogil
     void (*factor_lu)(Job* job, Stack* by_columns, int* pivots, void* workspace) noexcept nogil
     bint (*substitute)(Job* job, Stack* stacks, int* pivots, void* workspace) noexcept nogil
     # The 1-norm of a matrix that is stored by columns, with |re| + |im| as an element's size. NaN gives infinity.
@@ -105,9 +106,9 @@ cdef inline Stack as_stored(Stack* stack, int reals) noexcept nogil:
 
 
 cdef inline Stack matrix_at(Job* job, Stack* stack, Py_ssize_t matrix) noexcept nogil:
-    cdef Stack one = stack[0]
-    one.data = <char*>stack.data + matrix * stack.step * (8 if job.double_precision else 4)
-    return one
+    """Field by field: a wide copy of a stack that was just filled in would stall the processor."""
+    cdef char* data = <char*>stack.data + matrix * stack.step * (8 if job.double_precision else 4)
+    return Stack(data, stack.rows, stack.columns, stack.row_stride, stack.column_stride, stack.step)
 
 
 cdef inline bint beats_lapack(Job* job, Py_ssize_t n) noexcept nogil:

@@ -29,7 +29,8 @@ cdef class Cholesky(HostRoutine):
     cdef void plan(self, Plan* plan, Job* job, Stack* stacks) noexcept:
         cdef int width = job.kernels.width, reals = job.reals_per_element
         cdef Py_ssize_t n = stacks[0].rows
-        plan.nanoseconds, plan.twin_alike = 4 + reals * reals * n * n * (n + 100.0) / (32 * width), True
+        plan.nanoseconds = 4 + reals * reals * n * n * (n + 100.0) / 32 * job.kernels.lane_share
+        plan.twin_alike = True
         cdef Py_ssize_t full_lanes_up_to = FULL_LANES_UP_TO[reals == 2 or is_interleaved(stacks, reals)]
         if 2 * job.count >= width and n <= (full_lanes_up_to if job.count >= 4 * width else LANES_UP_TO):
             if plan_lanes(plan, job, stacks, LANES, 0, True):

@@ -36,7 +36,7 @@ cdef class Elimination(HostRoutine):
         cdef Py_ssize_t m = stacks[0].rows, n = stacks[0].columns
         cdef int width = job.kernels.width, reals = job.reals_per_element
         cdef bint factors = self is LU_FACTOR, many = 2 * job.count >= width
-        plan.nanoseconds = 3 + reals * reals * m * n * (8 + min(m, n)) / (8.0 * width)
+        plan.nanoseconds = 3 + reals * reals * m * n * (8 + min(m, n)) / 8.0 * job.kernels.lane_share
         if max(m, n) <= LANES_UP_TO if many else m == n <= SINGLE_LANES_UP_TO and not job.overwrites_first:
             if plan_lanes(plan, job, stacks, LU_LANES if factors else DET_LANES, 1, factors):
                 return

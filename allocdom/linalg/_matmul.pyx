@@ -133,7 +133,7 @@ cdef class Matmul(HostRoutine):
         cdef Py_ssize_t m = stacks[0].rows, k = stacks[0].columns, n = stacks[1].columns
         cdef int reals = job.reals_per_element, width = job.kernels.width
         cdef Py_ssize_t length = max(n * reals, width) if n > 1 else reals
-        plan.nanoseconds = 1 + (m * length / 6.0 * k + m * k + k * n + m * n) * reals / width
+        plan.nanoseconds = 1 + (0.17 * m * length * k + (m * k + k * n + m * n)) * reals * job.kernels.lane_share
         if is_small_square(job, stacks):
             plan.module = <PyObject*>SQUARE
         elif blas_is_faster(job, stacks):

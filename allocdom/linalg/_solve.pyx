@@ -75,7 +75,7 @@ cdef class Solver(HostRoutine):
         cdef Py_ssize_t n = stacks[0].rows, columns = stacks[job.signature.inputs].columns
         cdef int width = job.kernels.width, reals = job.reals_per_element
         cdef bint factors = options.method == GENERAL or options.structure != FULL, many = 2 * job.count >= width
-        plan.nanoseconds = 5 + reals * reals * n * n * (8 + 2 * columns + n * factors) / (8.0 * width)
+        plan.nanoseconds = 5 + reals * reals * n * n * (8 + 2 * columns + n * factors) / 8.0 * job.kernels.lane_share
         if not factors and options.method != PIVOTED and suits_tiled_triangles(job, n, columns, many):
             plan.kernel = job.kernels.solve_triangles
             return

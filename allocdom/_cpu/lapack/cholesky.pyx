@@ -28,7 +28,7 @@ cdef int factor_in_panels(Job* job, Stack* a, bint lower, void* workspace) noexc
         width = min(widest, a.rows - done)
         rest = a.rows - done - width
         diagonal = block_of(job, a, done, done, width)
-        info = job.kernels.factor_cholesky(job, diagonal, diagonal, lower, workspace)
+        info = job.kernels.factor_cholesky(job, &diagonal, &diagonal, lower, workspace)
         if info or rest == 0:
             return done + info if info else 0
         panel = block_of(job, a, done + width * lower, done + width * (not lower), 0)

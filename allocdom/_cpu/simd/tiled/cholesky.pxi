@@ -179,18 +179,18 @@ cdef int factor_complex(Job* job, Stack source, Stack target, bint lower, void* 
     return info
 
 
-cdef int factor_cholesky(Job* job, Stack source, Stack target, bint lower, void* workspace) noexcept nogil:
+cdef int factor_cholesky(Job* job, Stack* source, Stack* target, bint lower, void* workspace) noexcept nogil:
     """Between two matrices that are stored the same way. Returns LAPACK's code."""
     if job.reals_per_element == 2:
-        return factor_complex(job, source, target, lower, workspace)
-    cdef bint mirrored = lower == by_rows(&source, 1)
+        return factor_complex(job, source[0], target[0], lower, workspace)
+    cdef bint mirrored = lower == by_rows(source, 1)
     cdef index n = source.rows, size = padded(n, 4), width = padded(size, WIDTH), i, j
     cdef index stride = width | WIDTH  # an odd number of vectors, so that a column spreads over the cache
     cdef real* u = <real*>workspace
     if mirrored:
-        load_mirrored(u, stride, <real*>source.data, as_stored(&source, 1).row_stride, n)
+        load_mirrored(u, stride, <real*>source.data, as_stored(source, 1).row_stride, n)
     else:
-        load_upper(u, stride, <real*>source.data, as_stored(&source, 1).row_stride, n)
+        load_upper(u, stride, <real*>source.data, as_stored(source, 1).row_stride, n)
     # The padding is the identity.
     for i in range(n if width > padded(n, WIDTH) else 0):
         store(u + i * stride + width - WIDTH, splat(0))
@@ -201,17 +201,17 @@ cdef int factor_cholesky(Job* job, Stack source, Stack target, bint lower, void*
             j += WIDTH
     cdef int info = factor_upper(u, stride, size, width, 1)
     if mirrored:
-        store_mirrored(<real*>target.data, as_stored(&target, 1).row_stride, u, stride, n)
+        store_mirrored(<real*>target.data, as_stored(target, 1).row_stride, u, stride, n)
     else:
-        store_upper(<real*>target.data, as_stored(&target, 1).row_stride, u, stride, n)
+        store_upper(<real*>target.data, as_stored(target, 1).row_stride, u, stride, n)
     return info
 
 
 cdef void cholesky_blocked(Job* job, Stack* stacks, index count, void* workspace) noexcept nogil:
     cdef bint lower = (<CholeskyOptions*>job.options).lower
-    cdef Stack source
+    cdef Stack source, target
     cdef index i
     for i in range(count):
-        source = matrix_at(job, &stacks[0], i)
+        source, target = matrix_at(job, &stacks[0], i), matrix_at(job, &stacks[1], i)
         scan_matrix(job, &source)
-        report(job, stacks, i, factor_cholesky(job, source, matrix_at(job, &stacks[1], i), lower, workspace))
+        report(job, stacks, i, factor_cholesky(job, &source, &target, lower, workspace))

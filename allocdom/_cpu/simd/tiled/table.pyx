@@ -25,7 +25,8 @@ include "logdet.pxi"
 cdef Kernels table = Kernels(
     # Found by measuring. Narrower vectors leave it all to BLAS.
     panels_up_to=1100 if sizeof(vec) == 64 else 512 if sizeof(vec) == 32 else 0,
-    width=WIDTH, record_info=record_info, copy_matrix=copy_matrix, copy_triangle=copy_triangle, pack=pack, scan=scan,
+    width=WIDTH, lane_share=1.0 / WIDTH,
+    record_info=record_info, copy_matrix=copy_matrix, copy_triangle=copy_triangle, pack=pack, scan=scan,
     matmul=matmul, matmul_shared=matmul_shared, cholesky_blocked=cholesky_blocked, solve_triangles=solve_triangles,
     log_determinants=log_determinants, factor_cholesky=factor_cholesky, factor_lu=factor_lu,
     substitute=substitute, largest_line_sum=largest_line_sum,
