@@ -92,10 +92,6 @@ cdef class GpuStream(CommandQueue):
         launch = None if action is None else launch_of_steps((ActionStep(action),))
         self.submit(launch, as_views(read, "read"), as_views(write, "write"), deadline_of(wait))
 
-    def _make_private(self):
-        """Says that nobody else can queue commands here, so that brief work can share markers."""
-        self.is_private = True
-
     def _share(self):
         self.share()
 

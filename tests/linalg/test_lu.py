@@ -97,6 +97,14 @@ def test_pivots_out_of_range_are_refused(n, pivot):
         linalg.lu_solve((np.eye(n), [0, pivot, *range(2, n)]), np.ones(n))
 
 
+@pytest.mark.parametrize("pivot", [-(2**31), -1, 30, 2**31 - 1])
+def test_pivots_out_of_range_move_nothing_outside_a_batch(variant, pivot):
+    pivots = np.tile(np.arange(30, dtype=np.int32), (20, 1))
+    pivots[7, 1] = pivot
+    with pytest.raises(ValueError, match="out of range"):
+        linalg.lu_solve((np.tile(np.eye(30), (20, 1, 1)), pivots), np.ones((20, 30, 5)))
+
+
 @every_dtype
 @pytest.mark.parametrize("shape", [(300, 3), (2, 257), (128, 7), (7, 33)])
 def test_thin_matrices_in_any_layout(variant, dtype, shape):

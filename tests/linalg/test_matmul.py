@@ -214,3 +214,19 @@ def test_each_order_of_small_squares(variant, dtype):
         np.testing.assert_array_equal(linalg.matmul(LAYOUTS["inset"](a), b), product)
         assert_close(linalg.matmul(a[0], b), a[0] @ b)
         assert_close(linalg.matmul(a, b[0]), a @ b[0])
+
+
+@pytest.mark.parametrize("dtype", "fd")
+def test_batches_in_fortran_order_of_every_small_size(variant, dtype):
+    for count, m, k in itertools.product([15, 16, 17, 37], [1, 2, 3, 5], [1, 2, 3, 4, 7]):
+        a, b = random_array((count, m, k), dtype), random_array((count, k, m), dtype, 1)
+        assert_close(linalg.matmul(a.copy("F"), b.copy("F")), a @ b)
+
+
+@pytest.mark.parametrize("dtype", "fdF")
+@pytest.mark.parametrize("n", [75, 101])
+def test_threads_change_no_bit_of_a_product(dtype, n):
+    a, b = random_array((2, n, n), dtype), random_array((2, n, n), dtype, 1)
+    if ad.simd_variant() in ("avx2", "avx512"):  # Elsewhere BLAS does the work.
+        np.testing.assert_array_equal(linalg.matmul(a[0], b[0]), linalg.matmul(a, b)[0])
+    assert_close(linalg.matmul(a[0], b[0]), a[0] @ b[0])

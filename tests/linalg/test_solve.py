@@ -13,6 +13,7 @@ from allocdom import linalg
 PROBLEMS = [
     ((), 1, (1,)), ((), 3, ()), ((), 7, (5,)), ((), 12, (2,)), ((), 30, ()), ((), 70, ()), ((), 70, (9,)),
     ((), 140, (1,)), ((19,), 2, (1,)), ((2, 9), 6, (3,)), ((17,), 20, (1,)), ((3,), 66, (2,)), ((18,), 5, ()),
+    ((35,), 3, (1,)), ((21,), 4, (5,)), ((17,), 29, (4,)), ((), 9, ()),
 ]  # fmt: skip
 every_problem = pytest.mark.parametrize(("batch", "n", "columns"), PROBLEMS)
 every_dtype = pytest.mark.parametrize("dtype", DTYPES)
@@ -178,8 +179,8 @@ def test_pivoting_is_as_stable_as_lapacks(variant, dtype, n):
     assert caught.value.info == n // 2 + 1
 
 
-@pytest.mark.parametrize("dtype", "fd")
-@pytest.mark.parametrize("n", [3, 4, 5, 18, 33, 70, 403])
+@every_dtype
+@pytest.mark.parametrize("n", [3, 4, 5, 13, 18, 33, 70, 403])
 @pytest.mark.parametrize("lower", [False, True])
 def test_substitution_scans_both_triangles_and_uses_one(variant, dtype, n, lower):
     factor, b = linalg.cholesky(positive_definite((), n, dtype), lower), np.ones(n, dtype)
@@ -246,6 +247,32 @@ def test_ill_conditioning_that_no_pivot_shows(dtype, n, batch, triangle):
             linalg.solve(a, np.ones(n, dtype), assume_a=assume_a)
         with pytest.warns(scipy.linalg.LinAlgWarning):
             linalg.inv(a, assume_a=assume_a)
+
+
+@every_dtype
+@pytest.mark.parametrize("kind", ["general", "positive", "triangular", "banded"])
+def test_the_estimated_condition_of_one_matrix_is_near_the_true_one(dtype, kind):
+    """Only a solve with the adjoint can find the one large column of the inverse."""
+    n, eps = 90, np.finfo(dtype).eps
+    dominant = np.roll(well_conditioned((), n, dtype), -1, -1)
+    base = {
+        "general": well_conditioned((), n, dtype),
+        "positive": positive_definite((), n, dtype) / n,
+        "triangular": np.tril(dominant),
+        "banded": np.triu(np.tril(dominant, 2), -1)[np.arange(n) ^ 1],
+    }[kind]
+
+    def with_condition(wanted):
+        sizes = np.ones(n)
+        for _ in range(4):
+            a = sizes[:, None] * base * (sizes if kind == "positive" else 1)
+            sizes[61] *= (np.linalg.cond(a, 1).real / wanted) ** (0.5 if kind == "positive" else 1)
+        return a.astype(dtype)
+
+    assume_a = "pos" if kind == "positive" else None
+    linalg.solve(with_condition(0.25 / eps), np.ones(n, dtype), assume_a=assume_a)
+    with pytest.warns(scipy.linalg.LinAlgWarning):
+        linalg.solve(with_condition(4 / eps), np.ones(n, dtype), assume_a=assume_a)
 
 
 @every_dtype

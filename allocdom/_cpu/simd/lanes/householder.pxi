@@ -93,7 +93,7 @@ cdef inline vec make_reflection(number* x, index stride, index length, number* t
 
 
 cdef inline void reflect_some(
-    number* v, index stride, index length, number tau, bint conjugate_v, number* c, index row, index column, int count
+    number* v, index stride, index length, number tau, number* c, index row, index column, int count
 ) noexcept nogil:
     """`count` is a constant wherever this is inlined, so the sums live in registers."""
     cdef number sums[6]
@@ -105,7 +105,7 @@ cdef inline void reflect_some(
     for i in range(1, length):
         element = v[i * stride]
         for k in range(count):
-            sums[k] = plus_product(sums[k], c[i * row + k * column], element, not conjugate_v)
+            sums[k] = plus_product(sums[k], c[i * row + k * column], element, True)
     for k in range(count):
         element = sums[k] = product(sums[k], tau)
         if number is vec:
@@ -115,39 +115,31 @@ cdef inline void reflect_some(
     for i in range(1, length):
         element = v[i * stride]
         for k in range(count):
-            c[i * row + k * column] = less_product(c[i * row + k * column], sums[k], element, conjugate_v)
+            c[i * row + k * column] = less_product(c[i * row + k * column], sums[k], element, False)
 
 
 cdef inline void reflect_lines(
-    number* v, index stride, index length, number tau, bint conjugate_v, number* c, index row, index column,
-    index columns,
+    number* v, index stride, index length, number tau, number* c, index row, index column, index columns
 ) noexcept nogil:
     while number is vec and columns >= 6:
-        reflect_some(v, stride, length, tau, conjugate_v, c, row, column, 6)
+        reflect_some(v, stride, length, tau, c, row, column, 6)
         c, columns = c + 6 * column, columns - 6
     while columns >= 3 and columns != 4:
-        reflect_some(v, stride, length, tau, conjugate_v, c, row, column, 3)
+        reflect_some(v, stride, length, tau, c, row, column, 3)
         c, columns = c + 3 * column, columns - 3
     if columns == 4:
-        reflect_some(v, stride, length, tau, conjugate_v, c, row, column, 4)
+        reflect_some(v, stride, length, tau, c, row, column, 4)
     elif columns == 2:
-        reflect_some(v, stride, length, tau, conjugate_v, c, row, column, 2)
+        reflect_some(v, stride, length, tau, c, row, column, 2)
     elif columns == 1:
-        reflect_some(v, stride, length, tau, conjugate_v, c, row, column, 1)
+        reflect_some(v, stride, length, tau, c, row, column, 1)
 
 
 cdef void reflect_columns(
     number* v, index stride, number* tau, bint adjoint, number* c, index row, index column, index rows, index columns
 ) noexcept nogil:
     """c = H @ c, or H^H @ c if `adjoint`. v has `rows` elements."""
-    reflect_lines(v, stride, rows, conjugated(tau[0], adjoint), False, c, row, column, columns)
-
-
-cdef void reflect_rows(
-    number* v, index stride, number* tau, bint adjoint, number* c, index row, index column, index rows, index columns
-) noexcept nogil:
-    """c = c @ H, or c @ H^H if `adjoint`. v has `columns` elements."""
-    reflect_lines(v, stride, columns, conjugated(tau[0], adjoint), True, c, column, row, rows)
+    reflect_lines(v, stride, rows, conjugated(tau[0], adjoint), c, row, column, columns)
 
 
 cdef inline void multiply_reflections(

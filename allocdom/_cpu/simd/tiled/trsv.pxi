@@ -211,7 +211,8 @@ cdef inline bint substitute_numbers(
         sweep_vector(&turned if options.lower else t, False, False, options.lower, line, rest, NULL, reals)
     for i in range(0 if x_step == reals else n):
         memcpy(x + i * x_step, line + i * reals, reals * sizeof(real))
-    line += (n - 1) * reals if options.method == TRIANGULAR and options.lower else 0  # Every unknown goes into the last.
+    # Every unknown goes into the last that is found.
+    line += (n - 1) * reals if options.method == TRIANGULAR and options.lower else 0
     return not fabs(line[0]) + fabs(imaginary_part(line, reals)) < INFINITY
 
 

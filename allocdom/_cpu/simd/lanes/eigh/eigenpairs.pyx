@@ -133,7 +133,7 @@ cdef inline void write_vectors(number* v, Job* job, Group* group, Tridiagonal* t
                 v[i * form.row + j * form.column].im = v[i * form.row + j * form.column].re * splat(0)
     for k in range(reflection_count(v, n) - 1, -1, -1):
         below = <number*>a.data + k * (a.row + a.column) + a.row
-        reflect_lines(below, a.row, n - k - 1, taus[k], False, v + (k + 1) * form.row, form.row, form.column, count)
+        reflect_lines(below, a.row, n - k - 1, taus[k], v + (k + 1) * form.row, form.row, form.column, count)
     if is_generalized(job):
         a = lower_triangle(job, group, 1)
         restore_vectors(<number*>a.data, a, eigh_options(job).problem_type, form)
