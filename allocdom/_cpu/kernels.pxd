@@ -60,6 +60,8 @@ cdef struct Kernels:
     int (*factor_cholesky)(Job* job, Stack* source, Stack* target, bint lower, void* workspace) noexcept nogil
     void (*factor_lu)(Job* job, Stack* by_columns, int* pivots, void* workspace) noexcept nogil
     bint (*substitute)(Job* job, Stack* stacks, int* pivots, void* workspace) noexcept nogil
+    # matrix -= (re + i * im) * v @ v^H @ matrix, which is stored by columns.
+    void (*reflect)(Job* job, void* v, double re, double im, Stack* matrix, void* workspace) noexcept nogil
     # The 1-norm of a matrix that is stored by columns, with |re| + |im| as an element's size. NaN gives infinity.
     double (*largest_line_sum)(Job* job, Stack matrix) noexcept nogil
 

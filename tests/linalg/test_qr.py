@@ -66,6 +66,21 @@ def test_hard_families(m, n, dtype, mode, seed):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shape", [(45, 45), (37, 61), (70, 29), (1201, 7)])
+def test_hard_families_one_matrix_at_a_time(variant, dtype, shape):
+    for a in hard_batch(*shape, dtype):
+        check_factors(a, *linalg.qr(a, mode="full" if shape[0] < 100 else "economic"))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", [150, 450])
+def test_large_matrices_match_lapack(dtype, n):
+    a = random_array((n + 3, n), dtype)
+    for ours, theirs in zip(linalg.qr(a), scipy.linalg.qr(a), strict=True):
+        assert_close(ours, theirs, 1000)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("pivoting", [False, True])
 @pytest.mark.parametrize("mode", MODES)
 def test_signs_and_pivots_are_lapacks(variant, dtype, mode, pivoting):

@@ -21,6 +21,7 @@ include "trsm.pxi"
 include "trsv.pxi"
 include "lu.pxi"
 include "logdet.pxi"
+include "reflect.pxi"
 
 cdef Kernels table = Kernels(
     # Found by measuring. Narrower vectors leave it all to BLAS.
@@ -29,7 +30,7 @@ cdef Kernels table = Kernels(
     record_info=record_info, copy_matrix=copy_matrix, copy_triangle=copy_triangle, pack=pack, scan=scan,
     matmul=matmul, matmul_shared=matmul_shared, cholesky_blocked=cholesky_blocked, solve_triangles=solve_triangles,
     log_determinants=log_determinants, factor_cholesky=factor_cholesky, factor_lu=factor_lu,
-    substitute=substitute, largest_line_sum=largest_line_sum,
+    substitute=substitute, reflect=reflect, largest_line_sum=largest_line_sum,
 )
 
 entry = PyCapsule_New(&table, NULL, NULL)
