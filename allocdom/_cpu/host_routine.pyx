@@ -36,18 +36,17 @@ cdef inline void begin_job(Job* job, Plan* plan, HostRoutine routine, Call* call
     plan.uses_lapack = plan.twin_alike = False
 
 
-cdef inline bint stack_as_it_is(Stack* stack, Layout* layout, Core* core, int reals, int shift, int* absent) noexcept:
+cdef inline bint stack_as_it_is(Stack* stack, Layout* layout, Core* core, int reals, int shift, int absent) noexcept:
     """Whether the operand is one aligned matrix, by rows or by columns. `absent` is as in `Shapes`."""
     cdef Stack given = Stack(layout.data, 1, 1, 0, 0, 0)
     if layout.ndim == 2:
-        if core.ndim < 2 or absent[0] & (1 << core.rows | 1 << core.columns):
+        if core.ndim < 2 or absent & (1 << core.rows | 1 << core.columns):
             return False
         given = Stack(layout.data, layout.shape[0], layout.shape[1], layout.strides[0], layout.strides[1], 0)
     elif layout.ndim == 1:
-        absent[0] |= 1 << core.optional
-        if absent[0] >> core.rows & 1 == absent[0] >> core.columns & 1:
+        if absent >> core.rows & 1 == absent >> core.columns & 1:
             return False
-        if absent[0] >> core.rows & 1:
+        if absent >> core.rows & 1:
             given.columns, given.column_stride = layout.shape[0], layout.strides[0]
         else:
             given.rows, given.row_stride = layout.shape[0], layout.strides[0]
@@ -67,11 +66,13 @@ cdef inline bint stack_operands(Stack* stacks, HostRoutine routine, Call* call, 
     cdef Operand* operand = call.operands
     cdef Core* core = routine.signature.cores
     for slot in range(count):
+        if operand.layout.ndim == 1 and slot < routine.signature.inputs:
+            absent |= 1 << core.optional
         if core.element == COMPUTED:  # The usual case, for which all is worked out already.
-            if operand.dtype_id != dtype_id or not stack_as_it_is(stacks, &operand.layout, core, reals, shift, &absent):
+            if operand.dtype_id != dtype_id or not stack_as_it_is(stacks, &operand.layout, core, reals, shift, absent):
                 return False
         elif operand.dtype_id != dtype_for(core.element, dtype_id) or not stack_as_it_is(
-            stacks, &operand.layout, core, reals_in(core, reals), size_shift(core.element, shift - 2), &absent
+            stacks, &operand.layout, core, reals_in(core, reals), size_shift(core.element, shift - 2), absent
         ):
             return False
         if operand.mode & (WRITES | FRESH) == WRITES and not is_free_to_write(routine, call, slot):

@@ -72,6 +72,14 @@ def test_hard_families_one_matrix_at_a_time(variant, dtype, shape):
         check_factors(a, *linalg.qr(a, mode="full" if shape[0] < 100 else "economic"))
 
 
+@pytest.mark.parametrize("rows", [4000, 400_000])
+def test_long_columns_of_like_numbers_are_as_accurate_as_in_lapack(rows):
+    a = np.c_[np.ones(rows), 0.3 + np.arange(rows) % 2 / 100, np.linspace(1, 2, rows)].astype("f")
+    factors = [qr(a, mode="economic") for qr in (linalg.qr, scipy.linalg.qr)]
+    ours, theirs = (np.abs(q.astype(float) @ r - a).max() for q, r in factors)
+    assert ours <= max(2 * theirs, 4096 * np.finfo("f").eps)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("n", [150, 450])
 def test_large_matrices_match_lapack(dtype, n):

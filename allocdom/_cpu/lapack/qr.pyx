@@ -21,6 +21,7 @@ declare(&UNGQR, "orgqr", "ungqr")
 
 cdef enum:
     WIDEST_BLOCK = 64  # of reflections, that LAPACK may ask room for
+    LONGEST_SUM = 4096  # BLAS adds longer columns up in parts, which loses fewer digits.
     # Found by measuring.
     NARROW = 32
     UNBLOCKED_BYTES = 768 << 10
@@ -76,9 +77,9 @@ cdef void factor_with_pivoting(Job* job, int m, int n, char* memory, Room* room,
         (<int*>order.data)[j * order.row_stride] = columns[j] - 1
 
 
-cdef inline bint pays_to_block(Job* job, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
-    """Otherwise LAPACK too would apply the reflections one by one, and more slowly."""
-    return job.kernels.panels_up_to == 0 or (
+cdef inline bint suits_lapack(Job* job, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    """Where its blocks do not pay, it applies the reflections one by one as we do, but more slowly."""
+    return job.kernels.panels_up_to == 0 or rows > LONGEST_SUM or (
         min(rows, columns) > NARROW and rows * columns * element_bytes(job) * job.reals_per_element > UNBLOCKED_BYTES
     )
 
@@ -140,7 +141,7 @@ cdef void lapack_qr(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) 
             order = stacks[job.signature.count - 1]
             order.data = <int*>order.data + i * order.step
             factor_with_pivoting(job, m, n, memory, &room, order)
-        elif not pays_to_block(job, m, n):
+        elif not suits_lapack(job, m, n):
             factor_unblocked(job, a, taus, memory + room.work, workspace)
         else:
             (<Geqrf>for_job(job, &GEQRF))(
@@ -156,7 +157,7 @@ cdef void lapack_qr(Job* job, Stack* stacks, Py_ssize_t count, void* workspace) 
         if options.mode == RAW:
             flip(&q)
             job.kernels.copy_matrix(job, taus, matrix_at(job, &stacks[3], i))
-        elif not pays_to_block(job, m, q.columns):
+        elif not suits_lapack(job, m, q.columns):
             form_q_unblocked(job, by_columns_at(job, memory, m, q.columns), taus, memory + room.work, workspace)
         else:
             q_columns = q.columns
