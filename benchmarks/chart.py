@@ -38,13 +38,12 @@ def draw(groups, path):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.chart", description=__doc__)
-    parser.add_argument("results", type=Path, nargs="+")
+    parser.add_argument("results", type=Path)
     parser.add_argument("image", type=Path)
     options = parser.parse_args()
     groups = defaultdict(list)
-    for path in options.results:
-        for fields in json.loads(path.read_text()):
-            groups[fields["group"]].append(Result(**fields))
+    for fields in json.loads(options.results.read_text()):
+        groups[fields["group"]].append(Result(**fields))
     print_table(groups)
     draw(groups, options.image)
 

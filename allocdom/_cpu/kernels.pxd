@@ -119,5 +119,5 @@ cdef inline bint beats_lapack(Job* job, Py_ssize_t n) noexcept nogil:
 
 
 cdef inline bint substitution_beats_blas(Job* job, Py_ssize_t n, Py_ssize_t columns) noexcept nogil:
-    """It always does for one right-hand side, of which two copies have to fit below the room."""
+    """One right-hand side is ours if two copies of it fit below the room. At large orders the two are about level."""
     return 2 * n * element_bytes(job) + 128 <= KERNEL_BYTES // 2 if columns == 1 else beats_lapack(job, n)
